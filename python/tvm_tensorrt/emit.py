@@ -31,18 +31,11 @@ def region_graph(name: str, program: Program, settings: Settings) -> Graph:
     del analysis  # it holds every intermediate constant
     outputs = _distinct(RuntimeSizes(inputs.values()).compute_all(fusion.fuse(outputs)))
     writer = _Writer()
-    options = settings.options
     document = {
         "format": FORMAT,
         "version": VERSION,
         "name": name,
-        "options": {
-            "tf32": options.use_tf32,
-            "fp16": options.use_fp16,
-            "implicit_batch": options.use_implicit_batch,
-            "workspace": options.max_workspace_size,
-            "export": options.export,
-        },
+        "options": settings.options.for_runtime(),
         "inputs": [
             writer.input(hint, tensor, settings.profile and settings.profile[index], sample)
             for index, (hint, tensor) in enumerate(inputs.items())

@@ -39,6 +39,16 @@ class Options:
         defaults = dataclasses.asdict(Options())
         return {k: v for k, v in dataclasses.asdict(self).items() if v != defaults[k]}
 
+    def for_runtime(self) -> dict[str, Any]:
+        """The options that a layer graph carries."""
+        return {
+            "tf32": self.use_tf32,
+            "fp16": self.use_fp16,
+            "implicit_batch": self.use_implicit_batch,
+            "workspace": self.max_workspace_size,
+            "export": self.export,
+        }
+
 
 def _flag(value: Any) -> bool:
     text = str(value).lower()
