@@ -88,9 +88,11 @@ def unary(operation: str, x: Tensor) -> Tensor:
     dtype = "bool" if operation in ("isinf", "isnan") else x.dtype
     if (data := fold(operation, x.shape, x)) is not None:
         return known(data, dtype)
+    if operation == "neg" and "int" in x.dtype:  # TensorRT negates only floats
+        return 0 - x
     if operation == "not":
         x = cast(x, dtype := "bool")
-    elif operation in ("abs", "neg", "sign") and x.dtype != "bool":
+    elif operation in ("abs", "sign") and x.dtype != "bool":
         x = widened(x)
     else:
         require_float(x)
@@ -127,8 +129,9 @@ def reduce(operation: str, x: Tensor, axes: Iterable[int], keep_dims: bool = Fal
         return reshape(x, shape)
     if 0 in x.shape and operation not in ("sum", "prod"):
         raise Unsupported("the tensor is empty")
+    count = sizes.product(x.shape[axis] for axis in axes)
     if operation == "avg" and not x.is_float:
-        return reduce("sum", x, axes, keep_dims) / sizes.product(x.shape[axis] for axis in axes)
+        return reduce("sum", x, axes, keep_dims) / sizes.maximum(count, 1)
     wide = cast(x, "int32") if x.dtype == "bool" else widened(x)
     if operation not in ("max", "min"):
         wide = single(wide)
@@ -138,6 +141,10 @@ def reduce(operation: str, x: Tensor, axes: Iterable[int], keep_dims: bool = Fal
         "reduce", [wide], wide.dtype, shape,
         operation=operation, axes=list(axes), keep_dims=bool(keep_dims),
     )  # fmt: skip
+    if operation in ("max", "min") and wide.dtype != x.dtype and not isinstance(count, int):
+        # An empty axis gives the limit of int32, in the place of that of the narrower type.
+        low, high = {"bool": (0, 1), "int8": (-128, 127), "uint8": (0, 255)}[x.dtype]
+        result = maximum(result, low) if operation == "max" else minimum(result, high)
     return cast(result, x.dtype)
 
 

@@ -44,14 +44,36 @@ def _cast_layer(x: Tensor, dtype: str) -> Tensor:
 
 
 # Bytes exist only at a region's edges and next to Q/DQ layers. Between those they travel as int32.
+# TensorRT converts them only to and from floats: uint8 by a cast, and int8, which it takes for a
+# quantized float, by Q/DQ with this scale.
+_UNIT = known(1, "float32")
+
+
+def _convert(x: Tensor, dtype: str) -> Tensor:
+    """Between float32 and bytes."""
+    if "int8" not in (x.dtype, dtype):
+        return _cast_layer(x, dtype)
+    if not x.rank:  # Q/DQ takes no scalar
+        vector = _convert(add_layer("shuffle", [x], x.dtype, [1], reshape=[1]), dtype)
+        return add_layer("shuffle", [vector], dtype, [], reshape=[])
+    return add_layer("quantize" if dtype == "int8" else "dequantize", [x, _UNIT], dtype, x.shape)
+
+
 def _narrow(x: Tensor, dtype: str) -> Tensor:
-    return _cast_layer(_cast_layer(x, "float32"), dtype)
+    return _convert(_cast_layer(x, "float32"), dtype)
+
+
+def before_narrowing(x: Tensor) -> Tensor | None:
+    """The int32 tensor that these bytes were made from, if any."""
+    outer = x.made_by("cast") or x.made_by("quantize")
+    if not outer or (outer.kind == "quantize" and outer.inputs[1] is not _UNIT):
+        return None
+    inner = outer.inputs[0].made_by("cast")
+    return inner.inputs[0] if inner else None
 
 
 def _widen(x: Tensor) -> Tensor:
-    if (outer := x.made_by("cast")) and (inner := outer.inputs[0].made_by("cast")):
-        return inner.inputs[0]
-    return _cast_layer(_cast_layer(x, "float32"), "int32")
+    return before_narrowing(x) or _cast_layer(_convert(x, "float32"), "int32")
 
 
 def moves_values(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -59,7 +81,7 @@ def moves_values(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
     @functools.wraps(function)
     def carried(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        quantized = x.dtype == "int8" and not x.made_by("cast")  # stays int8 for its dequantize
+        quantized = x.dtype == "int8" and not before_narrowing(x)  # stays int8 for its dequantize
         if x.dtype not in BYTES or x.data is not None or quantized:
             return function(x, *args, **kwargs)
         return narrowed(function(cast(x, "int32"), *args, **kwargs), x.dtype)

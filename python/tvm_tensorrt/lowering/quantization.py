@@ -5,7 +5,7 @@ import numpy as np
 from .. import sizes
 from ..errors import Unsupported
 from ..layers.arithmetic import maximum, minimum, unary
-from ..layers.casting import BYTES, cast, single
+from ..layers.casting import BYTES, before_narrowing, cast, single
 from ..layers.movement import along, reshape
 from ..layers.tensor import Tensor, add_layer, normalize_axis, require_float
 from .registry import register_lowering
@@ -50,7 +50,12 @@ def quantize(x: Tensor, scale: Tensor, zero_point: Tensor, axis: int, result_dty
 def dequantize(
     x: Tensor, scale: Tensor, zero_point: Tensor, axis: int, result_dtype: str
 ) -> Tensor:
-    if x.dtype == "int8" and x.rank and not x.made_by("cast") and _is_symmetric(scale, zero_point):
+    if (
+        x.dtype == "int8"
+        and x.rank
+        and not before_narrowing(x)
+        and _is_symmetric(scale, zero_point)
+    ):
         return _layer("dequantize", x, cast(scale, result_dtype), axis, result_dtype)
     steps = cast(x, "float32") - _spread(zero_point, axis, x.rank)
     return cast(steps * _spread(scale, axis, x.rank), result_dtype)
