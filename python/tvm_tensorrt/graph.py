@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 
 FORMAT = "tvm-tensorrt"
-VERSION = 1
+VERSION = 2
 MAX_RANK = 8
 
 FLOATS = ("float32", "float16", "bfloat16")

@@ -17,6 +17,9 @@ Range = list[list[int]]  # the smallest, best and largest shape
 
 CARRIER_KEY = "tensorrt"  # marks the target that stands in for the kind; see target.py
 
+# The architectures that either flavour of TensorRT serves, from Turing on.
+GPUS = [f"sm_{number}" for number in (75, 80, 86, 87, 89, 90, 100, 101, 103, 110, 120, 121)]
+
 
 @dataclass(frozen=True)
 class Options:
@@ -33,6 +36,8 @@ class Options:
     min_region_size: int = 1
     shape_ranges: dict[str, Range] = field(default_factory=dict)
     export: str = "both"
+    gpus: list[str] = field(default_factory=list)
+    optimization_level: int | None = None
 
     def changed(self) -> dict[str, Any]:
         """The options that differ from their defaults, as they are stored in a module."""
@@ -41,13 +46,14 @@ class Options:
 
     def for_runtime(self) -> dict[str, Any]:
         """The options that a layer graph carries."""
+        changed = self.changed()
         return {
             "tf32": self.use_tf32,
             "fp16": self.use_fp16,
             "implicit_batch": self.use_implicit_batch,
             "workspace": self.max_workspace_size,
             "export": self.export,
-        }
+        } | {name: changed[name] for name in ("gpus", "optimization_level") if name in changed}
 
 
 def _flag(value: Any) -> bool:
@@ -92,8 +98,8 @@ def _ranges(value: Any) -> dict[str, Range]:
             raise ValueError(
                 f"needs a smallest, a best and a largest shape of one rank for {name!r}"
             )
-        if not all(1 <= low <= best <= high for low, best, high in zip(*three, strict=True)):
-            raise ValueError(f"needs 1 <= smallest <= best <= largest in each size of {name!r}")
+        if not all(low <= best <= high for low, best, high in zip(*three, strict=True)):
+            raise ValueError(f"needs smallest <= best <= largest in each size of {name!r}")
         ranges[str(name)] = three
     return ranges
 
@@ -102,6 +108,20 @@ def _export(value: Any) -> str:
     if value not in ("both", "graph", "plan"):
         raise ValueError("must be 'both', 'graph' or 'plan'")
     return value
+
+
+def _gpus(value: Any) -> list[str]:
+    names = re.findall(r"[^,\s]+", value) if isinstance(value, str) else list(value)
+    for name in names:
+        if name not in GPUS:
+            raise ValueError(f"has the unknown GPU {name!r}; choose from {', '.join(GPUS)}")
+    return [name for name in GPUS if name in names]
+
+
+def _level(value: Any) -> int:
+    if str(value) not in ("0", "1", "2", "3", "4", "5"):
+        raise ValueError("must be a whole number from 0 to 5")
+    return int(value)
 
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
@@ -116,6 +136,8 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "min_region_size": _count,
     "shape_ranges": _ranges,
     "export": _export,
+    "gpus": _gpus,
+    "optimization_level": _level,
 }
 
 

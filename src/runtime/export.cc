@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "checksum.h"
 #include "errors.h"
 
 namespace tvm_tensorrt {
@@ -10,7 +11,7 @@ namespace {
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "exports and constants are little-endian");
 
 constexpr std::string_view kMagic = "TVM-TRT\n";
-constexpr uint64_t kExportVersion = 1;
+constexpr uint64_t kExportVersion = 2;
 constexpr size_t kAlignment = 8;  // that of the widest dtype
 
 size_t Padding(size_t size) { return -size % kAlignment; }
@@ -35,6 +36,13 @@ class SectionReader {
     return section;
   }
 
+  uint64_t LastNumber() {
+    const std::string_view before = Take(rest_.size() - sizeof(uint64_t));
+    const uint64_t number = Number();
+    rest_ = before;
+    return number;
+  }
+
   bool AtEnd() const { return rest_.empty(); }
 
  private:
@@ -54,6 +62,8 @@ json::Object Describe(const Plan& plan) {
           {"gpu", plan.gpu},
           {"fp16", plan.options.fp16},
           {"workspace", ffi::Optional<int64_t>(plan.options.workspace)},
+          {"gpus", ToJson(plan.options.gpus)},
+          {"optimization_level", ffi::Optional<int64_t>(plan.options.optimization_level)},
           {"range", ToJson(plan.range)}};
 }
 
@@ -65,8 +75,25 @@ Plan ReadPlan(const Field& field, const Signature& signature, Blob blob) {
   BuildOptions options;
   options.fp16 = field["fp16"].Bool();
   if (auto workspace = field.Find("workspace")) options.workspace = workspace->Int();
+  if (auto gpus = field.Find("gpus")) options.gpus = ReadGpus(*gpus);
+  if (auto level = field.Find("optimization_level")) options.optimization_level = level->Int();
   return {std::move(blob),           ReadRange(field["range"], declared), options,
           field["flavour"].String(), field["version"].String(),           field["gpu"].String()};
+}
+
+Field ReadManifest(SectionReader& reader) {
+  return Field::Parse(reader.Section(), "the tvm-tensorrt export's manifest");
+}
+
+// `reader` stands before the manifest, which may be the damaged part.
+[[noreturn]] void RefuseAsDamaged(SectionReader reader) {
+  std::string name = "?";
+  try {
+    name = ReadManifest(reader)["name"].Name();
+  } catch (const ffi::Error&) {
+  }
+  Refuse("TensorRT region '", name, "': its export is cut short or damaged, and fails its ",
+         "checksum. Copy or compile the library again");
 }
 
 Signature ReadStoredSignature(const Field& field) {
@@ -93,7 +120,7 @@ std::string WriteExport(const Contents& contents) {
     for (const ffi::Tensor& data : contents.source->constants) sections.push_back(BytesOf(data));
   }
 
-  size_t total = kMagic.size() + sizeof(uint64_t);
+  size_t total = kMagic.size() + 2 * sizeof(uint64_t);
   for (std::string_view section : sections) total += sizeof(uint64_t) + section.size() + kAlignment;
   std::string out;
   out.reserve(total);
@@ -104,6 +131,7 @@ std::string WriteExport(const Contents& contents) {
     out += section;
     out.append(Padding(section.size()), '\0');
   }
+  AppendNumber(&out, Xxh64(out));
   return out;
 }
 
@@ -117,7 +145,12 @@ Contents ReadExport(Blob blob) {
   SectionReader reader(blob.bytes.substr(kMagic.size()));
   // Every version begins with the manifest and its name, so that a refusal can name the region.
   const uint64_t version = reader.Number();
-  const Field manifest = Field::Parse(reader.Section(), "the tvm-tensorrt export's manifest");
+  if (version == kExportVersion) {
+    const SectionReader whole = reader;
+    const std::string_view covered = blob.bytes.substr(0, blob.bytes.size() - sizeof(uint64_t));
+    if (reader.LastNumber() != Xxh64(covered)) RefuseAsDamaged(whole);
+  }
+  const Field manifest = ReadManifest(reader);
   const std::string name = manifest["name"].Name();
 
   Contents contents;
@@ -126,7 +159,7 @@ Contents ReadExport(Blob blob) {
   std::string_view plan_bytes, text;
   ffi::Array<ffi::Tensor> constants;
   WithinRegion(name, [&] {
-    if (version != kExportVersion) {
+    if (version < 1 || version > kExportVersion) {
       Refuse("its export has format version ", version, ", and this release reads up to version ",
              kExportVersion, ". Upgrade tvm-tensorrt");
     }

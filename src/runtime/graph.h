@@ -12,7 +12,7 @@
 
 namespace tvm_tensorrt {
 
-constexpr int64_t kGraphVersion = 1;
+constexpr int64_t kGraphVersion = 2;
 constexpr size_t kMaxLayers = 200000;
 constexpr size_t kMaxConstants = 200000;
 

@@ -9,13 +9,17 @@
 
 namespace tvm_tensorrt {
 
-// The options that the environment can change after compiling.
+// The options that a plan is built with, which the environment or the GPU can change after
+// compiling.
 struct BuildOptions {
   bool fp16 = false;
   std::optional<int64_t> workspace;
+  Gpus gpus = {};
+  std::optional<int64_t> optimization_level = {};
 
   bool operator==(const BuildOptions& other) const {
-    return fp16 == other.fp16 && workspace == other.workspace;
+    return fp16 == other.fp16 && workspace == other.workspace && gpus == other.gpus &&
+           optimization_level == other.optimization_level;
   }
 };
 

@@ -1,8 +1,10 @@
 #include "planner.h"
 
+#include <cctype>
 #include <chrono>
 
 #include "cache.h"
+#include "cuda/device.h"
 #include "digest.h"
 #include "errors.h"
 
@@ -24,6 +26,20 @@ std::optional<ffi::Error> Attempt(Body&& body) {
   }
 }
 
+// TensorRT gives its reasons as text alone.
+bool Mentions(const ffi::Error& error, std::initializer_list<const char*> phrases) {
+  std::string text = error.message();
+  for (char& c : text) c = std::tolower(static_cast<unsigned char>(c));
+  return std::any_of(phrases.begin(), phrases.end(),
+                     [&](const char* phrase) { return text.find(phrase) != text.npos; });
+}
+
+bool IsOutOfMemory(const ffi::Error& error) {
+  return error.kind() == "MemoryError" ||
+         Mentions(error, {"out of memory", "outofmemory", "out_of_memory", "enough memory",
+                          "insufficient memory", "allocat"});
+}
+
 }  // namespace
 
 // One request, from the cheapest source of a plan to the dearest.
@@ -35,7 +51,7 @@ class Planner::Search {
         request_(request),
         use_(use),
         info_(request.builder.Info()),
-        options_(planner->OptionsFor(request.settings)),
+        options_(OptionsForCard(planner->OptionsFor(request.settings))),
         cache_(request.settings.cache_dir) {}
 
   void Run() {
@@ -52,32 +68,88 @@ class Planner::Search {
     for (const auto& candidate : candidates) {
       if (UseCached(candidate)) return;  // Another process may have built it meanwhile.
     }
+    WarnIfCardLeftOut();
     std::optional<ffi::Error> error;
     for (const auto& candidate : candidates) {
       const bool tentative = &candidate != &candidates.back();
-      error = Attempt([&] { UseNew(candidate, Build(candidate.range, tentative)); });
+      std::optional<Plan> plan;
+      error = Attempt([&] { plan = PlanOf(candidate, Build(candidate.range, tentative)); });
+      if (error) {
+        ThrowIfCardRefused(*error, nullptr);
+        continue;
+      }
+      error = UseNew(candidate, std::move(*plan));
       if (!error) return;
+      if (!IsOutOfMemory(*error)) break;  // No tighter range would load either.
     }
     throw *error;  // That of the tightest range, which blames the request and not the headroom.
   }
 
  private:
-  void Offer(const Plan& plan) {
-    use_(plan, [&]() -> std::optional<Network> {
-      if (!contents_.source) return std::nullopt;
-      return NetworkFor(plan.range);
+  BuildOptions OptionsForCard(BuildOptions options) const {
+    const std::string architecture = ArchitectureOf(request_.card);
+    if (!info_.portable) {
+      options.gpus.clear();  // Such a TensorRT builds for the GPU at hand.
+    } else if (LeavesOut(options.gpus, architecture)) {
+      options.gpus = {architecture};
+    }
+    return options;
+  }
+
+  void WarnIfCardLeftOut() const {
+    const std::optional<Plan>& stored = contents_.plan;
+    if (!info_.portable || !stored || !stored->gpu.empty() || planner_.latest_) return;
+    const std::string architecture = ArchitectureOf(request_.card);
+    if (!LeavesOut(stored->options.gpus, architecture)) return;
+    Warn(Text("TensorRT region '", contents_.signature.name, "': rebuilding, since its plan ",
+              "leaves out ", request_.card, ". Compile with '", architecture, "' in gpus"));
+  }
+
+  // `plan` is the one that failed to load, or null where a build failed. A card that NVIDIA does
+  // not list is still tried, since which are refused differs between releases.
+  void ThrowIfCardRefused(const ffi::Error& error, const Plan* plan) {
+    if (info_.flavour != "tensorrt_rtx") return;
+    const bool said = Mentions(error, {"support this compute capability"});
+    std::string card = request_.card;
+    if (said && card.empty() && cuda::WhyUnavailable().empty()) {
+      card = cuda::DescribeDevice(cuda::ChooseDevice({}));
+    }
+    if (card.empty() || (plan && LeavesOut(plan->options.gpus, ArchitectureOf(card)))) return;
+    const bool implied = plan && plan->flavour == info_.flavour && plan->version == info_.version &&
+                         !RtxLists(ArchitectureOf(card)) && !IsOutOfMemory(error);
+    if (!said && !implied) return;
+    if (plan) planner_.latest_ = *plan;  // So the next call fails without a build.
+    Fail("TensorRT-RTX ", info_.version, " refuses this GPU, ", card,
+         ". Run pip install \"tvm-tensorrt[tensorrt]\" for a TensorRT that serves it",
+         contents_.source ? "" : ", and compile the model again", ". The cause: ", error.message());
+  }
+
+  // Why the plan was not taken. Throws where no plan would be.
+  std::optional<ffi::Error> Offer(const Plan& plan) {
+    auto error = Attempt([&] {
+      use_(plan, [&]() -> std::optional<Network> {
+        if (!contents_.source) return std::nullopt;
+        return NetworkFor(plan.range);
+      });
     });
+    if (error) ThrowIfCardRefused(*error, &plan);
+    return error;
   }
 
   void UseOnlyPlan() {
     const Plan& plan = *contents_.plan;
     if (!plan.range.Contains(request_.sizes)) Refuse("the shapes are outside the plan's range");
-    if (auto error = Attempt([&] { Offer(plan); })) {
+    if (auto error = Offer(plan)) {
+      const std::string architecture = ArchitectureOf(request_.card);
+      const bool left_out = plan.gpu.empty() && LeavesOut(plan.options.gpus, architecture);
       Fail("its plan, from ", plan.flavour, " ", plan.version,
            ", cannot be loaded: ", error->message(),
-           ". It was compiled with export='plan', so there is no graph to ", "rebuild it from");
+           ". It was compiled with export='plan', so there is no graph to ", "rebuild it from",
+           left_out ? Text(". The plan leaves out ", request_.card, ": compile with '",
+                           architecture, "' in gpus")
+                    : "");
     }
-    if (!(plan.options == options_)) {
+    if (plan.options.fp16 != options_.fp16 || plan.options.workspace != options_.workspace) {
       Warn(Text("TensorRT region '", contents_.signature.name, "' was compiled with ",
                 "export='plan', so TVM_TENSORRT_USE_FP16 and TVM_TENSORRT_MAX_WORKSPACE_SIZE ",
                 "stay as they were then"));
@@ -91,7 +163,7 @@ class Planner::Search {
     }
     // TensorRT would load a plan tuned for another GPU of the same architecture, but run slower.
     if (plan->flavour != info_.flavour || plan->gpu != request_.gpu) return false;
-    auto error = Attempt([&] { Offer(*plan); });
+    auto error = Offer(*plan);
     if (error) {
       Warn(Text("TensorRT region '", contents_.signature.name, "': rebuilding, since the plan ",
                 "from ", plan->flavour, " ", plan->version, " was refused: ", error->message()));
@@ -104,7 +176,7 @@ class Planner::Search {
     if (refused_entries_.count(entry) != 0) return false;
     std::optional<std::string> bytes = cache_.Read(entry);
     if (!bytes) return false;
-    if (Attempt([&] { UseNew(candidate, std::move(*bytes)); })) {
+    if (UseNew(candidate, PlanOf(candidate, std::move(*bytes)))) {
       refused_entries_.insert(entry);
       return false;
     }
@@ -112,16 +184,20 @@ class Planner::Search {
     return true;
   }
 
-  void UseNew(const RangePolicy::Candidate& candidate, std::string bytes) {
-    Plan plan{Blob::From(std::move(bytes)),
-              candidate.range,
-              options_,
-              info_.flavour,
-              info_.version,
-              request_.gpu};
-    Offer(plan);
+  Plan PlanOf(const RangePolicy::Candidate& candidate, std::string bytes) const {
+    return {Blob::From(std::move(bytes)),
+            candidate.range,
+            options_,
+            info_.flavour,
+            info_.version,
+            request_.gpu};
+  }
+
+  std::optional<ffi::Error> UseNew(const RangePolicy::Candidate& candidate, Plan plan) {
+    if (auto error = Offer(plan)) return error;
     planner_.policy_.Accept(candidate);
     planner_.latest_ = std::move(plan);
+    return std::nullopt;
   }
 
   std::string Build(const Range& range, bool tentative) {
@@ -163,8 +239,10 @@ class Planner::Search {
       for (const ffi::Tensor& data : contents_.source->constants) digest.AddPart(BytesOf(data));
       planner_.source_digest_ = digest.Hex();
     }
-    const std::string variant = Text(kRelease, " ", ShapeText(range.min), ShapeText(range.max),
-                                     options_.fp16, " ", options_.workspace.value_or(-1));
+    const std::string variant =
+        Text(kRelease, " ", ShapeText(range.min), ShapeText(range.max), options_.fp16, " ",
+             options_.workspace.value_or(-1), " ", options_.optimization_level.value_or(-1), " ",
+             GpusText(options_.gpus));
     return BuilderDigest().AddPart(planner_.source_digest_).AddPart(variant).Hex() + ".plan";
   }
 
@@ -186,6 +264,13 @@ Planner::Planner(Contents contents) : contents_(std::move(contents)), policy_(co
 void Planner::Provide(const Request& request, const Use& use) { Search(this, request, use).Run(); }
 
 void Planner::Embed(const Request& request) {
+  const Gpus& gpus = contents_.signature.options.gpus;
+  const DriverInfo& info = request.builder.Info();
+  if (!info.portable && !gpus.empty() && gpus != Gpus{ArchitectureOf(request.gpu)}) {
+    Fail("gpus asks for ", GpusText(gpus), ", but ", info.flavour, " ", info.version,
+         " builds only for the GPU at hand, ", request.gpu,
+         ". Leave gpus out, or compile with tvm-tensorrt[rtx] alone");
+  }
   std::optional<Plan> found;
   Provide(request, [&](const Plan& plan, const auto&) { found = plan; });
   contents_.plan = std::move(found);
@@ -195,7 +280,8 @@ void Planner::Embed(const Request& request) {
 BuildOptions Planner::OptionsFor(const Settings& settings) const {
   const Options& options = contents_.signature.options;
   return {options.fp16 || settings.fp16,
-          settings.workspace != 0 ? settings.workspace : options.workspace};
+          settings.workspace != 0 ? settings.workspace : options.workspace, options.gpus,
+          options.optimization_level};
 }
 
 }  // namespace tvm_tensorrt

@@ -26,7 +26,8 @@ class Planner {
     const Dims& sizes;
     const Settings& settings;
     Driver& builder;
-    std::string gpu;  // "" where plans do not depend on one
+    std::string gpu;        // "" where plans do not depend on one
+    std::string card = {};  // the GPU that is to load the plan, or "" where none is
   };
 
   // Takes a plan into use, or throws to ask for another. The second argument resolves the plan's

@@ -9,8 +9,6 @@
 
 namespace tvm_tensorrt {
 
-Dims Flatten(const std::vector<Dims>& shapes);
-
 // The shapes for the build while compiling: static, a profile's best, or the sample.
 std::optional<std::vector<Dims>> CompileTimeShapes(const Signature& signature);
 
@@ -25,8 +23,8 @@ class RangePolicy {
 
   explicit RangePolicy(const Signature& signature);
 
-  // Ranges that hold `sizes`, the most generous first. TensorRT alone knows which are valid:
-  // an image may be too small for its kernels, or a sequence too long for its position table.
+  // Ranges that hold `sizes`, the most generous first. Their ends keep the guards, as `sizes` must,
+  // but TensorRT may still refuse one, as for lack of memory.
   std::vector<Candidate> Candidates(const Dims& sizes, bool engine_per_batch) const;
 
   // Records the range that was built, for the next to grow from.
@@ -40,8 +38,12 @@ class RangePolicy {
   bool IsBatch(size_t i) const { return implicit_batch_ && dimensions_[i] == Dimension::kLeading; }
   int64_t Lowest(size_t i, int64_t size, int floor) const;
   int64_t Highest(size_t i, int64_t size, int step) const;
+  Range Guarded(Range wanted, const Dims& sizes) const;
+  Dims Approach(Dims valid, const Dims& wanted) const;
 
   std::vector<Dimension> dimensions_;
+  std::vector<std::vector<size_t>> groups_;  // the unknown dimensions, those of one name together
+  Guards guards_;
   bool implicit_batch_;
   std::optional<Range> profile_;
   std::optional<Range> current_;

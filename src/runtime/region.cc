@@ -176,7 +176,8 @@ LoadedEngine& Region::EngineFor(int device, const std::vector<Dims>& inputs) {
     return engines_.front();
   }
   const auto builder = settings_.simulate ? DriverForBuilding(settings_) : runner_;
-  planner_.Provide({sizes, settings_, *builder, GpuOfPlans(*builder, device)},
+  const std::string card = device == kHost ? "" : cuda::DescribeDevice(device);
+  planner_.Provide({sizes, settings_, *builder, GpuOfPlans(*builder, device), card},
                    [&](const Plan& plan, const auto& resolve) {
                      std::optional<Network> network;
                      if (LoadsNeedNetwork(runner_->Info())) network = resolve();

@@ -56,6 +56,12 @@ Options ReadOptions(const Field& field) {
     } else if (option.key() == "workspace") {
       if (!option.is_null()) options.workspace = option.Int();
       if (options.workspace.value_or(0) < 0) Refuse("'workspace' is negative");
+    } else if (option.key() == "gpus") {
+      if (!option.is_null()) options.gpus = ReadGpus(option);
+    } else if (option.key() == "optimization_level") {
+      if (!option.is_null()) options.optimization_level = option.Int();
+      const int64_t level = options.optimization_level.value_or(0);
+      if (level < 0 || level > 5) Refuse("'optimization_level' must be 0 to 5");
     } else if (option.key() == "export") {
       auto found = std::find(std::begin(kExports), std::end(kExports), option.String());
       if (found == std::end(kExports)) Refuse("'export' must be 'both', 'graph' or 'plan'");
@@ -100,6 +106,12 @@ int64_t CountElements(const Dims& shape) {
     count *= size;
   }
   return empty ? 0 : count;
+}
+
+Dims Flatten(const std::vector<Dims>& shapes) {
+  Dims sizes;
+  for (const Dims& shape : shapes) sizes.insert(sizes.end(), shape.begin(), shape.end());
+  return sizes;
 }
 
 bool TensorType::IsStatic() const { return std::count(shape.begin(), shape.end(), -1) == 0; }
@@ -148,6 +160,7 @@ void Signature::CheckInputShapes(const std::vector<Dims>& shapes) const {
       }
     }
   }
+  guards.Check(Flatten(shapes), inputs);
 }
 
 TensorType ReadTensorType(const Field& field) {
@@ -171,6 +184,19 @@ Range ReadRange(const Field& field, const Dims& declared) {
   return range;
 }
 
+Gpus ReadGpus(const Field& field) {
+  Gpus gpus;
+  for (const Field& item : field.Items(64)) {
+    const std::string name = item.String();
+    if (name.size() < 5 || name.size() > 6 || name.compare(0, 3, "sm_") != 0 || name[3] == '0' ||
+        name.find_first_not_of("0123456789", 3) != name.npos) {
+      Refuse("'gpus' holds '", name, "', which is no architecture such as 'sm_89'");
+    }
+    if (std::count(gpus.begin(), gpus.end(), name) == 0) gpus.push_back(name);
+  }
+  return gpus;
+}
+
 Signature ReadSignature(const Field& document) {
   Signature signature;
   signature.name = document["name"].Name();
@@ -178,6 +204,7 @@ Signature ReadSignature(const Field& document) {
   for (const Field& input : document["inputs"].Items(kMaxArguments)) {
     signature.inputs.push_back(ReadInput(input));
   }
+  signature.guards = Guards(document, signature.inputs);
   const bool profiled = signature.HasProfile();
   for (const Input& input : signature.inputs) {
     if (input.IsStatic() || input.profile) continue;
@@ -189,6 +216,8 @@ Signature ReadSignature(const Field& document) {
   }
   return signature;
 }
+
+json::Array ToJson(const Gpus& gpus) { return json::Array(gpus.begin(), gpus.end()); }
 
 json::Object ToJson(const TensorType& type) {
   return {{"name", type.name}, {"dtype", NameOf(type.dtype)}, {"shape", ToJson(type.shape)}};
@@ -213,14 +242,20 @@ json::Object ToJson(const Signature& signature) {
   json::Array inputs, outputs;
   for (const Input& input : signature.inputs) inputs.push_back(ToJson(input));
   for (const TensorType& output : signature.outputs) outputs.push_back(ToJson(output));
-  return {{"name", signature.name},
-          {"options", json::Object{{"tf32", options.tf32},
-                                   {"fp16", options.fp16},
-                                   {"implicit_batch", options.implicit_batch},
-                                   {"workspace", ffi::Optional<int64_t>(options.workspace)},
-                                   {"export", kExports[static_cast<int>(options.exported)]}}},
-          {"inputs", inputs},
-          {"outputs", outputs}};
+  json::Object document{
+      {"name", signature.name},
+      {"options",
+       json::Object{{"tf32", options.tf32},
+                    {"fp16", options.fp16},
+                    {"implicit_batch", options.implicit_batch},
+                    {"workspace", ffi::Optional<int64_t>(options.workspace)},
+                    {"gpus", ToJson(options.gpus)},
+                    {"optimization_level", ffi::Optional<int64_t>(options.optimization_level)},
+                    {"export", kExports[static_cast<int>(options.exported)]}}},
+      {"inputs", inputs},
+      {"outputs", outputs}};
+  signature.guards.WriteTo(&document);
+  return document;
 }
 
 }  // namespace tvm_tensorrt

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "fields.h"
+#include "gpus.h"
+#include "guards.h"
 
 namespace tvm_tensorrt {
 
@@ -21,6 +23,9 @@ DLDataType DLPackTypeOf(DType dtype);
 
 // The product of the known dimensions, or -1 where that is past kMaxElements.
 int64_t CountElements(const Dims& shape);
+
+// All the shapes' dimensions end to end.
+Dims Flatten(const std::vector<Dims>& shapes);
 
 struct TensorType {
   std::string name;
@@ -51,6 +56,8 @@ struct Options {
   bool fp16 = false;
   bool implicit_batch = true;
   std::optional<int64_t> workspace;
+  Gpus gpus;
+  std::optional<int64_t> optimization_level;
   Export exported = Export::kBoth;
 };
 
@@ -59,17 +66,20 @@ struct Signature {
   Options options;
   std::vector<Input> inputs;
   std::vector<TensorType> outputs;
+  Guards guards;
 
-  // Throws unless the shapes fit the inputs' types, dimension names and profiles.
+  // Throws unless the shapes fit the inputs' types, dimension names, profiles and guards.
   void CheckInputShapes(const std::vector<Dims>& shapes) const;
   bool HasProfile() const;
 };
 
 TensorType ReadTensorType(const Field& field);
 Range ReadRange(const Field& field, const Dims& declared);
-// Reads "name", "options" and "inputs". Graphs and exports spell their outputs differently.
+Gpus ReadGpus(const Field& field);
+// Reads all but the outputs, which graphs and exports spell differently.
 Signature ReadSignature(const Field& document);
 
+json::Array ToJson(const Gpus& gpus);
 json::Object ToJson(const TensorType& type);
 json::Object ToJson(const Range& range);
 json::Object ToJson(const Input& input);

@@ -4,9 +4,11 @@
 #include <iostream>
 
 // One translation unit, since sanitized builds are slow to compile.
+#include "../../src/runtime/checksum.cc"
 #include "../../src/runtime/export.cc"
 #include "../../src/runtime/fields.cc"
 #include "../../src/runtime/graph.cc"
+#include "../../src/runtime/guards.cc"
 #include "../../src/runtime/layer_kinds.cc"
 #include "../../src/runtime/network.cc"
 #include "../../src/runtime/precision.cc"
@@ -39,6 +41,10 @@ void Exercise(const Contents& contents) {
   const auto candidates = policy.Candidates(sizes, false);
   for (const auto& candidate : candidates) {
     Require(candidate.range.Contains(sizes), "a range does not hold the shape that asked for it");
+    const Guards& guards = contents.signature.guards;
+    Require(contents.signature.HasProfile() ||
+                (guards.Hold(candidate.range.min) && guards.Hold(candidate.range.max)),
+            "a grown range breaks a guard");
   }
   if (!contents.source) return;
   for (bool fp16 : {false, true}) {

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.runtime.exports import SAMPLES, join_sections, split_sections
+from tests.runtime.exports import SAMPLES, join_sections, split_sections, version_of
 from tests.runtime.native import compile_cxx
 
 pytestmark = pytest.mark.once
@@ -78,14 +78,16 @@ def mutate(rng, export):
     if rng.random() < 0.15:
         i = rng.randrange(len(sections))
         sections[i] = mutate_bytes(rng, sections[i])
-    return join_sections(sections)
+    return join_sections(sections, version_of(export))
 
 
 def test_the_readers_accept_or_refuse_but_never_misbehave(tmp_path):
     flags = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-D_GLIBCXX_ASSERTIONS"]
     program = compile_cxx([Path(__file__).with_name("readers.cc")], tmp_path / "readers", *flags)
     rng = random.Random(int(os.environ.get("FUZZ_SEED", "0")))
-    seeds = [path.read_bytes() for path in sorted(SAMPLES.glob("*.bin"))]
+    seeds = [
+        path.read_bytes() for folder in SAMPLES.values() for path in sorted(folder.glob("*.bin"))
+    ]
     count = int(os.environ.get("FUZZ_CASES", "1000"))
     cases = seeds + [mutate(rng, rng.choice(seeds)) for _ in range(count)]
 

@@ -101,5 +101,17 @@ def test_an_export_cut_anywhere_or_lengthened_is_refused(spy, export):
 
 def test_a_newer_export_asks_for_an_upgrade(spy):
     data = exported(adder([3]))
-    with pytest.raises(ValueError, match=r"region 'region'.*version 2.*Upgrade"):
-        runtime.load_module(data[:8] + struct.pack("<Q", 2) + data[16:])
+    with pytest.raises(ValueError, match=r"region 'region'.*version 3.*Upgrade"):
+        runtime.load_module(data[:8] + struct.pack("<Q", 3) + data[16:])
+
+
+@pytest.mark.parametrize("export", ["both", "graph", "plan"])
+def test_a_change_to_any_byte_is_refused(spy, export):
+    data = exported(adder([3], random(3), export=export))
+    for at in range(len(data)):
+        damaged = bytearray(data)
+        damaged[at] ^= 1 << at % 8
+        with pytest.raises(ValueError, match="fails its checksum" if at >= 16 else "export"):
+            runtime.load_module(bytes(damaged))
+    with pytest.raises(ValueError, match="region 'region'"):
+        runtime.load_module(data[:8] + struct.pack("<Q", 1) + data[16:])

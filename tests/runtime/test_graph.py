@@ -51,9 +51,11 @@ def profile(low, best, high):
     ("path", "value", "message"),
     [
         ("format", "other", "'format' must be"),
-        ("version", 2, "version 2.*Upgrade"),
+        ("version", 3, "version 3.*Upgrade"),
         ("version", 0, "no format version 0"),
         ("version", "1", "'version' must hold whole numbers"),
+        ("options.gpus", ["sm_8x"], "'sm_8x', which is no architecture"),
+        ("options.optimization_level", 6, "0 to 5"),
         ("options.int4", True, "unknown option 'int4'"),
         ("options.workspace", -1, "negative"),
         ("options.export", "all", "'both', 'graph' or 'plan'"),

@@ -93,7 +93,7 @@ def test_a_minimum_of_1_gives_way_to_a_power_of_two(spy):
 
 
 def test_headroom_that_does_not_fit_in_memory_is_given_up(spy):
-    spy.on_load = refuse_if(lambda plan: bounds(plan["network"])[1][1] > 1100)
+    spy.on_load = refuse_if(lambda plan: bounds(plan["network"])[1][1] > 1100, "OutOfMemory")
     module = runtime.create_module(adder([1, -1]))
     run_all(module, (1, 1080))
     assert engines(module) == [([1, 1], [1, 1080])]
@@ -148,3 +148,48 @@ def test_static_output_shapes_need_no_driver(monkeypatch):
     assert [tuple(shape) for shape in module["output_shapes"]([(2, 3)])] == [(2, 3)]
     with pytest.raises(ValueError, match="takes 1 inputs, but got 0"):
         module["output_shapes"]([])
+
+
+def test_a_load_that_fails_for_another_reason_tries_no_tighter_range(spy):
+    spy.on_load = refuse_if(lambda plan: True, "the CUDA driver is too old")
+    with pytest.raises(RuntimeError, match="too old"):
+        run_all(runtime.create_module(adder([1, -1])), (1, 1080))
+    assert len(spy.networks) == 1
+
+
+def appender(**fields):
+    """A decoder's cache: the past, then one new row."""
+    writer = Writer()
+    inputs = [writer.input("past", [1, -1], **fields), writer.input("new", [1, 1])]
+    writer.layer("concatenation", inputs, axis=1)
+    return writer.module()
+
+
+def assert_appends(module, *lengths):
+    for length in lengths:
+        past, new = random(1, length), random(1, 1, seed=1)
+        (shape,) = module["output_shapes"]([past.shape, new.shape])
+        np.testing.assert_array_equal(call(module, past, new, shape=shape), np.hstack([past, new]))
+
+
+def test_an_empty_input_extends_the_range_to_0_once(simulate):
+    module = appender(sample=[1, 16])
+    assert module["build"]()
+    assert_appends(module, 0, 1, 16, 0, 17, 0, 32)
+    assert builds(module) == 3
+    (engine,) = runtime.stats(module)["engines"]
+    assert (engine["min"][1], engine["max"][1]) == (0, 32)
+
+
+def test_an_engine_is_not_tuned_for_an_empty_input(spy):
+    module = appender(sample=[1, 16])
+    assert module["build"]()
+    assert_appends(module, 0)
+    assert spy.networks[-1]["inputs"][0]["profile"]["opt"] == [1, 16]
+
+
+@pytest.mark.parametrize("best", [0, 2])
+def test_a_profile_may_start_at_0(simulate, best):
+    module = appender(profile={"min": [1, 0], "opt": [1, best], "max": [1, 4]})
+    assert_appends(module, 0, 4, 0)
+    assert builds(module) == 1

@@ -35,7 +35,23 @@ def create_config(builder: Any, options: dict[str, Any]) -> Any:
     (config.set_flag if options["tf32"] else config.clear_flag)(trt.BuilderFlag.TF32)
     if options.get("workspace") is not None:
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, options["workspace"])
+    if options.get("optimization_level") is not None:
+        config.builder_optimization_level = options["optimization_level"]
+    if options.get("gpus"):
+        _set_gpus(config, options["gpus"])
     return config
+
+
+def _set_gpus(config: Any, gpus: list[str]) -> None:
+    """For TensorRT-RTX. The other flavour builds for the GPU at hand, and is given no list."""
+    config.num_compute_capabilities = len(gpus)
+    for index, gpu in enumerate(gpus):
+        capability = getattr(trt.ComputeCapability, gpu.replace("sm_", "SM"), None)
+        if capability is None or not config.set_compute_capability(capability, index):
+            raise RuntimeError(
+                f"TensorRT-RTX cannot build for {gpu}. Leave it out of gpus, and install "
+                "tvm-tensorrt[tensorrt] on the machine with that GPU"
+            )
 
 
 class _BuildFailed(Exception):

@@ -1,6 +1,7 @@
 """Turns what TensorRT reports into exceptions, and keeps it off the terminal.
 
-TensorRT often reports an error and goes on to build a wrong plan, so every error is fatal here.
+TensorRT often reports an error and goes on to build a wrong plan, so every error is fatal here,
+but for TensorRT 10's "Skipping tactic": that drops one candidate kernel, and the plan is valid.
 """
 
 import ctypes
@@ -28,7 +29,7 @@ class _Logger(trt.ILogger):  # type: ignore[name-defined]
     def log(self, severity: Any, message: str) -> None:
         level = int(severity)
         if level <= int(trt.ILogger.Severity.ERROR) and getattr(_thread, "errors", None):
-            _thread.errors.messages.append(message)
+            _thread.errors.record(message)
         if level <= int(trt.ILogger.Severity.WARNING):
             _log.debug("%s", message)
 
@@ -69,8 +70,13 @@ class Errors(trt.IErrorRecorder):  # type: ignore[name-defined]
 
     def report_error(self, code: Any, message: str) -> bool:
         _log.debug("%s", message)
-        self.messages.append(message)
-        return True
+        return self.record(message)
+
+    def record(self, message: str) -> bool:
+        """Returns whether the error is fatal."""
+        if fatal := "Skipping tactic" not in message:
+            self.messages.append(message)
+        return fatal
 
     def num_errors(self) -> int:
         return len(self.messages)

@@ -2,6 +2,7 @@
 
 #include <tvm/ffi/error.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace tvm_tensorrt::cuda {
@@ -23,7 +24,7 @@ size_t Bytes(const DLTensor& tensor) {
 
 }  // namespace
 
-Staging::Staging(size_t num_inputs) : num_inputs_(num_inputs) { placeholder_.Reserve(kAlignment); }
+Staging::Staging(size_t num_inputs) : num_inputs_(num_inputs) {}
 
 Staging::Route Staging::Choose(const DLTensor& tensor, const Slot& slot) const {
   if (slot.bytes == 0) return Route::kEmpty;
@@ -59,8 +60,9 @@ void Staging::Plan(const std::vector<const DLTensor*>& tensors) {
       slot.data = static_cast<char*>(tensor->data) + tensor->byte_offset;
     }
     slot.route = Choose(*tensor, slot);
-    if (slot.route != Route::kEmpty && slot.route != Route::kInPlace) {
-      slot.device_offset = Take(&device_bytes_, slot.bytes);
+    if (slot.route != Route::kInPlace) {
+      // TensorRT wants an address for an empty tensor too, and one that no other tensor has.
+      slot.device_offset = Take(&device_bytes_, std::max<size_t>(slot.bytes, 1));
     }
     if (slot.route == Route::kPageable) slot.pinned_offset = Take(&pinned_bytes_, slot.bytes);
     uses_host_ |= slot.route == Route::kPageable || slot.route == Route::kPinned;
@@ -90,7 +92,6 @@ const std::vector<void*>& Staging::Place(const Event& idle) {
   addresses_.clear();
   for (const Slot& slot : slots_) {
     addresses_.push_back(slot.route == Route::kInPlace ? slot.data
-                         : slot.route == Route::kEmpty ? placeholder_.data()
                                                        : device_.data() + slot.device_offset);
   }
   return addresses_;

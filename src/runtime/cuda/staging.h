@@ -64,7 +64,6 @@ class Staging {
   size_t pinned_bytes_ = 0;
   bool uses_host_ = false;
   bool only_pageable_ = false;
-  Buffer placeholder_{Buffer::Kind::kDevice};
   Buffer device_{Buffer::Kind::kDevice};
   Buffer pinned_{Buffer::Kind::kPinned};
 };

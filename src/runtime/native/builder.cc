@@ -5,6 +5,7 @@
 #include <optional>
 #include <unordered_set>
 
+#include "../gpus.h"
 #include "definition.h"
 
 // TensorRT-RTX deprecates the timing cache, which only the other flavour reaches.
@@ -22,6 +23,25 @@ std::string Bytes(const std::unique_ptr<trt::IHostMemory>& memory) {
   return memory ? std::string(static_cast<const char*>(memory->data()), memory->size()) : "";
 }
 
+// The other flavour builds for the GPU at hand, and is given no list.
+void SetGpus([[maybe_unused]] const std::vector<Field>& gpus,
+             [[maybe_unused]] trt::IBuilderConfig& config) {
+#ifdef TRT_MAJOR_RTX
+  if (gpus.empty()) return;
+  bool taken = config.setNbComputeCapabilities(gpus.size());
+  for (size_t i = 0; i < gpus.size(); ++i) {
+    const std::string gpu = gpus[i].String();
+    taken = taken && RtxLists(gpu) &&
+            config.setComputeCapability(
+                static_cast<trt::ComputeCapability>(std::stoi(gpu.substr(3))), i);
+    if (!taken) {
+      Fail("TensorRT-RTX cannot build for ", gpu, ". Leave it out of gpus, and install ",
+           "tvm-tensorrt[tensorrt] on the machine with that GPU");
+    }
+  }
+#endif
+}
+
 void SetOptions(const Field& options, trt::IBuilderConfig& config) {
   if (options["tf32"].Bool()) {
     config.setFlag(trt::BuilderFlag::kTF32);
@@ -31,6 +51,10 @@ void SetOptions(const Field& options, trt::IBuilderConfig& config) {
   if (const auto workspace = options.Find("workspace")) {
     config.setMemoryPoolLimit(trt::MemoryPoolType::kWORKSPACE, workspace->Int());
   }
+  if (const auto level = options.Find("optimization_level")) {
+    config.setBuilderOptimizationLevel(level->Int());
+  }
+  if (const auto gpus = options.Find("gpus")) SetGpus(gpus->Items(kAny), config);
 }
 
 void AddProfile(const Field& document, Definition& definition, trt::IBuilderConfig& config,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstring>
 
 namespace tvm_tensorrt::native {
 namespace {
@@ -53,6 +54,7 @@ std::string Errors::Cause() const {
 }
 
 bool Errors::reportError(trt::ErrorCode code, ErrorDesc description) noexcept {
+  if (std::strstr(description, "Skipping tactic") != nullptr) return false;  // "go on"
   std::lock_guard lock(mutex_);
   if (!failed_) {
     code_ = code;

@@ -1,5 +1,6 @@
 // Turns what TensorRT reports into exceptions, and keeps it off the terminal. TensorRT often
-// reports an error and goes on to build a wrong plan, so every error is fatal here.
+// reports an error and goes on to build a wrong plan, so every error is fatal here, but for
+// TensorRT 10's "Skipping tactic": that drops one candidate kernel, and the plan is valid.
 #ifndef TVM_TENSORRT_NATIVE_DIAGNOSTICS_H_
 #define TVM_TENSORRT_NATIVE_DIAGNOSTICS_H_
 

@@ -1,0 +1,69 @@
+"""Files of each version of the formats, which every later release must read. Never regenerate them.
+
+The graph has every kind of layer, and values.npz has what the simulator then computed. Version 2's
+adds a guard and two options. The stored plans are a placeholder of the flavour "sample", since a
+real one holds for one TensorRT only.
+"""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests.runtime.exports import SAMPLES, split_sections
+from tests.runtime.graphs import invoke
+from tvm_tensorrt import runtime
+from tvm_tensorrt.graph import Graph
+
+pytestmark = pytest.mark.once
+
+DOCUMENTS = {n: json.loads((folder / "graph.json").read_text()) for n, folder in SAMPLES.items()}
+VALUES = dict(np.load(SAMPLES[1] / "values.npz"))
+CONSTANTS = [VALUES[entry["name"]] for entry in DOCUMENTS[1]["constants"]]
+OUTPUTS = DOCUMENTS[1]["outputs"]
+
+each_version = pytest.mark.parametrize("version", SAMPLES)
+
+
+def load(version, name):
+    if name.endswith(".json"):
+        return runtime.create_module(Graph(DOCUMENTS[version], CONSTANTS))
+    return runtime.load_module((SAMPLES[version] / name).read_bytes())
+
+
+@each_version
+@pytest.mark.parametrize("name", ["graph.json", "graph.bin", "both.bin"])
+def test_a_stored_graph_computes_what_it_did(simulate, version, name):
+    outputs = [np.zeros_like(VALUES[output]) for output in OUTPUTS]
+    invoke(load(version, name), VALUES["x"], *outputs, name="sample")
+    for output, result in zip(OUTPUTS, outputs, strict=True):
+        np.testing.assert_allclose(result, VALUES[output], rtol=1e-4, atol=1e-5)
+
+
+@each_version
+@pytest.mark.parametrize("name", ["both.bin", "plan.bin"])
+def test_a_stored_plan_and_signature_come_back(version, name):
+    module = load(version, name)
+    signature = json.loads(module["get_signature"]())
+    assert module["get_plan"]() == b"not a real plan"
+    assert [output["name"] for output in signature["outputs"]] == OUTPUTS
+    assert signature["inputs"][0]["profile"]["max"] == [4, 2, 4, 4]
+
+
+@pytest.mark.parametrize("name", ["graph.json", "graph.bin", "both.bin", "plan.bin"])
+def test_stored_guards_and_options_come_back(name):
+    module = load(2, name)
+    options = json.loads(module["get_signature"]())["options"]
+    assert (options["gpus"], options["optimization_level"]) == (["sm_86", "sm_89"], 2)
+    with pytest.raises(ValueError, match="the batch must not be 3"):
+        module["output_shapes"]([(3, 2, 4, 4)])
+
+
+@each_version
+def test_the_layout_is_the_documented_one(version):
+    saved = runtime.save_module(load(version, "both.bin"))
+    manifest, plan, graph, *constants = split_sections(saved)
+    assert json.loads(manifest)["plan"]["flavour"] == "sample"
+    assert plan == b"not a real plan"
+    assert json.loads(graph)["layers"] == DOCUMENTS[version]["layers"]
+    assert constants == [array.tobytes() for array in CONSTANTS]
