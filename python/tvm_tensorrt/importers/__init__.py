@@ -1,6 +1,7 @@
 """Reads model files into the installed TVM. See docs/models.md."""
 
 import importlib.util
+import json
 import numbers
 import os
 from collections.abc import Mapping, Sequence
@@ -52,7 +53,10 @@ def read_model(
         if generation() is None:
             raise missing_extra("TVM", "relax")
         sizes = {name: _dimensions(name, shape) for name, shape in (shapes or {}).items()}
-        return _read(kind, path, sizes, inputs, outputs, dict(constants or {}))
+        model = _read(kind, path, sizes, inputs, outputs, dict(constants or {}))
+        names = json.dumps([spec.name for spec in model.outputs])
+        model.module["main"] = model.module["main"].with_attr("tensorrt.output_names", names)
+        return model
     except Error as error:
         if str(error).startswith(f"{path}: "):
             raise
