@@ -20,7 +20,7 @@ from tvm_tensorrt.errors import ModelError
 from tvm_tensorrt.host import generation
 from tvm_tensorrt.importers import load_model
 
-from . import offload
+from . import expected, offload
 from .sweep import PASSED, Result, sweep
 
 INSTALLED = Path(onnx.__file__).parent / "backend/test/data/node"
@@ -53,27 +53,27 @@ def _tensor(folder: Path, kind: str, index: int) -> np.ndarray:
     return numpy_helper.to_array(onnx.load_tensor(folder / f"test_data_set_0/{kind}_{index}.pb"))
 
 
-def difference(actual: np.ndarray, expected: np.ndarray) -> str:
+def difference(actual: np.ndarray, wanted: np.ndarray) -> str:
     """What is wrong with a result, at the tolerance of ONNX's own runner; "" if nothing is."""
-    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
-        return f"{actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}"
-    if expected.dtype.kind in "biu":
-        right = actual == expected
+    if (actual.shape, actual.dtype) != (wanted.shape, wanted.dtype):
+        return f"{actual.dtype}{actual.shape}, not {wanted.dtype}{wanted.shape}"
+    if wanted.dtype.kind in "biu":
+        right = actual == wanted
     else:
         # Two units in the last place for 16-bit floats. The absolute part is for sums that cancel.
-        relative = {"float16": 2**-9, "bfloat16": 2**-6}.get(expected.dtype.name, 1e-3)
-        actual, expected = actual.astype("float64"), expected.astype("float64")
-        scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        right = np.isclose(actual, expected, relative, max(1e-7, 1e-6 * scale), equal_nan=True)
+        relative = {"float16": 2**-9, "bfloat16": 2**-6}.get(wanted.dtype.name, 1e-3)
+        actual, wanted = actual.astype("float64"), wanted.astype("float64")
+        scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+        right = np.isclose(actual, wanted, relative, max(1e-7, 1e-6 * scale), equal_nan=True)
     if right.all():
         return ""
     return (
-        f"{(~right).sum()} of {right.size} differ: {actual[~right][:4]}, not {expected[~right][:4]}"
+        f"{(~right).sum()} of {right.size} differ: {actual[~right][:4]}, not {wanted[~right][:4]}"
     )
 
 
-def check(data: Path, bind: bool, plain: bool, name: str) -> Result:
-    """One test's status."""
+def check(data: Path, bind: bool, plain: bool, name: str, run: bool = True) -> Result:
+    """One test's status. Without `run`, the model is partitioned and no more."""
     folder = data / name
     model = onnx.load(folder / "model.onnx")
     names = [value.name for value in model.graph.input]
@@ -87,6 +87,8 @@ def check(data: Path, bind: bool, plain: bool, name: str) -> Result:
             module = load_model(Path(scratch, "model.onnx"))
         except ModelError as error:
             return {"status": "refused", "detail": str(error).replace(f"{scratch}/", "")}
+    if not run:
+        return offload.partition(module)[1]
     built, result = offload.build(module, plain)
     inputs = [_tensor(folder, "input", i) for i, key in enumerate(names) if key not in bound]
     outputs = offload.run(built, inputs)
@@ -119,24 +121,25 @@ def main() -> int:
     parser.add_argument("--sample", type=int, help="run only so many, chosen with --seed")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--results", type=Path, default=Path("build/conformance"), help="a folder")
-    parser.add_argument("--again", action="append", default=[], choices=[*PASSED, "all"],
-                        help="also rerun the kept results with this status")  # fmt: skip
+    parser.add_argument("--resume", action="store_true", help="keep the last run's passed results")
+    parser.add_argument("--quick", action="store_true", help="partition only: no build, no numbers")
+    parser.add_argument("--update", action="store_true", help="write the statuses to expected.csv")
     arguments = parser.parse_args()
+    if arguments.plain and (arguments.quick or arguments.update):
+        parser.error("--plain does not partition, so it has no statuses")
     names = cases(arguments.data, arguments.patterns, arguments.sample, arguments.seed)
     if not names:
         parser.error(f"no such tests in {arguments.data}: install onnx==1.22.0, or give --data")
     if arguments.unbound:
         names = [n for n in names if shape_inputs(onnx.load(arguments.data / n / "model.onnx"))]
     offload.warm_up(arguments.plain)
-    variant = "-unbound" * arguments.unbound + "-plain" * arguments.plain
-    path = arguments.results / f"nodes-{generation()}{variant}.jsonl"
-    keep = [status for status in PASSED if not {status, "all"} & set(arguments.again)]
-    results = sweep(
-        functools.partial(check, arguments.data, not arguments.unbound, arguments.plain),
-        names,
-        path,
-        keep,
+    column = f"{generation()}{'-unbound' * arguments.unbound}"
+    variant = "-plain" * arguments.plain + "-quick" * arguments.quick
+    path = arguments.results / f"nodes-{column}{variant}.jsonl"
+    one = functools.partial(
+        check, arguments.data, not arguments.unbound, arguments.plain, run=not arguments.quick
     )
+    results = sweep(one, names, path, PASSED if arguments.resume else ())
     failed = [result for result in results.values() if result["status"] not in PASSED]
     for result in failed:
         print(f"{result['name']}: {result['status']}: {result['detail'].strip().splitlines()[-1]}")
@@ -144,7 +147,16 @@ def main() -> int:
     print(f"\n{len(results)} tests on {generation()}; details in {path}")
     for status in (*PASSED, "wrong", "crashed"):
         print(f"{counts[status]:6}  {status}")
-    return 1 if failed else 0
+    statuses = {name: result["status"] for name, result in results.items()}
+    fell, rose = ([], []) if arguments.plain else expected.changes(column, statuses)
+    for title, lines in (("Better than expected", rose), ("Worse than expected", fell)):
+        if lines:
+            print(f"\n{title}:", *lines, sep="\n  ")
+    if arguments.update:
+        expected.update(column, statuses)
+    elif fell or rose:
+        print("\nIf these changes are meant, record them with --update.")
+    return 1 if failed or (fell and not arguments.update) else 0
 
 
 if __name__ == "__main__":

@@ -17,15 +17,20 @@ from tvm_tensorrt.report import explain
 from .sweep import Result
 
 
-def build(module: Any, plain: bool = False) -> tuple[Any, Result]:
-    """The executable, and how much of it is TensorRT's. `plain` leaves all of it to TVM."""
-    if plain:
-        return compiler.build(module), {"status": "in TVM", "regions": 0, "left": []}
+def partition(module: Any) -> tuple[Any, Result]:
+    """The partitioned module, and how much of it is TensorRT's."""
     partitioned = compiler.partition_for_tensorrt(module)
     report = explain(partitioned)
     left = sorted({f"{item.operator}: {item.reason}" for item in report.left_in_tvm})
     status = "in TVM" if not report.regions else "partly" if left else "offloaded"
-    result = {"status": status, "regions": len(report.regions), "left": left}
+    return partitioned, {"status": status, "regions": len(report.regions), "left": left}
+
+
+def build(module: Any, plain: bool = False) -> tuple[Any, Result]:
+    """The executable, and how much of it is TensorRT's. `plain` leaves all of it to TVM."""
+    if plain:
+        return compiler.build(module), {"status": "in TVM", "regions": 0, "left": []}
+    partitioned, result = partition(module)
     return compiler.build(partitioned), result
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from conformance import node_tests, sweep
+from conformance import expected, node_tests, sweep
+from tvm_tensorrt.host import generation
 
 DATA = Path(os.environ.get("ONNX_NODE_TESTS", node_tests.INSTALLED))
 needs_data = pytest.mark.skipif(
@@ -14,10 +15,30 @@ needs_data = pytest.mark.skipif(
 )
 
 
-def statuses(names, bind):
-    results = {name: node_tests.check(DATA, bind, False, name) for name in names}
+def statuses(names, bind, run=True):
+    results = {name: node_tests.check(DATA, bind, False, name, run) for name in names}
     assert {k: v for k, v in results.items() if v["status"] not in sweep.PASSED} == {}
-    return [result["status"] for result in results.values()]
+    found = {name: result["status"] for name, result in results.items()}
+    assert expected.changes(generation() + "-unbound" * (not bind), found)[0] == []
+    return list(found.values())
+
+
+@needs_data
+def test_no_test_falls_below_its_expected_status():
+    assert len(statuses(node_tests.cases(DATA, []), bind=True, run=False)) == 1765
+
+
+@pytest.mark.once
+def test_a_fall_is_told_from_a_rise_and_an_update_keeps_the_rest(tmp_path):
+    path = tmp_path / "expected.csv"
+    path.write_text("test,relax,relay\na,offloaded,partly\nb,partly,partly\nc,in TVM,refused\n")
+    found = {"a": "partly", "b": "offloaded", "c": "wrong", "d": "offloaded"}
+    fell, rose = expected.changes("relax", found, path)
+    assert [line[0] for line in fell] == ["a", "c", "d"]
+    assert rose == ["b: offloaded, expected partly"]
+    expected.update("relax", found, path)
+    assert expected.changes("relax", found, path) == (["c: wrong, expected in TVM"], [])
+    assert expected.changes("relay", {"a": "partly", "c": "refused"}, path) == ([], [])
 
 
 @needs_data
@@ -34,15 +55,15 @@ def test_shapes_given_at_run_time(simulate):
 
 @pytest.mark.once
 def test_differences_are_noticed():
-    expected = np.float32([1, np.nan])
-    assert not node_tests.difference(expected.copy(), expected)
+    wanted = np.float32([1, np.nan])
+    assert not node_tests.difference(wanted.copy(), wanted)
     for actual in (
         np.float32([1.01, np.nan]),
         np.float32([1, 0]),
-        expected[None],
-        np.float64(expected),
+        wanted[None],
+        np.float64(wanted),
     ):
-        assert node_tests.difference(actual, expected)
+        assert node_tests.difference(actual, wanted)
 
 
 @pytest.mark.once
