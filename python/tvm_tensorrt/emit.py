@@ -30,15 +30,18 @@ def region_graph(name: str, program: Program, settings: Settings) -> Graph:
     sample = conditions.sample()
     del analysis  # it holds every intermediate constant
     outputs = _distinct(RuntimeSizes(inputs.values()).compute_all(fusion.fuse(outputs)))
-    writer = _Writer()
+    writer = _Writer(
+        [*inputs.values(), *outputs],
+        [*(settings.inputs or inputs), *(settings.outputs or (v.name for v in program.outputs))],
+    )
     document = {
         "format": FORMAT,
         "version": VERSION,
         "name": name,
         "options": settings.options.for_runtime(),
         "inputs": [
-            writer.input(hint, tensor, settings.profile and settings.profile[index], sample)
-            for index, (hint, tensor) in enumerate(inputs.items())
+            writer.input(tensor, settings.profile and settings.profile[index], sample)
+            for index, tensor in enumerate(inputs.values())
         ],
         "constants": writer.constants,
         "layers": [writer.layer(layer) for layer in walk(outputs)],
@@ -68,22 +71,27 @@ def _json_value(value: Any) -> Any:
 
 
 class _Writer:
-    def __init__(self) -> None:
-        self.names: dict[Tensor, str] = {}
+    def __init__(self, ends: list[Tensor], names: list[str]) -> None:
+        """``names`` are those of the inputs and outputs, which no other tensor may take."""
         self.constants: list[dict[str, Any]] = []
         self.arrays: list[np.ndarray] = []
         self._stored: dict[Any, str] = {}
         self._tensor_names, self._layer_names = Names(), Names()
+        self.names = {
+            tensor: self._tensor_names.fresh(name if _is_valid(name) else _label(name))
+            for tensor, name in zip(ends, names, strict=True)
+        }
 
     def _declare(self, hint: str, tensor: Tensor) -> dict[str, Any]:
-        self.names[tensor] = name = self._tensor_names.fresh(hint)
+        if tensor not in self.names:
+            self.names[tensor] = self._tensor_names.fresh(hint)
         shape = [size if isinstance(size, int) else -1 for size in tensor.shape]
-        return {"name": name, "dtype": tensor.dtype, "shape": shape}
+        return {"name": self.names[tensor], "dtype": tensor.dtype, "shape": shape}
 
     def input(
-        self, hint: str, tensor: Tensor, profile: Any, sample: Mapping[str, int] | None
+        self, tensor: Tensor, profile: Any, sample: Mapping[str, int] | None
     ) -> dict[str, Any]:
-        entry = self._declare(_label(hint), tensor)
+        entry = self._declare("input", tensor)
         if sizes.symbols(tensor.shape):
             entry["dim_names"] = [
                 "" if isinstance(n, int) else _label(str(n)) for n in tensor.shape
@@ -121,7 +129,14 @@ class _Writer:
         return entry
 
 
+def _is_valid(name: str) -> bool:
+    """Whether TensorRT takes this name for a tensor."""
+    return 0 < len(name.encode()) < 4096 and "\0" not in name
+
+
 def _label(text: str) -> str:
-    """A model's name for something, made short and printable for TensorRT."""
-    text = "".join(c if c.isascii() and c.isprintable() else "_" for c in text) or "_"
-    return text if len(text) <= 120 else f"{text[:100]}~{zlib.crc32(text.encode()):08x}"
+    """A model's name for something, made short and printable for TensorRT, and still its own."""
+    plain = "".join(c if c.isascii() and c.isprintable() else "_" for c in text) or "_"
+    if plain == text and len(text) <= 120:
+        return text
+    return f"{plain[:100]}~{zlib.crc32(text.encode()):08x}"

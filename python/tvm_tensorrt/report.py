@@ -127,7 +127,8 @@ def explain(
     A module that is not yet partitioned is partitioned first, with these arguments.
     """
     mod, generation = compiler.as_module(mod), compiler.generation()
-    partitioned = any(f.attrs and ATTRIBUTE in f.attrs for f in mod.functions.values())
+    functions = [*generation.hosts(mod).values(), *generation.regions(mod).values()]
+    partitioned = any(f.attrs and ATTRIBUTE in f.attrs for f in functions)
     if params or target is not None or options or not partitioned:
         mod = compiler.partition_for_tensorrt(mod, params, target, **options)
     else:

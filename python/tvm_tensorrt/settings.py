@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from .program import Names, Program, Value, type_text
 from .sizes import Shape
 
 ATTRIBUTE = "tensorrt.settings"
+OUTPUT_NAMES = "tensorrt.output_names"  # on main: the model's name for each result, as JSON
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,13 @@ class Settings:
     options: Options
     shapes: list[Shape] | None = None  # each input's, where TVM's types cannot name a size
     profile: list[Range] | None = None  # each input's range
+    inputs: list[str] | None = None  # the names of the plan's tensors
+    outputs: list[str] | None = None
 
     def to_json(self) -> str:
         shapes = [[sizes.to_json(size) for size in shape] for shape in self.shapes or ()]
         fields = {"options": self.options.changed(), "shapes": shapes, "profile": self.profile}
+        fields |= {"inputs": self.inputs, "outputs": self.outputs}
         return json.dumps({name: value for name, value in fields.items() if value})
 
     @staticmethod
@@ -37,7 +41,15 @@ class Settings:
         attrs = function.attrs
         fields = json.loads(str(attrs[ATTRIBUTE])) if attrs and ATTRIBUTE in attrs else {}
         shapes = [tuple(map(sizes.from_json, shape)) for shape in fields.get("shapes", ())]
-        return Settings(parse(**fields.get("options", {})), shapes or None, fields.get("profile"))
+        rest = map(fields.get, ("profile", "inputs", "outputs"))
+        return Settings(parse(**fields.get("options", {})), shapes or None, *rest)
+
+
+def output_names(function: Any, count: int) -> list[str]:
+    """The model's names for a function's results. None hold once their number has changed."""
+    attrs = function.attrs
+    names = json.loads(str(attrs[OUTPUT_NAMES])) if attrs and OUTPUT_NAMES in attrs else []
+    return names if len(names) == count else []
 
 
 def _symbol_ranges(
@@ -71,13 +83,27 @@ def _symbol_ranges(
 class RegionNamer:
     """Gives each region of one function its symbol and its settings."""
 
-    def __init__(self, function: str, names: Names, options: Options, inputs: list[Value]) -> None:
+    def __init__(
+        self, function: str, names: Names, options: Options, inputs: list[Value], outputs: list[str]
+    ) -> None:
+        self._tensor_names = Names([*(value.name for value in inputs), *outputs])
+        self._tensors: dict[Value, str] = {}
         self._prefix = "tensorrt_" + re.sub(r"\W", "_", function, flags=re.ASCII)
         self._names, self.count = names, 0
         self._options = dataclasses.replace(options, shape_ranges={}, keep_in_tvm=[])
         shapes = Analysis(Program(inputs, [], [])).tensors
-        given = options.shape_ranges if function == "main" else {}
-        self._ranges = _symbol_ranges({v.name: x.shape for v, x in shapes.items()}, given)
+        by_name = {value.name: x.shape for value, x in shapes.items()}
+        self._ranges = _symbol_ranges(by_name, options.shape_ranges)
+
+    def name_tensors(self, pairs: Iterable[tuple[Value, str]]) -> None:
+        """Note the model's names for values. A value that has several keeps the first."""
+        for value, name in pairs:
+            self._tensors.setdefault(value, name)
+
+    def _tensor_name(self, value: Value) -> str:
+        if value not in self._tensors:
+            self._tensors[value] = self._tensor_names.fresh(value.name)
+        return self._tensors[value]
 
     def describe(self, plan: Plan, region: Region, name_sizes: bool) -> tuple[str, Settings]:
         """A region has a profile if the user's ranges settle all of its inputs' sizes."""
@@ -89,4 +115,6 @@ class RegionNamer:
             profile = [[sizes.at(shape, point) for point in points] for shape in shapes]
         self.count += 1
         symbol = self._names.fresh(f"{self._prefix}_{self.count - 1}")
-        return symbol, Settings(self._options, shapes if unknown and name_sizes else None, profile)
+        inputs, outputs = ([*map(self._tensor_name, s)] for s in (region.inputs, region.outputs))
+        named_shapes = shapes if unknown and name_sizes else None
+        return symbol, Settings(self._options, named_shapes, profile, inputs, outputs)

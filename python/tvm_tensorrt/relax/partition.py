@@ -1,5 +1,6 @@
 """Partitioning and reading whole Relax modules."""
 
+import dataclasses
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -8,11 +9,13 @@ from tvm import relax
 
 from .. import planning
 from ..binding import matching_parameters
+from ..errors import OptionError
 from ..options import Options
 from ..program import Names, Program, leaves
 from ..settings import ATTRIBUTE, RegionNamer, Settings
 from .cleanup import clean_up
 from .reader import Reader, describe, is_region
+from .results import named_results
 from .runs import read_runs
 from .symbols import Symbols
 from .writer import write
@@ -23,7 +26,8 @@ def _partition_function(
 ) -> Any:
     mod = builder.get()
     inputs = list(leaves(tuple(Reader(mod, Symbols(), function.params).outside.values())))
-    namer = RegionNamer(name, names, options, inputs)
+    results = named_results(function)
+    namer = RegionNamer(name, names, options, inputs, [n for _, own in results for n in own])
     builder.begin_scope(list(function.params))
     blocks = []
     for block, runs in zip(function.body.blocks, read_runs(mod, function), strict=True):
@@ -36,6 +40,9 @@ def _partition_function(
                 for binding in run.bindings:
                     builder.emit_normalized(binding)
             else:
+                namer.name_tensors((v, v.name) for v in run.program.inputs[: len(inputs)])
+                for var, own in results:
+                    namer.name_tensors(zip(run.reader.values_of(var), own, strict=False))
                 write(builder, run.reader, run.results, planning.plan(run.program, options), namer)
         blocks.append(builder._end_block())
     body = builder.normalize(relax.SeqExpr(blocks, function.body.body))
@@ -49,11 +56,17 @@ def _partition_function(
     return function.with_attr(ATTRIBUTE, Settings(options).to_json())
 
 
-def _bind(function: Any, params: Mapping[Any, Any]) -> Any:
+def _data(weight: Any) -> Any:
+    """``nn.Module.export_tvm`` gives each weight as a ``Parameter``, which may hold no data."""
+    return weight.data if type(weight).__module__.startswith("tvm.relax.frontend.nn") else weight
+
+
+def _bind(name: str, function: Any, params: Mapping[Any, Any]) -> Any:
     symbols = Symbols()
     values = [describe(str(var.name), var.ty, symbols) for var in function.params]
-    by_name = {getattr(key, "name", key): data for key, data in params.items()}
-    if isinstance(weights := by_name.get("main"), list) and "num_input" in (function.attrs or {}):
+    by_name = {getattr(key, "name", key): _data(data) for key, data in params.items()}
+    by_name = {key: data for key, data in by_name.items() if data is not None}
+    if isinstance(weights := by_name.get(name), list) and "num_input" in (function.attrs or {}):
         # As relax.frontend.detach_params returns them: in order, after the model's own inputs.
         names = [value.name for value in values[int(function.attrs["num_input"]) :]]
         by_name = dict(zip(names, weights, strict=True))
@@ -68,15 +81,37 @@ def _copy(mod: Any) -> Any:
     return tvm.IRModule(dict(mod.functions.items()), mod.attrs, mod.global_infos)
 
 
+def _entries(mod: Any) -> dict[str, Any]:
+    """The functions that ``params`` and ``shape_ranges`` speak of: main, or else the public ones."""
+    functions = hosts(mod)
+    if "main" in functions:
+        return {"main": functions["main"]}
+    return {name: f for name, f in functions.items() if "global_symbol" in (f.attrs or {})}
+
+
+def _ranges(entries: Mapping[str, Any], options: Options) -> dict[str, Any]:
+    """Each entry's part of ``shape_ranges``."""
+    inputs = {name: [str(var.name) for var in f.params] for name, f in entries.items()}
+    if len(entries) == 1:
+        return dict.fromkeys(entries, options.shape_ranges)
+    for name in options.shape_ranges.keys() - set().union(*inputs.values()):
+        raise OptionError(f"shape_ranges names {name!r}, which is no input of a public function")
+    given = options.shape_ranges
+    return {name: {x: given[x] for x in own if x in given} for name, own in inputs.items()}
+
+
 def partition(mod: Any, params: Mapping[str, Any] | None, options: Options) -> Any:
     mod = _copy(mod)
     if params:
-        mod["main"] = _bind(mod["main"], params)
+        for name, function in _entries(mod).items():
+            mod[name] = _bind(name, function, params)
+    ranges = _ranges(_entries(mod), options)
     mod = clean_up(mod, hosts(mod))
     builder = relax.BlockBuilder(mod)
     names = Names(str(name.name_hint) for name in mod.get_global_vars())
     for name, function in sorted(hosts(mod).items()):
-        function = _partition_function(builder, name, function, names, options)
+        own = dataclasses.replace(options, shape_ranges=ranges.get(name, {}))
+        function = _partition_function(builder, name, function, names, own)
         builder.update_func(mod.get_global_var(name), function)
     return builder.get()
 

@@ -83,6 +83,10 @@ class Reader:
         outputs = list(leaves(tuple(map(self.tree, results))))
         return Program(list(leaves(tuple(self.outside.values()))), self._operators, outputs)
 
+    def values_of(self, var: Any) -> list[Value]:
+        """A variable's tensors, or none if the bindings neither define nor use it."""
+        return list(leaves(self._trees.get(var, ())))
+
     def _declare(self, hint: str, type_: Any) -> Tree:
         if isinstance(type_, relax.TupleType):
             return tuple(self._declare(f"{hint}.{i}", one) for i, one in enumerate(type_.fields))

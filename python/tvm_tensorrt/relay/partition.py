@@ -1,5 +1,6 @@
 """Partitioning and reading whole Relay modules."""
 
+import dataclasses
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -10,8 +11,9 @@ from .. import planning
 from ..binding import matching_parameters
 from ..options import Options
 from ..program import Names, Program
-from ..settings import ATTRIBUTE, RegionNamer, Settings
+from ..settings import ATTRIBUTE, RegionNamer, Settings, output_names
 from .mending import with_true_types
+from .notes import put_away, with_notes
 from .reader import Reader, describe, is_region
 from .sealing import unsealed
 from .writer import to_ndarray, write
@@ -62,9 +64,10 @@ def _reader(mod: Any, function: Any) -> Reader:
 
 
 def partition(mod: Any, params: Mapping[str, Any] | None, options: Options) -> Any:
-    functions = dict(mod.functions.items())
+    functions = with_notes(mod)
     if params:
-        functions[mod.get_global_var("main")] = _bind(mod["main"], params)
+        main = mod.get_global_var("main")
+        functions[main] = _bind(functions[main], params)
     mod = _without_lets(_module(mod, functions))
     functions = dict(mod.functions.items())
     names = Names(str(name.name_hint) for name in functions)
@@ -76,7 +79,12 @@ def partition(mod: Any, params: Mapping[str, Any] | None, options: Options) -> A
         if hint == "main" and (mended := with_true_types(function, reader)):
             function = _module(mod, {**functions, name: mended})[name]
             reader = _reader(mod, function)
-        namer = RegionNamer(hint, names, options, reader.program.inputs)
+        inputs, outputs = reader.program.inputs, reader.program.outputs
+        results = output_names(function, len(outputs))
+        own = options if hint == "main" else dataclasses.replace(options, shape_ranges={})
+        namer = RegionNamer(hint, names, own, inputs, results)
+        namer.name_tensors((value, value.name) for value in inputs)
+        namer.name_tensors(zip(outputs, results, strict=False))
         body, regions = write(
             list(function.params), reader, planning.plan(reader.program, options), namer
         )
@@ -84,7 +92,7 @@ def partition(mod: Any, params: Mapping[str, Any] | None, options: Options) -> A
         result_type = None if hint == "main" else function.ret_type
         function = relay.Function(function.params, body, result_type, attrs=function.attrs)
         functions |= {**regions, name: function.with_attr(ATTRIBUTE, Settings(options).to_json())}
-    return _module(mod, functions)
+    return relay.transform.InferType()(put_away(mod, functions))
 
 
 def typed(mod: Any) -> Any:
@@ -97,7 +105,7 @@ def regions(mod: Any) -> dict[str, Any]:
 
 def hosts(mod: Any) -> dict[str, Any]:
     """The functions that are no regions, and may call them."""
-    return {str(name.name_hint): f for name, f in mod.functions.items() if _is_ordinary(f)}
+    return {str(name.name_hint): f for name, f in with_notes(mod).items() if _is_ordinary(f)}
 
 
 def host_programs(mod: Any, function: Any) -> list[Program]:
