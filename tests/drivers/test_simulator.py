@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from tests.drivers.cases import Case
+from tests.drivers.cases import CASES, Case
 from tests.drivers.networks import Net
 from tvm_tensorrt.drivers.simulator import SimulatedEngine, windows
 from tvm_tensorrt.drivers.simulator.pointwise import erf
@@ -86,10 +86,32 @@ def take(size, indices):
     return net.finish().simulate(np.array([5, 6, 7], np.int32))[0].tolist()
 
 
-def test_gather_out_of_bounds_is_zero_and_negative_needs_a_known_size():
-    assert take(3, [0, 3, -1, -4]) == [5, 0, 7, 0]
-    with pytest.raises(RuntimeError, match="negative index"):
+def test_a_negative_gather_index_needs_a_known_size():
+    assert take(3, [0, -1, -3]) == [5, 7, 5]
+    with pytest.raises(RuntimeError, match="negative index -1"):
         take(-1, [-1])
+
+
+@pytest.mark.parametrize("index", [4, -5])
+@pytest.mark.parametrize(
+    "name", [name for name in CASES if name.startswith(("gather-", "scatter-"))]
+)
+def test_an_index_out_of_range_is_an_error(name, index):
+    case = Case(name)
+    case.feed[1].flat[-1] = index
+    kind = name.partition("-")[0]
+    with pytest.raises(RuntimeError, match=rf"layer {kind}_0 .* index {index} .* of size [34]$"):
+        case.simulate(*case.feed)
+
+
+@pytest.mark.parametrize("mode", ["strict_bounds", "wrap", "clamp", "reflect"])
+def test_only_a_fill_slices_something_from_nothing(mode):
+    net = Net()
+    net.layer(
+        "slice", [net.input("float32", [-1], 0)], [2], mode=mode, start=[0], size=[2], stride=[1]
+    )
+    with pytest.raises(RuntimeError, match=r"layer slice_0 .* of size 0"):
+        net.finish().simulate(ones(0))
 
 
 def test_resize_by_a_scale_that_gives_no_whole_size_is_refused():

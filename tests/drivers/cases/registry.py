@@ -25,7 +25,7 @@ class Case(Net):
         """An input with this value, whose sizes on the `unknown` axes come at run time."""
         self.feed.append(array)
         shape = [-1 if axis in unknown else size for axis, size in enumerate(array.shape)]
-        return self.input(array.dtype.name, shape, low=2)
+        return self.input(array.dtype.name, shape, low=2 if array.size else 0)
 
     def apply(self, kind, operands, expected, **attrs):
         """One layer on inputs with these values."""

@@ -113,6 +113,8 @@ def _slice(layer: Layer) -> Kernel:
         ]
         starts, sizes, strides, axes = given
         fill = rest[3].reshape(()) if len(rest) > 3 and rest[3] is not None else 0
+        if min(sizes, default=1) == 0 and not axes:  # nothing is read, on any axis
+            return np.empty(sizes, x.dtype)
         windows = zip(starts, sizes, strides, strict=True)
         for axis, window in zip(axes or range(x.ndim), windows, strict=True):
             x = _slice_axis(x, axis % x.ndim, window, mode, fill)
@@ -154,20 +156,20 @@ def _positions(indices: np.ndarray, mode: str, axis: int, shared: int) -> list[n
     return positions
 
 
-def _pick(
+def _key(
     data: np.ndarray, first: int, positions: list[np.ndarray], dynamic: list[bool]
-) -> np.ndarray:
-    """Indexes the axes from `first` on. TensorRT stores zero for an index out of bounds."""
-    inside = np.array(True)
+) -> tuple[Any, ...]:
+    """Indexes the axes from `first` on. An engine would pass over a bad index in silence."""
     for axis, index in enumerate(positions, first):
+        size = data.shape[axis]
+        if (outside := index[(index < -size) | (index >= size)]).size:
+            raise IndexError(f"index {outside[0]} is out of range for axis {axis}, of size {size}")
         if dynamic[axis] and (index < 0).any():
-            raise IndexError("a negative index on an axis of unknown size is undefined in TensorRT")
-        inside = inside & (index >= -data.shape[axis]) & (index < data.shape[axis])
-    key: Any = (slice(None),) * first + tuple(np.where(inside, index, 0) for index in positions)
-    if inside.all():
-        return data[key]
-    inside = inside.reshape(inside.shape + (1,) * (data.ndim - len(key)))
-    return np.where(inside, data[key], data.dtype.type(0))
+            raise IndexError(
+                f"the negative index {index.min()} is undefined in TensorRT on axis {axis}, "
+                f"whose size of {size} is not known to the builder"
+            )
+    return (slice(None),) * first + tuple(positions)
 
 
 @reads("GATHER", "IGatherLayer")
@@ -177,12 +179,16 @@ def _gather(layer: Layer) -> Kernel:
 
     def run(data: np.ndarray, indices: np.ndarray) -> np.ndarray:
         if mode != "DEFAULT":
-            return _pick(data, 0, _positions(indices, mode, axis, shared), dynamic)
+            return data[_key(data, 0, _positions(indices, mode, axis, shared), dynamic)]
         if not shared:
-            return _pick(data, axis, [indices], dynamic)
+            return data[_key(data, axis, [indices], dynamic)]
+        key = _key(data, axis, [indices], dynamic)
         (count,) = np.broadcast_shapes(len(data), len(indices))
-        rows = [(data[i % len(data)], indices[i % len(indices)]) for i in range(count)]
-        return np.stack([_pick(row, axis - 1, [index], dynamic[1:]) for row, index in rows])
+        shape = (count, *data.shape[1:axis], *indices.shape[1:], *data.shape[axis + 1 :])
+        result = np.empty(shape, data.dtype)
+        for i in range(count):
+            result[i] = data[i % len(data)].take(key[-1][i % len(indices)], axis - 1)
+        return result
 
     return run
 
@@ -193,7 +199,7 @@ def _scatter(layer: Layer) -> Kernel:
 
     def run(data: np.ndarray, indices: np.ndarray, updates: np.ndarray) -> np.ndarray:
         result = data.copy()
-        result[tuple(_positions(indices, mode, axis, 0))] = updates
+        result[_key(data, 0, _positions(indices, mode, axis, 0), [False] * data.ndim)] = updates
         return result
 
     return run

@@ -167,10 +167,16 @@ def _spread(scale: np.ndarray, x: np.ndarray, axis: int) -> np.ndarray:
 @reads("QUANTIZE", "IQuantizeLayer")
 def _quantize(layer: Layer) -> Kernel:
     axis, limits = layer.axis, np.iinfo(numpy_dtype(library.dtype_name(layer.outputs[0].dtype)))
+    dtype = numpy_dtype(library.dtype_name(layer.inputs[0].dtype))
+
     # TensorRT builds only with a zero point of zero.
-    return lambda x, scale, zero=None: np.clip(
-        np.rint(x / _spread(scale, x, axis)), limits.min, limits.max
-    )
+    def run(x: np.ndarray, scale: np.ndarray, zero: np.ndarray | None = None) -> np.ndarray:
+        # The kernel does not divide: it multiplies by the reciprocal, in the input's precision.
+        reciprocal = widen(np.asarray(1 / _spread(scale, x, axis)).astype(dtype))
+        steps = widen(np.asarray(x * reciprocal).astype(dtype))
+        return np.clip(np.rint(steps), limits.min, limits.max)
+
+    return run
 
 
 @reads("DEQUANTIZE", "IDequantizeLayer")

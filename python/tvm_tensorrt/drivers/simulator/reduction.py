@@ -21,7 +21,9 @@ def _sum(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
 
 
 def _mean(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    return (_sum(x, axes) / np.prod([x.shape[axis] for axis in axes])).astype(x.dtype)
+    count = np.prod([x.shape[axis] for axis in axes])
+    # The mean of nothing is NaN, or 0 for integers.
+    return (_sum(x, axes) / (count if x.dtype.kind == "f" else max(count, 1))).astype(x.dtype)
 
 
 _REDUCTIONS: dict[str, Callable] = {

@@ -9,19 +9,18 @@ from .reader import Kernel, Layer, along, reads
 _ROUNDINGS: dict[str, Callable] = {
     "FLOOR": np.floor,
     "CEIL": np.ceil,
-    "HALF_UP": lambda x: np.floor(x + 0.5),
-    "HALF_DOWN": lambda x: np.ceil(x - 0.5),
+    "HALF_UP": lambda x: np.floor(x - 0.5) + 1,
+    "HALF_DOWN": lambda x: np.ceil(x + 0.5) - 1,
 }
 
 
 def _coordinates(transformation: str, old: int, new: int) -> np.ndarray:
-    """Where each output lies in the input. One division comes last, so ties are exact."""
-    index = np.arange(new)
+    """Where each output lies in the input, in the kernel's float32, which decides near-ties."""
+    index = np.arange(new, dtype=np.float32)
     if transformation == "ALIGN_CORNERS":
-        return index * (old - 1) / max(new - 1, 1)
-    if transformation == "ASYMMETRIC":
-        return index * old / new
-    return ((2 * index + 1) * old - new) / (2 * new)
+        return index * (np.float32(old - 1) / np.float32(max(new - 1, 1)))
+    step = np.float32(old) / np.float32(new)
+    return index * step if transformation == "ASYMMETRIC" else (index + 0.5) * step - 0.5
 
 
 def _cubic(distance: np.ndarray, a: float) -> np.ndarray:
@@ -42,6 +41,8 @@ def _resize(layer: Layer) -> Kernel:
 
     def resize_axis(x: np.ndarray, axis: int, new: int) -> np.ndarray:
         old = x.shape[axis]
+        if not old:
+            raise ValueError(f"axis {axis} is empty, and cannot be resized to {new}")
         at = np.zeros(1) if new == 1 and upper else _coordinates(transformation, old, new)
         if mode == "NEAREST":
             return x.take(rounding(at).astype(np.intp), axis, mode="clip")
@@ -66,6 +67,8 @@ def _resize(layer: Layer) -> Kernel:
                 raise ValueError(
                     f"scales {scales} give no whole size, so where TensorRT samples is unknown"
                 )
+        if 0 in sizes:
+            return np.empty([int(size) for size in sizes], x.dtype)
         for axis, (old, new) in enumerate(zip(x.shape, sizes, strict=True)):
             if old != new:
                 x = resize_axis(x, axis, int(new))
