@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import Unsupported
 from ..layers.arithmetic import activation, elementwise, equal, maximum, minimum, select, unary
-from ..layers.casting import cast
+from ..layers.casting import HALVES, cast, single
 from ..layers.tensor import Operand, Tensor
 from .registry import register_lowering
 
@@ -111,10 +111,23 @@ def trunc(x: Tensor) -> Tensor:
     return select(x < 0, ceil(x), floor(x)) if x.is_float else x
 
 
+def _before_rounding(x: Tensor) -> Tensor:
+    """Ahead of a rounding, TensorRT divides by a constant through its reciprocal. In a 16-bit float
+    that often gives the next whole number, so such a division is done in float32 and narrowed.
+    """
+    source = layer.inputs[0] if (layer := x.made_by("cast")) else x
+    division = source.made_by("elementwise", operation="div")
+    if division and source.dtype in HALVES and division.inputs[1].is_constant:
+        a, b = map(single, division.inputs)
+        return cast(cast(a / b, source.dtype), x.dtype)
+    return x
+
+
 @register_lowering("round", precise=True)
 def round_(x: Tensor, halves_to_even: bool = True) -> Tensor:
     if not x.is_float:
         return x
+    x = _before_rounding(x)
     nearest = unary("round", x)
     if halves_to_even:
         return nearest

@@ -100,8 +100,11 @@ def topk(
         require_float(source)
     shape = [count if i == axis else n for i, n in enumerate(x.shape)]
     own_axis = axis + source.rank - x.rank
+    if own_axis < source.rank - 4:  # TensorRT selects along one of the last four axes
+        source = reshape(source, [*x.shape[: axis + 1], sizes.product(x.shape[axis + 1 :])])
     values = add_layer(
-        "topk", [source], source.dtype, [1] * (source.rank - x.rank) + shape,
+        "topk", [source], source.dtype,
+        [count if i == own_axis else n for i, n in enumerate(source.shape)],
         operation="max" if largest else "min", k=count, axis=own_axis,
         equal=[(sizes.minimum(size, count), count)],
     )  # fmt: skip

@@ -8,7 +8,7 @@ import numpy as np
 from .. import sizes
 from ..errors import Unsupported
 from ..layers.casting import cast, single
-from ..layers.movement import gather
+from ..layers.movement import arange, gather
 from ..layers.tensor import Tensor, add_layer, constant, require_float, size_vector
 from ..sizes import Size
 from .arguments import channels_first, constant_value, relayout, size_list, static
@@ -18,6 +18,9 @@ _TRANSFORMS = {
     "half_pixel": "half_pixel", "pytorch_half_pixel": "half_pixel",
     "asymmetric": "asymmetric", "align_corners": "align_corners",
 }  # fmt: skip
+
+# Up to this length, float32 puts a pixel's centre within half a step of its place.
+_LONGEST_EXACT = 1 << 20
 
 # TVM nudges floor and ceil, so that a position that should be whole is taken as whole.
 _NUDGE = np.float32(1e-5)
@@ -49,10 +52,17 @@ def _nearest(old: int, new: int, transform: str, rounding: str) -> np.ndarray:
     return np.clip(_ROUNDINGS[rounding](position), 0, old - 1).astype("int32")
 
 
+def _factor(old: Size, new: Size) -> int | None:
+    """``new / old``, if that is one whole number at every size."""
+    large = dict.fromkeys(sizes.symbols([old, new]), 1 << 10)
+    before, after = sizes.at([old, new], large)
+    factor = after // max(before, 1)
+    return factor if factor > 0 and factor * old == new else None
+
+
 def _repeats(old: Size, new: Size, transform: str, rounding: str) -> bool:
     """Whether nearest resizing just repeats each element, which has no ties to break."""
-    factor = new // old
-    if not isinstance(factor, int) or factor * old != new:
+    if not (factor := _factor(old, new)):
         return False
     if not isinstance(old, int):
         if transform == "align_corners" or (transform, rounding[:5]) == ("asymmetric", "round"):
@@ -72,6 +82,26 @@ def _layer(x: Tensor, shape: list[Size], mode: str, transform: str, **attrs: Any
     if sizes.symbols(shape):
         return add_layer("resize", [x, size_vector(shape)], x.dtype, shape, **options)
     return add_layer("resize", [x], x.dtype, shape, shape=shape, **options)
+
+
+def _repeat(x: Tensor, shape: list[Size]) -> Tensor:
+    """Each element, a whole number of times along each axis.
+
+    TensorRT's kernel takes ``floor(i * (old / new))`` in float32. That is exact for powers of two,
+    and picks the wrong element at factors such as 41. Pixel centres are half a step from any tie,
+    which outweighs the rounding on all but very long axes. Those are gathered.
+    """
+    grown = {axis: new for axis, new in enumerate(shape) if new != x.shape[axis]}
+    factors = {axis: _factor(x.shape[axis], new) or 1 for axis, new in grown.items()}
+    lengths = [new for new in grown.values() if isinstance(new, int)]
+    short = max(lengths, default=0) <= _LONGEST_EXACT
+    if short and all(factor.bit_count() == 1 for factor in factors.values()):
+        return _layer(x, shape, "nearest", "asymmetric") if grown else x
+    if short and len(lengths) == len(grown):
+        return _layer(x, shape, "nearest", "half_pixel", nearest_rounding="half_up")
+    for axis, new in grown.items():
+        x = gather(x, arange(new) / factors[axis], axis)
+    return x
 
 
 @register_lowering("resize1d", "resize2d", "resize3d")
@@ -97,7 +127,7 @@ def resize(
         rounding = rounding_method or ("round" if transform == "align_corners" else "floor")
         changed = {i: (x.shape[i], new) for i, new in enumerate(shape) if new != x.shape[i]}
         if x.is_float and all(_repeats(*pair, transform, rounding) for pair in changed.values()):
-            x = _layer(x, shape, "nearest", "asymmetric") if changed else x
+            x = _repeat(x, shape)
         else:
             for axis, pair in changed.items():
                 old, new = (static(n, "size, at a factor that is not whole,") for n in pair)

@@ -187,5 +187,39 @@ CASES = {
         ),
         T(2, 3, 4, 4),
     ),
+    "resize-repeats": case(
+        lambda x: [
+            resize(x, [h * sizes(x)[2], w * sizes(x)[3]], "nearest_neighbor", "asymmetric", "floor")
+            for h, w in ((41, 2), (3, 47), (1, 61))
+        ],
+        T(1, 1, H, W),
+        expected=lambda x: [x.repeat(h, 2).repeat(w, 3) for h, w in ((41, 2), (3, 47), (1, 61))],
+    ),
+    "quantize-half": case(
+        lambda x: (
+            [
+                op.quantize(x, relax.const(0.30013, scale), relax.const(0, "int8"))
+                for scale in ("float16", "float32")
+            ]
+            + [op.round(x / relax.const(0.30013, "float16"))]
+        ),
+        T(N, 999, dtype="float16", low=-30, high=30),
+        expected=lambda x: [
+            np.rint(x / np.float16(0.30013)).astype("int8"),
+            np.rint(x.astype("float32") / np.float32(0.30013)).astype("int8"),
+            np.rint(x / np.float16(0.30013)),
+        ],
+    ),
+    "topk-on-an-early-axis": case(
+        lambda x: op.topk(x, 2, 0, "values"),
+        T(4, N, 1, 2, 3),
+        expected=lambda x: -np.sort(-x, 0)[:2],
+    ),
+    "bytes-negated": case(
+        lambda *xs: [op.negative(x) for x in xs],
+        T(N, 9, dtype="int8", low=-128, high=128),
+        T(dtype="int8", low=-128, high=128),
+        T(3, dtype="int64", low=-(2**40), high=2**40),
+    ),
     "dropout": case(lambda x: nn.relu(emit(nn.dropout(x))[0]), T(2, 3)),
 }
