@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tests.documented import undocumented
 from tvm_tensorrt import build_engines, compiler, explain, partition_for_tensorrt
 from tvm_tensorrt.graph import numpy_dtype
 
@@ -107,6 +108,8 @@ def offloaded(mod, left=None, regions=None, **options):
         assert left[entry.operator] in entry.reason
     if regions is not None or not left:
         assert len(report.regions) == (1 if regions is None else regions), str(report)
+    for graph in compiler.region_graphs(partitioned).values():
+        assert undocumented(graph) == []
     plans = build_engines(partitioned)
     assert set(plans) == {region.name for region in report.regions}
     assert all(len(plan) > 1000 for plan in plans.values())
