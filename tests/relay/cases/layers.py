@@ -8,6 +8,7 @@ from .base import case, weight
 
 REDUCTIONS = (relay.sum, relay.prod, relay.max, relay.min, relay.mean)
 TRANSFORMS = ("half_pixel", "align_corners", "asymmetric", "pytorch_half_pixel")
+REPEATS = ((41, 2), (3, 47), (1, 61))
 ROUNDINGS = ("", "floor", "ceil", "round", "round_prefer_floor", "round_prefer_ceil")
 
 
@@ -225,6 +226,21 @@ CASES = {
         ),
         T(N, 2, H, W),
         expected=lambda x: x.repeat(2, 2).repeat(2, 3),
+    ),
+    "resize-repeats": case(
+        lambda x: [nn.upsampling(x, h, w) for h, w in REPEATS],
+        T(1, 1, H, W),
+        expected=lambda x: [x.repeat(h, 2).repeat(w, 3) for h, w in REPEATS],
+    ),
+    "round-half-quotient": case(
+        lambda x: relay.round(x / relay.const(0.3, "float16")).astype("int32"),
+        T(999, dtype="float16", low=0, high=30),
+        expected=lambda x: np.floor((x / np.float16(0.3)).astype("float32") + 0.5).astype("int32"),
+    ),
+    "topk-on-an-early-axis": case(
+        lambda x: relay.topk(x, 2, 0, "values"),
+        T(4, N, 1, 2, 3),
+        expected=lambda x: -np.sort(-x, 0)[:2],
     ),
     "quantize": case(
         lambda x: (
