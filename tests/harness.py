@@ -22,6 +22,7 @@ class Free(int):
 
 
 N, H, W, S = Free("n", 2, 3), Free("h", 8, 12), Free("w", 6, 10), Free("s", 5, 9)
+E = Free("e", 3, 0)  # empty in the second run
 
 
 class T:

@@ -3,7 +3,7 @@ from tvm import relax, tirx
 from tvm.relax import op
 from tvm.relax.op import nn
 
-from tests.harness import H, N, S, T, W, ints
+from tests.harness import E, H, N, S, T, W, ints
 
 from .base import case, emit, sizes, weight
 
@@ -178,6 +178,27 @@ CASES = {
             for how in (("nearest_neighbor", "asymmetric", "floor"), ("linear", "half_pixel"))
         ],
         T(N, 2, H, W),
+    ),
+    "reduce-nothing": case(
+        lambda a, b, c: [
+            op.max(a, 1),
+            op.min(a, 1),
+            op.max(b, 1),
+            op.min(b, 1),
+            op.max(c, 1),
+            op.sum(c, 1),
+        ],
+        T(2, E, dtype="int8"),
+        T(2, E, dtype="bool"),
+        T(2, E),
+        expected=lambda a, b, c: [
+            a.max(1, initial=-128),
+            a.min(1, initial=127),
+            b.any(1),
+            b.all(1),
+            c.max(1, initial=-np.inf),
+            c.sum(1),
+        ],
     ),
     "quantize": case(
         lambda x: (

@@ -2,7 +2,7 @@ import numpy as np
 from tvm import relay
 from tvm.relay import nn
 
-from tests.harness import H, N, S, T, W, ints, positive
+from tests.harness import E, H, N, S, T, W, ints, positive
 
 from .base import case, weight
 
@@ -241,6 +241,27 @@ CASES = {
         lambda x: relay.topk(x, 2, 0, "values"),
         T(4, N, 1, 2, 3),
         expected=lambda x: -np.sort(-x, 0)[:2],
+    ),
+    "reduce-nothing": case(
+        lambda a, b, c: [
+            relay.max(a, 1),
+            relay.min(a, 1),
+            relay.any(b, 1),
+            relay.all(b, 1),
+            relay.max(c, 1),
+            relay.sum(c, 1),
+        ],
+        T(2, E, dtype="int8"),
+        T(2, E, dtype="bool"),
+        T(2, E),
+        expected=lambda a, b, c: [
+            a.max(1, initial=-128),
+            a.min(1, initial=127),
+            b.any(1),
+            b.all(1),
+            c.max(1, initial=-np.inf),
+            c.sum(1),
+        ],
     ),
     "quantize": case(
         lambda x: (
