@@ -76,6 +76,10 @@ class Planner::Search {
       error = Attempt([&] { plan = PlanOf(candidate, Build(candidate.range, tentative)); });
       if (error) {
         ThrowIfCardRefused(*error, nullptr);
+        if (Mentions(*error, {"for turing (sm75)"})) {
+          Fail(error->message(), ". On sm_75, TensorRT-RTX computes matrix products in fp16 only: ",
+               "compile with use_fp16=True, or install tvm-tensorrt[tensorrt] on that machine");
+        }
         continue;
       }
       error = UseNew(candidate, std::move(*plan));

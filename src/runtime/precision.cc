@@ -5,6 +5,9 @@
 #include <cstring>
 #include <memory>
 
+#include "digits.h"
+#include "layer_traits.h"
+
 namespace tvm_tensorrt {
 namespace {
 
@@ -26,54 +29,12 @@ uint16_t ToHalf(float value) {
   return sign | (rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13;
 }
 
-const float* FloatsOf(const Value& constant) {
-  return reinterpret_cast<const float*>(BytesOf(constant.data).data());
-}
-
 ffi::Tensor ToHalf(const Value& constant) {
   const size_t count = CountElements(constant.shape);
   std::shared_ptr<uint16_t[]> halves(new uint16_t[count]);
   const float* floats = FloatsOf(constant);
   std::transform(floats, floats + count, halves.get(), [](float x) { return ToHalf(x); });
   return ViewAsConstant({reinterpret_cast<const char*>(halves.get()), count * 2}, halves);
-}
-
-// Infinities are left out, since fp16 holds them exactly.
-float LargestFinite(const Value& constant) {
-  const float* floats = FloatsOf(constant);
-  float largest = 0;
-  for (int64_t i = 0, count = CountElements(constant.shape); i < count; ++i) {
-    const float size = std::fabs(floats[i]);
-    if (size > largest && !std::isinf(size)) largest = size;
-  }
-  return largest;
-}
-
-bool IsAnyOf(const std::string& text, std::initializer_list<const char*> choices) {
-  return std::find(choices.begin(), choices.end(), text) != choices.end();
-}
-
-Field AttrOf(const Layer& layer, const char* name) { return Field(layer.attrs, "attrs")[name]; }
-
-bool Computes(const Layer& layer, const char* kind, std::initializer_list<const char*> operations) {
-  return layer.kind == kind && IsAnyOf(AttrOf(layer, "operation").String(), operations);
-}
-
-bool IsProduct(const Layer& layer) {
-  return IsAnyOf(layer.kind, {"convolution", "deconvolution", "matrix_multiply"}) ||
-         (layer.kind == "einsum" && layer.inputs.size() == 2);  // One operand makes it a sum.
-}
-
-bool MovesData(const Layer& layer) {
-  return IsAnyOf(layer.kind,
-                 {"concatenation", "gather", "identity", "scatter", "select", "shuffle", "slice"});
-}
-
-// Whether the result is small however large the operand.
-bool Saturates(const Layer& layer) {
-  return layer.kind == "softmax" || layer.kind == "normalization" ||
-         (layer.kind == "activation" &&
-          IsAnyOf(AttrOf(layer, "type").String(), {"sigmoid", "tanh", "hard_sigmoid", "softsign"}));
 }
 
 bool FitsHalf(double value) {
@@ -101,7 +62,12 @@ class MixedPrecision {
       if (layer.kind == "reduce") states_[layer.inputs[0]].summed = true;
       if (Computes(layer, "unary", {"isnan"})) states_[layer.inputs[0]].guarded = true;
     }
-    for (const Layer& layer : source_.layers) Convert(layer);
+    const std::vector<bool> needs_float32 = LayersThatNeedFloat32(source_);
+    for (size_t i = 0; i < source_.layers.size(); ++i) {
+      Layer layer = source_.layers[i];
+      layer.precise |= needs_float32[i];
+      Convert(std::move(layer));
+    }
     for (ValueId id : source_.outputs) AsFloat32(id);
     return std::move(result_);
   }
@@ -175,11 +141,8 @@ class MixedPrecision {
 
   void Convert(Layer layer) {
     std::vector<ValueId> operands;
-    for (ValueId id : layer.inputs) {
+    for (ValueId id : OperandsOf(layer)) {
       if (IsFloat32(id)) operands.push_back(id);
-    }
-    for (const auto& weight : layer.weights) {
-      if (IsFloat32(weight.second)) operands.push_back(weight.second);
     }
     auto any = [&](bool State::* flag) {
       return std::any_of(operands.begin(), operands.end(),

@@ -43,6 +43,18 @@ def test_options_travel_inside_the_module(given):
     }
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"gpus": ["sm_89", "sm_75", "sm_89"], "optimization_level": 0},
+        {"target": "tensorrt -gpus=sm_75,sm_89 -optimization_level=0"},
+    ],
+)
+def test_the_gpus_and_the_level_travel_too(given):
+    options = document(partition_for_tensorrt(MODEL.module(), **given))["options"]
+    assert (options["gpus"], options["optimization_level"]) == (["sm_75", "sm_89"], 0)
+
+
 def test_an_ordinary_target_has_no_options():
     assert document(partition_for_tensorrt(MODEL.module(), target="llvm"))["options"][
         "implicit_batch"
@@ -63,6 +75,10 @@ def test_an_ordinary_target_has_no_options():
         ({"tensorrt_version": (8, 6)}, "three numbers"),
         ({"tensorrt_version": 8}, "cannot be 8"),
         ({"use_uint8": True}, "Q/DQ"),
+        ({"gpus": ["T4"]}, "unknown GPU 'T4'.*sm_75, sm_80"),
+        ({"gpus": 75}, "cannot be 75"),
+        ({"optimization_level": 6}, "from 0 to 5"),
+        ({"optimization_level": True}, "from 0 to 5"),
         ({"export": "engine"}, "'graph' or 'plan'"),
         ({"shape_ranges": {"x0": [(4, 1), (2, 1), (8, 1)]}}, "smallest <= best"),
         ({"shape_ranges": {"y": [(1, 1)] * 3}}, "'y'; the inputs are x0, x1"),

@@ -7,7 +7,8 @@ import pytest
 
 from tests.drivers.networks import Net
 from tests.drivers.parity import native_driver_absent, plan_of
-from tvm_tensorrt.drivers import library
+from tvm_tensorrt.drivers import builder, library
+from tvm_tensorrt.drivers.diagnostics import LOGGER, trt
 
 pytestmark = pytest.mark.once
 
@@ -40,6 +41,37 @@ def test_an_error_that_is_only_logged_is_fatal(capfd):
     assert "cudaError" not in str(info.value)
     assert "/_src/" not in str(info.value)
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_skipped_tactic_fails_no_build(monkeypatch):
+    def add_profile(definition, *_):
+        message = "Error Code: 9: Skipping tactic 0x1 due to exception"
+        LOGGER.log(trt.ILogger.Severity.ERROR, message)
+        assert not definition.errors.report_error(trt.ErrorCodeTRT.INTERNAL_ERROR, message)
+
+    monkeypatch.setattr(builder, "_add_profile", add_profile)
+    net = Net()
+    negate(net, net.input("float32", [3]))
+    assert net.finish().build()
+
+
+def test_a_gpu_that_tensorrt_rtx_does_not_list(build):
+    net = Net(gpus=["sm_89", "sm_90"])
+    negate(net, net.input("float32", [3]))
+    with pytest.raises(RuntimeError, match=r"cannot build for sm_90.*tvm-tensorrt\[tensorrt\]"):
+        build(net)
+
+
+def test_turing_builds_a_product_in_fp16_only(build):
+    def product(fp16):
+        net = Net(gpus=["sm_75"], fp16=fp16)
+        x = net.input("float32", [8, 8])
+        net.layer("matrix_multiply", [x, x], [8, 8], op0="none", op1="none")
+        return net
+
+    assert build(product(fp16=True))
+    with pytest.raises(RuntimeError, match=r"matrix_multiply_0.*use_fp16=True.*\[tensorrt\]"):
+        build(product(fp16=False))
 
 
 def test_a_refused_attribute(build):

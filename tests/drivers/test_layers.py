@@ -35,7 +35,10 @@ def test_plans_are_equal(name):
     assert_same_plans(Case(name).graph())
 
 
-@pytest.mark.parametrize("options", [{"tf32": True}, {"workspace": 1 << 30}])
+@pytest.mark.parametrize(
+    "options",
+    [{"tf32": True}, {"workspace": 1 << 30}, {"gpus": ["sm_86", "sm_89"], "optimization_level": 0}],
+)
 def test_plans_are_equal_with_options_and_named_dimensions(options):
     net = Net(**options)
     a, b = (net.input("float32", [-1, 64], dim_names=["rows", ""]) for _ in "ab")
@@ -55,6 +58,15 @@ def test_options_reach_the_builder():
         assert config.get_flag(trt.BuilderFlag.TF32) == tf32
         assert config.get_memory_pool_limit(trt.MemoryPoolType.WORKSPACE) == 1 << 30
     assert len(plans) == 2
+
+
+def test_the_gpus_and_the_level_reach_the_builder():
+    case = Case("window-convolution-2d")
+    definition = Definition(case.document, case.constants)
+    options = {"tf32": False, "gpus": ["sm_75", "sm_120"], "optimization_level": 0}
+    config = create_config(definition.builder, options)
+    assert config.builder_optimization_level == 0
+    assert [config.get_compute_capability(i).name for i in range(2)] == ["SM75", "SM120"]
 
 
 def test_the_cases_cover_the_documented_kinds():

@@ -5,6 +5,7 @@
 
 // One translation unit, since sanitized builds are slow to compile.
 #include "../../src/runtime/checksum.cc"
+#include "../../src/runtime/digits.cc"
 #include "../../src/runtime/export.cc"
 #include "../../src/runtime/fields.cc"
 #include "../../src/runtime/graph.cc"

@@ -7,7 +7,7 @@ from unittest import mock
 
 import numpy as np
 
-from tests.gpu import bundle, copy_driver, layer_checks
+from tests.gpu import bundle, copy_driver, layer_checks, region_checks
 from tvm_tensorrt import runtime
 from tvm_tensorrt.benchmark.machine import simulating
 from tvm_tensorrt.graph import Graph
@@ -19,12 +19,15 @@ PREPARED = Path(__file__).with_name("cases.xz")
 
 @functools.cache
 def all_checks(prepared=PREPARED):
-    """The CUDA layer with no TensorRT, the same on a real engine, then the prepared cases."""
+    """The CUDA layer with no TensorRT and with it, whole regions, then the prepared cases."""
     checks = {}
     for group, driver in (("cuda", "copy"), ("engine", None)):
         for name, check in vars(layer_checks).items():
             if name.startswith("check_"):
                 checks[f"{group}/{name[6:]}"] = functools.partial(run_layer_check, check, driver)
+    for name, check in vars(region_checks).items():
+        if name.startswith("check_"):
+            checks[f"region/{name[6:]}"] = check
     for case in bundle.read(prepared):
         checks[f"case/{case['name']}"] = functools.partial(run_case, case)
     return checks

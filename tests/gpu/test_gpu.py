@@ -7,6 +7,7 @@ import pytest
 
 from tests.gpu import bundle, checks
 from tests.gpu.__main__ import main
+from tests.runtime.native import run_python
 from tvm_tensorrt.runtime import cuda
 
 needs_gpu = pytest.mark.skipif(bool(cuda.why_unavailable()), reason="needs a GPU")
@@ -40,7 +41,8 @@ def test_every_case_in_the_simulator(tmp_path):
     report = tmp_path / "report.json"
     assert main(["--simulate", "--jobs=1", f"--report={report}"]) == 0
     outcomes = json.loads(report.read_text())["checks"]
-    assert outcomes["case/resnet50"] == ["passed", ""] and len(outcomes) > 100
+    assert outcomes["case/resnet50"] == outcomes["case/minilm"] == ["passed", ""]
+    assert len(outcomes) > 100
     assert checks.PREPARED.stat().st_size < 4 * 2**20
 
 
@@ -67,6 +69,54 @@ def test_freshly_prepared_cases_pass_and_a_wrong_value_fails(tmp_path, capsys):
     assert "FAILED case/wrong" in printed and "2 passed, 1 failed" in printed
     assert main([*flags, "--seconds=0"]) == 1
     assert capsys.readouterr().out.count("time was up") == 3
+
+
+@pytest.mark.relay
+def test_the_prepared_cases_are_what_the_compiler_emits_now():
+    """Floats are compared loosely and expected values not at all, since CPUs round differently."""
+    from tests.gpu import prepare
+
+    def parts(case):
+        inputs = [array for run in case["runs"] for array in run["inputs"]]
+        document = json.loads(json.dumps(case["graph"]), parse_float=lambda x: f"{float(x):.5g}")
+        return document, [*case["constants"], *inputs]
+
+    advice = "cases.xz is stale: run `python -m tests.gpu.prepare` in the Relay environment"
+    stored, (fresh, _) = bundle.read(checks.PREPARED), prepare.all_cases(compute=False)
+    assert [case["name"] for case in stored] == [case["name"] for case in fresh], advice
+    for old, new in zip(stored, fresh, strict=True):
+        (old_graph, makers), (new_graph, arrays) = parts(old), parts(new)
+        assert old_graph == new_graph, f"{new['name']}: {advice}"
+        for make, array in zip(makers, arrays, strict=True):
+            pair = (np.asarray(values, np.float64) for values in (make(), array))
+            assert np.allclose(*pair, 1e-3, 1e-6, equal_nan=True), f"{new['name']}: {advice}"
+
+
+BARE_HOST = """
+from importlib.machinery import PathFinder
+
+CARRIED = ("numpy", "ml_dtypes", "typing_extensions", "tvm_ffi", "tvm_tensorrt", "tensorrt_rtx",
+           "tests.gpu", "benchmarks.gpu", "_sysconfigdata")
+find = PathFinder.find_spec
+
+def find_carried(name, *arguments):
+    there = name.partition(".")[0] in sys.stdlib_module_names or name in ("tests", "benchmarks")
+    return find(name, *arguments) if there or name.startswith(CARRIED) else None
+
+PathFinder.find_spec = find_carried
+import benchmarks.gpu.__main__, tests.gpu.__main__, tvm_tensorrt.drivers.engine
+from tests.gpu.checks import all_checks
+from tvm_tensorrt.benchmark import machine
+
+machine.describe()
+list(all_checks().values())[-1]()
+assert not {"tvm", "onnx", "pytest"} & set(sys.modules)
+"""
+
+
+@pytest.mark.once
+def test_both_commands_need_only_what_a_bare_host_is_given():
+    run_python(BARE_HOST, TVM_TENSORRT_SIMULATE="1")
 
 
 @pytest.mark.once

@@ -210,3 +210,12 @@ def test_eight_processes_fill_one_cache_with_one_build(spy, cache):
 def test_a_second_process_finds_tensorrts_own_plan(simulate, cache):
     assert builds_to_run() == 1
     assert run_python(CHILD.format("")).stdout.split() == ["0"]
+
+
+def test_the_gpus_and_the_level_are_part_of_the_key(spy, cache):
+    variants = [{}, {"gpus": ["sm_75"]}, {"gpus": ["sm_89"]}, {"optimization_level": 0}]
+    for options in variants * 2:
+        assert runtime.create_module(adder([3], **options))["build"]()
+    given = [network["options"] for network in spy.networks]
+    assert len(given) == len(variants)
+    assert all(a.items() <= b.items() for a, b in zip(variants, given, strict=True))

@@ -196,3 +196,62 @@ def test_an_output_that_is_also_used_inside_and_other_dtypes(simulate):
     outputs = [np.zeros((1, 2), dtype) for dtype in ("float32", "int32", "bool")]
     invoke(writer.module(product, whole, positive), np.array([[2.5, -1]], "float32"), *outputs)
     assert [output.tolist() for output in outputs] == [[[2.5, -1]], [[2, -1]], [[True, False]]]
+
+
+def from_input(writer, dtype, shape=(1, 2)):
+    return writer.layer("cast", [writer.input("x", shape, dtype)], dtype="float32")
+
+
+def test_a_product_of_bytes_is_exact(simulate):
+    writer = Writer(fp16=True)
+    x = writer.binary("sub", from_input(writer, "uint8"), writer.constant(1))
+    dense(writer, x, [[201, 11], [201, 12]])
+    assert call(writer.module(), np.uint8([[201, 202]])).tolist() == [[80601, 4612]]
+
+
+@pytest.mark.parametrize("source", ["int32", "int64", "size"])
+def test_what_comes_from_a_wide_integer_stays_fp32_up_to_a_norm_or_a_mask(spy, source):
+    writer = Writer(fp16=True)
+    if source == "size":
+        size = writer.layer("shape", [writer.input("x", [1, 2])], [2], "int64")
+        x = writer.layer("cast", [size], dtype="float32")
+        x = writer.layer("shuffle", [x], [1, 2], reshape=[1, 2])
+    else:
+        x = from_input(writer, source)
+    x = writer.binary("prod", x, writer.constant(0.3))
+    x = dense(writer, writer.relu(dense(writer, x, random(2, 2))), random(2, 2))
+    bounded = dense(writer, writer.layer("softmax", [x], axis=1))
+    masked = dense(writer, writer.binary("prod", writer.input("y", [1, 2]), x))
+    assert halves(spy, writer, bounded, masked) == {bounded, masked}
+
+
+@pytest.mark.parametrize("reader", ["sin", "cos", "tan", "floor", "ceil", "round", "int32"])
+def test_what_is_rounded_or_is_an_angle_stays_fp32_back_to_its_product(spy, reader):
+    writer = Writer(fp16=True)
+    early = dense(writer, writer.input("x", [1, 2]))
+    activated = writer.relu(early)
+    x = writer.binary("prod", dense(writer, dense(writer, activated)), writer.constant(3))
+    if reader == "int32":
+        writer.layer("cast", [x], dtype=reader)
+    else:
+        writer.layer("unary", [x], operation=reader)
+    assert halves(spy, writer) == {early, activated}
+
+
+@pytest.mark.parametrize("through", [None, "int32"])
+def test_an_image_of_bytes_keeps_fp16(spy, through):
+    writer = Writer(fp16=True)
+    x = writer.input("x", [1, 3, 4, 4], "uint8")
+    x = writer.layer("cast", [x], dtype=through) if through else x
+    x = writer.binary("sub", writer.layer("cast", [x], dtype="float32"), writer.constant(128))
+    y = writer.conv(x, writer.constant(random(2, 3, 1, 1)), [1, 2, 4, 4])
+    assert halves(spy, writer) == {y}
+
+
+def test_attention_under_a_mask_of_integers_keeps_fp16(spy):
+    writer = Writer(fp16=True)
+    mask = writer.binary("sub", writer.constant(1), from_input(writer, "int64"), [1, 2])
+    scores = dense(writer, writer.input("q", [1, 2]))
+    masked = writer.binary("sum", scores, writer.binary("prod", mask, writer.constant(-1e4)))
+    mixed = dense(writer, writer.layer("softmax", [masked], axis=1))
+    assert halves(spy, writer) == {scores, mixed}

@@ -4,6 +4,7 @@ Exits with 1 if models cannot be compiled here. A missing GPU or importer is onl
 """
 
 import argparse
+import ctypes
 import importlib.metadata
 import importlib.util
 import json
@@ -11,8 +12,10 @@ import os
 import platform
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from .. import runtime
 from ..errors import Error
@@ -25,6 +28,8 @@ EXAMPLES = """
 tvm-tensorrt doctor
 tvm-tensorrt doctor --json
 """
+
+_ENGINE = "Test engine"
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     with console.step("Looking"):
         findings = [probe() for probe in _PROBES]
     ready = all(finding.found for finding in findings if finding.required)
-    on_gpu = ready and not runtime.gpu_status()["why_not"]
+    on_gpu = ready and any(finding.found for finding in findings if finding.name == _ENGINE)
     settings = {key: value for key, value in os.environ.items() if key.startswith("TVM_TENSORRT_")}
     if args.json:
         report = {"can_compile": ready, "can_run_on_gpu": on_gpu, "environment": settings}
@@ -132,6 +137,46 @@ def _gpu() -> Finding:
     return Finding("GPU", True, "; ".join(status["devices"]))
 
 
+def _engine() -> Finding:
+    if runtime.gpu_status()["why_not"]:
+        return Finding(_ENGINE, False, "not tried, for lack of a GPU")
+    # In a process of its own, since a TensorRT that does not suit the machine may crash.
+    done = subprocess.run(
+        [sys.executable, "-m", "tvm_tensorrt.runtime.self_test"],
+        env={**os.environ, "TVM_TENSORRT_SIMULATE": "0", "TVM_TENSORRT_CACHE_DIR": ""},
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode == 0:
+        return Finding(_ENGINE, True, "built, loaded and run on the GPU, with the right result")
+    said = done.stderr.strip().rpartition("\n")[2]
+    crash = f"crashed with signal {-done.returncode}. " if done.returncode < 0 else ""
+    return Finding(_ENGINE, False, crash + said)
+
+
+def _tvm_cuda() -> Finding:
+    """TVM hides why its CUDA runtime does not load, and then just finds no device."""
+    name = "TVM on CUDA"
+    try:
+        import tvm
+    except Exception:
+        return Finding(name, False, "TVM does not import")
+    if tvm.get_global_func("device_api.cuda", True):
+        return Finding(name, True, "its runtime is loaded")
+    path = Path(tvm.__file__).with_name("lib") / "libtvm_runtime_cuda.so"
+    if not path.exists():
+        return Finding(name, False, "this TVM has no CUDA runtime, so its own part runs on the CPU")
+    try:
+        ctypes.CDLL(str(path))
+    except OSError as error:
+        fix = (
+            "only for target=cuda: pip install nvidia-cuda-runtime, "
+            "and add the folder of its libcudart to LD_LIBRARY_PATH"
+        )
+        return Finding(name, False, str(error), fix if "libcudart" in str(error) else "")
+    return Finding(name, False, f"TVM did not load {path}")
+
+
 def _package(title: str, module: str, fix: str) -> Callable[[], Finding]:
     def probe() -> Finding:
         if importlib.util.find_spec(module) is None:
@@ -179,6 +224,8 @@ _PROBES: list[Callable[[], Finding]] = [
     _tensorrt,
     _native_driver,
     _gpu,
+    _engine,
+    _tvm_cuda,
     _package("ONNX files", "onnx", install_command("onnx")),
     _tensorflow,
     _torch,

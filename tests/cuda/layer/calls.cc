@@ -111,6 +111,8 @@ SCENARIO(empty_tensors_get_an_address) {
   Region region;
   region(x, y);
   EXPECT(region.engine->last_addresses.size() == 2 && !Has(Calls(), "Memcpy"));
+  const auto& addresses = region.engine->last_addresses;
+  EXPECT(addresses[0] != nullptr && addresses[1] != nullptr && addresses[0] != addresses[1]);
 }
 
 SCENARIO(a_bool_of_tvm_0_19_takes_a_byte) {

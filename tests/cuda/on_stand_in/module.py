@@ -18,7 +18,7 @@ from tvm_tensorrt import runtime
 from tvm_tensorrt.runtime import cuda
 from tvm_tensorrt.runtime.arrays import load_region
 
-CASES = [name for name in all_checks() if name.startswith("case/") and "resnet" not in name]
+CASES = [name for name in all_checks() if name.startswith("case/") and name.count("/") > 1]
 # PyTorch, CuPy and PyCUDA would need a real driver.
 LAYER = [
     name

@@ -21,6 +21,9 @@ bool stand_in_disarm();
 
 void stand_in_set_device_count(int count);
 
+// Every GPU's compute capability, such as 86.
+void stand_in_set_architecture(int number);
+
 // Makes cuMemAlloc refuse blocks larger than this.
 void stand_in_set_largest_block(size_t bytes);
 

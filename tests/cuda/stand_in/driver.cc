@@ -108,7 +108,7 @@ int cuDeviceGetName(char* name, int size, int device) {
 }
 int cuDeviceGetAttribute(int* value, int attribute, int) {
   ENTER(false);
-  *value = attribute == 75 ? 8 : 6;
+  *value = attribute == 75 ? machine.architecture / 10 : machine.architecture % 10;
   return attribute == 75 || attribute == 76 ? kOk : kInvalidValue;
 }
 
@@ -328,6 +328,7 @@ bool stand_in_disarm() {
   return std::exchange(machine.failing_skip, -1) >= 0;
 }
 void stand_in_set_device_count(int count) { machine.device_count = count; }
+void stand_in_set_architecture(int number) { machine.architecture = number; }
 void stand_in_set_largest_block(size_t bytes) { machine.largest_block = bytes; }
 void* stand_in_other_context() { return &machine.contexts[2]; }
 const char* stand_in_calls() {

@@ -83,6 +83,7 @@ struct Block {
 
 struct Machine {
   int device_count = 2;
+  int architecture = 86;
   double host_time = 0;  // the end of the latest work that the host has waited for
   size_t largest_block = size_t{1} << 32;
   Context contexts[3] = {{0}, {1}, {0}};  // two primary ones, and another

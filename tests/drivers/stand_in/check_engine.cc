@@ -81,6 +81,15 @@ void FailedRunsDoNotStick() {
   CHECK(FailsWith("cannot run the engine: logged", [&] { Run(*engine); }));
 }
 
+void ASkippedTacticIsNoFailure() {
+  native::Errors errors;
+  native::Errors::Scope scope(errors);
+  const char* skipped = "Error Code: 9: Skipping tactic 0x1 due to exception";
+  native::Logger().log(nvinfer1::ILogger::Severity::kERROR, skipped);
+  CHECK(!errors.reportError(nvinfer1::ErrorCode::kUNSPECIFIED_ERROR, skipped));
+  CHECK(errors.getNbErrors() == 0);
+}
+
 void OtherPlansAreRefused() {
   world.tensors = {"x"};
   CHECK(FailsWith("tensor y differs", [] { Load(); }));
@@ -100,7 +109,7 @@ int main() {
     return 1;
   }
   for (auto check : {RunsAndProfiles, FailedLoadsGiveTheFirstCause, FailedRunsDoNotStick,
-                     OtherPlansAreRefused}) {
+                     ASkippedTacticIsNoFailure, OtherPlansAreRefused}) {
     world = {};
     check();
   }
