@@ -270,11 +270,11 @@ def test_a_write_that_stops_midway_leaves_nothing(cli, monkeypatch, how):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--shape 1,113", "name"),
+        ("--shape x", "name and its shape"),
         ("--shape x=", "name and its shape"),
         ("--shape x=1,,113", "not a size"),
         ("--shape x=1.5,113", "'1.5'"),
-        ("--shape x=0,113", "from 1"),
+        ("--shape x=4294967296,113", "from 0 to"),
         ("--shape x=-2,113", "'-2'"),
         ("--shape x=8..1,113", "MIN..MAX"),
         ("--shape x=1..8,?", "each that varies"),

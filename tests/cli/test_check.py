@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 from tests.cli.support import MODELS, write_onnx
-from tvm_tensorrt.checking import locate
+from tvm_tensorrt.checking import locate, tolerance
 from tvm_tensorrt.importers import from_onnx
 
 CHAIN = """g (float[{0},4] x) => (float[{0},4] y) <float[4] w = {{1, -2, 3, 4}}> {{
@@ -120,3 +120,44 @@ def test_outputs_that_are_all_nan_are_not_passed_in_silence(cli):
     write_onnx("m.onnx", "g (float[2] x) => (float[2] y) { y = Sqrt(x) }")
     np.save("x.npy", -np.ones(2, "float32"))
     assert "no finite value" in cli("check", "m.onnx", "-i", "x.npy", "--simulate").ok().err
+
+
+def test_an_output_near_0_passes_by_the_absolute_tolerance(cli):
+    Path("off.py").write_text(WRONG.replace("x * 0.5", "x + 2e-6"))
+    write_onnx("m.onnx", "g (float[8] x) => (float[8] y) { y = Tanh(x) }")
+    check = ("check", "m.onnx", "--plugin", "off.py", "--simulate", "--value-range", "-1e-6..1e-6")
+    assert "absolute tolerance of 0" in cli(*check).ok().err
+    assert cli(*check, "--atol", "1e-6").status == 1
+    assert cli(*check, "--tolerance", "1e-6").status == 1
+
+
+def test_a_range_of_values_reaches_a_fault_that_the_usual_ones_miss(cli):
+    Path("off.py").write_text(WRONG.replace('"tanh"', '"abs"').replace("x * 0.5", "x * 1"))
+    write_onnx("m.onnx", "g (int32[64] x) => (int32[64] y) { y = Abs(x) }")
+    check = ("check", "m.onnx", "--plugin", "off.py", "--simulate")
+    cli(*check).ok()
+    assert cli(*check, "--value-range", "x=-2..1").status == 1
+    assert set(np.load("m-mismatch/inputs.npz")["input_0"]) == {-2, -1, 0, 1}
+    cli(*check, "--value-range", "x=0..1e12").refused("int32", "cannot have values")
+    cli(*check, "--value-range", "z=0..1").refused("'z'")
+    cli(*check, "--value-range", "x=2..1").refused("0..255", status=2)
+
+
+@pytest.mark.once
+def test_amplified_rounding_is_told_from_a_fault():
+    def explained(ours, plain):
+        ours, plain, framework = (np.float32([1 + error]) for error in (ours, plain, 0))
+        return abs(ours - framework)[0] <= tolerance.rounding(ours, plain, framework)
+
+    assert explained(4e-4, -3e-3)
+    assert not explained(1e-3, 1e-7)  # a fault of offloading
+    assert not explained(1e-3, 1e-3)  # of importing
+    assert not explained(0.05, -0.05)  # of both
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("ours", [[np.nan, 0], [0, 0, 0], [0, 2e-5], [np.inf, 0]])
+def test_the_absolute_tolerance_hides_nothing_else(ours):
+    usual = tolerance.DEFAULTS["float32"]
+    assert usual.accepts(np.float32([np.inf, 9e-6]), np.float32([np.inf, 0]))
+    assert not usual.accepts(np.float32(ours), np.float32([0, 0]))

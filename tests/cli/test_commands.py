@@ -159,10 +159,39 @@ def test_help_imports_no_framework():
         ("x=1:2:8,3", {"x": ((1, 2, 8), 3)}),
         ("x:1-8x3", {"x": ((1, 8, 8), 3)}),
         ("x=4..4,3", {"x": (4, 3)}),
+        ("'x':2x3", {"x": (2, 3)}),
+        ("'a:0':2x3,'b':4", {"a:0": (2, 3), "b": (4,)}),
+        ('"x"=2,3', {"x": (2, 3)}),
+        ("a=1,3,b=2x5", {"a": (1, 3), "b": (2, 5)}),
+        ("x=2\u00d73", {"x": (2, 3)}),
+        ("x=batch \u00d7 3", {"x": ("batch", 3)}),
+        ("x=2 3", {"x": (2, 3)}),
+        ("x = 2 x 3", {"x": (2, 3)}),
+        ("x=[0 .. 8  3]", {"x": ((0, 8, 8), 3)}),
+        ("x=2,0", {"x": (2, 0)}),
+        ("2x3", {"": (2, 3)}),
+        ("Nx3", {"": ("N", 3)}),
+        ("1..8,3", {"": ((1, 8, 8), 3)}),
     ],
 )
 def test_shape_syntax(text, expected):
     assert {shape.name: shape.dims for shape in parse_shapes(text)} == expected
+
+
+@pytest.mark.parametrize(
+    ("words", "size"), [("2x3", 2), ("x=2 3", 2), ("2 x 3", 2), ("-1x3", None), ("1..4x3", None)]
+)
+def test_a_size_stored_as_0_takes_a_shape_as_people_type_it(cli, words, size):
+    write_onnx("m.onnx", "g (float[0,3] x) => (float[0,3] y) { y = Relu(x) }")
+    report = cli("check", "--shape", *words.split(), "m.onnx", "--simulate", "--json").ok().json
+    assert not report["skipped"] and report["comparisons"][0]["shape"][0] > 0
+    assert size is None or report["comparisons"][0]["shape"] == [size, 3]
+
+
+def test_shapes_that_leave_a_doubt(cli):
+    write_onnx("m.onnx", "g (float[0,3] a, float[3] b) => (float[0,3] y) { y = Add(a, b) }")
+    cli("explain", "m.onnx", "--shape", "2x3").refused("input's name", "'a', 'b'")
+    assert "give --shape" in cli("explain", "m.onnx").ok().err
 
 
 def test_doctor_reports_what_is_here(cli):

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,15 +12,14 @@ from .. import compiler
 from ..benchmark.agreement import difference
 from ..deploy import Library
 from ..deploy.compiling import Progress
-from ..deploy.inputs import sample_inputs
+from ..deploy.inputs import ValueRanges, sample_inputs
 from ..errors import Error
 from ..importers import Model
 from ..importers.model import gist
 from .slicing import Slicer
+from .tolerance import DEFAULTS, Tolerance, magnitude, rounding
 
 TVM = "plain TVM"
-# Of each output's largest magnitude, by the narrowest type that the model computes in.
-TOLERANCES = {"float32": 1e-4, "tf32": 1e-2, "float16": 2e-2, "bfloat16": 1e-1}
 
 Arrays = dict[str, np.ndarray]
 
@@ -46,22 +45,25 @@ class Outcome:
         return [comparison for comparison in self.comparisons if not comparison.passed]
 
 
-def default_tolerance(model: Model, options: Mapping[str, Any]) -> float:
+def default_tolerance(model: Model, options: Mapping[str, Any]) -> Tolerance:
     operators = Slicer(model.module).program.operators
     types = {str(value.dtype) for operator in operators for value in operator.outputs}
     if options.get("use_fp16") or os.environ.get("TVM_TENSORRT_USE_FP16", "0") not in ("", "0"):
         types.add("float16")
     if options.get("use_tf32"):
         types.add("tf32")
-    return max(TOLERANCES.get(name, 0) for name in types | {"float32"})
+    return [DEFAULTS[name] for name in DEFAULTS if name in types | {"float32"}][-1]
 
 
-def sample_cases(library: Library, ranges: Mapping[str, Any], seed: int) -> list[Arrays]:
+def sample_cases(
+    library: Library, ranges: Mapping[str, Any], seed: int, values: ValueRanges
+) -> list[Arrays]:
     """Seeded inputs: at the smallest, best and largest shapes where there are ranges."""
     if ranges:
         ends = dict.fromkeys(zip(*(map(tuple, shapes) for shapes in ranges.values()), strict=True))
         return [
-            sample_inputs(library.inputs, dict(zip(ranges, s, strict=True)), seed) for s in ends
+            sample_inputs(library.inputs, dict(zip(ranges, s, strict=True)), seed, values)
+            for s in ends
         ]
     shapes = {}
     for name, array in sample_inputs(library.inputs).items():
@@ -70,28 +72,29 @@ def sample_cases(library: Library, ranges: Mapping[str, Any], seed: int) -> list
             max(low, min(size, high or size))
             for size, (low, high) in zip(array.shape, bounds, strict=True)
         ]
-    return [sample_inputs(library.inputs, shapes, seed)]
+    return [sample_inputs(library.inputs, shapes, seed, values)]
 
 
 def compare(
-    model: Model, library: Library, cases: Sequence[Arrays], tolerance: float, progress: Progress
+    model: Model,
+    library: Library,
+    cases: Sequence[Arrays],
+    tolerance: Tolerance,
+    progress: Progress,
+    strict: bool = False,
 ) -> Outcome:
+    """With `strict`, the tolerance holds even where the model amplifies rounding."""
     outcome = Outcome()
+    references: dict[str, list[list[np.ndarray]]] = {}
     with progress("Running the offloaded model"):
         results = [library.run(case) for case in cases]
 
     def against(reference: str, run: Any) -> bool:
         try:
-            expected = [run(list(case.values())) for case in cases]
+            references[reference] = [[*map(np.asarray, run([*case.values()]))] for case in cases]
         except Exception as error:
             outcome.skipped[reference] = gist(error)
             return False
-        for case, ours, theirs in zip(cases, results, expected, strict=True):
-            for (name, array), wanted in zip(ours.items(), theirs, strict=True):
-                gap = difference([array], [np.asarray(wanted)])
-                outcome.comparisons.append(
-                    Comparison(reference, name, array.shape, gap, gap <= tolerance, case)
-                )
         return True
 
     with progress(f"Compiling and running with {TVM}"):
@@ -101,10 +104,38 @@ def compare(
         with progress(f"Running with {framework.name}"):
             if against(framework.name, framework.run):
                 break
-    if not outcome.comparisons:
+    if not references:
         reasons = "".join(f"\n{name}: {why}" for name, why in outcome.skipped.items())
         raise Error(f"{model.path}: there is nothing to compare with{reasons}")
-    for name, array in results[-1].items() if not outcome.failures else ():
-        if array.dtype.kind not in "biu" and array.size and not np.isfinite(array).any():
-            outcome.warnings.append(f"{name!r} has no finite value; give real data with --inputs")
+    amplified = set()
+    for reference, expected in references.items():
+        for number, (case, ours, theirs) in enumerate(zip(cases, results, expected, strict=True)):
+            for index, ((name, array), wanted) in enumerate(zip(ours.items(), theirs, strict=True)):
+                gap, passed = difference([array], [wanted]), tolerance.accepts(array, wanted)
+                if not (passed or strict) and len(references) == 2:
+                    both = (each[number][index] for each in references.values())
+                    if passed := gap <= rounding(array, *both):
+                        amplified.add(name)
+                outcome.comparisons.append(
+                    Comparison(reference, name, array.shape, gap, passed, case)
+                )
+    if not outcome.failures:
+        outcome.warnings += _doubts(results[-1], amplified, tolerance)
     return outcome
+
+
+def _doubts(outputs: Arrays, amplified: Container[str], tolerance: Tolerance) -> Iterator[str]:
+    """Why an output's passing proves less than it seems to."""
+    advice = "give real data with --inputs or --value-range"
+    for name, array in outputs.items():
+        if array.dtype.kind in "biu" or not array.size:
+            continue
+        if name in amplified:
+            yield (
+                f"{name!r} is outside the tolerance, but the two references differ about as much, "
+                f"so the model amplifies rounding on these inputs; {advice}"
+            )
+        elif not np.isfinite(array).any():
+            yield f"{name!r} has no finite value; {advice}"
+        elif magnitude(array) < tolerance.absolute:
+            yield f"{name!r} is within the absolute tolerance of 0; lower --atol, or {advice}"

@@ -11,6 +11,7 @@ from ..importers.model import gist
 from . import reproducer
 from .compare import TVM, Outcome
 from .locate import locate
+from .tolerance import Tolerance
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ def diagnose(
     model: Model,
     outcome: Outcome,
     options: Mapping[str, Any],
-    tolerance: float,
+    tolerance: Tolerance,
     folder: Path,
     plugins: Sequence[Path],
 ) -> Diagnosis:
@@ -76,7 +77,7 @@ def _in_offload(
     model: Model,
     outcome: Outcome,
     options: Mapping[str, Any],
-    tolerance: float,
+    tolerance: Tolerance,
     folder: Path,
     plugins: Sequence[Path],
 ) -> Diagnosis | None:
@@ -99,7 +100,9 @@ def _in_offload(
     return Diagnosis("offload", text, str(folder), command, culprit.operator, culprit.name)
 
 
-def _in_import(model: Model, outcome: Outcome, tolerance: float, folder: Path) -> Diagnosis | None:
+def _in_import(
+    model: Model, outcome: Outcome, tolerance: Tolerance, folder: Path
+) -> Diagnosis | None:
     from .locate_onnx import locate_in_onnx
 
     culprit = locate_in_onnx(model, outcome.failures[0].inputs, tolerance)

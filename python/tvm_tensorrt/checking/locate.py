@@ -12,6 +12,7 @@ from .. import compiler
 from ..benchmark.agreement import difference
 from ..program import SHAPE, Operator, Value
 from .slicing import Slicer
+from .tolerance import Tolerance
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,11 @@ def _is_tensor(value: Value) -> bool:
 
 class _Search:
     def __init__(
-        self, module: Any, arrays: list[np.ndarray], options: Mapping[str, Any], tolerance: float
+        self,
+        module: Any,
+        arrays: list[np.ndarray],
+        options: Mapping[str, Any],
+        tolerance: Tolerance,
     ) -> None:
         self.slicer, self.tolerance = Slicer(module), tolerance
         self.program = self.slicer.program
@@ -82,9 +87,11 @@ class _Search:
         part = part or self.part(outputs)
         offloaded = compiler.partition_for_tensorrt(part.module, **part.options)
         results = compiler.run(compiler.build(offloaded), part.inputs)
-        pairs = zip(outputs, results, strict=True)
-        gaps = {value: difference([result], [self.expected[value]]) for value, result in pairs}
-        return {value: gap for value, gap in gaps.items() if gap > self.tolerance}
+        return {
+            value: difference([result], [self.expected[value]])
+            for value, result in zip(outputs, results, strict=True)
+            if not self.tolerance.accepts(result, self.expected[value])
+        }
 
     def frontier(self, index: int) -> list[Value]:
         """What the operators up to `index` hand on to the rest."""
@@ -115,7 +122,7 @@ class _Search:
 
 
 def locate(
-    module: Any, arrays: list[np.ndarray], options: Mapping[str, Any], tolerance: float
+    module: Any, arrays: list[np.ndarray], options: Mapping[str, Any], tolerance: Tolerance
 ) -> Culprit | None:
     """None where the module, offloaded afresh with these options, agrees with plain TVM."""
     search = _Search(module, arrays, options, tolerance)

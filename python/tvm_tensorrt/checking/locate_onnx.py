@@ -11,6 +11,7 @@ from ..benchmark.agreement import difference
 from ..importers import Model
 from ..importers.edit import cut, reads
 from ..importers.from_onnx import import_onnx
+from .tolerance import Tolerance
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class OnnxCulprit:
 
 
 def locate_in_onnx(
-    model: Model, inputs: dict[str, np.ndarray], tolerance: float
+    model: Model, inputs: dict[str, np.ndarray], tolerance: Tolerance
 ) -> OnnxCulprit | None:
     graph = model.onnx.graph
     used = {name for node in graph.node for name in reads(node)} | {o.name for o in graph.output}
@@ -48,7 +49,7 @@ def locate_in_onnx(
     for node in nodes:
         outputs = [name for name in node.output if name in used]
         gap = difference([ours[name] for name in outputs], [theirs[name] for name in outputs])
-        if gap > tolerance:
+        if not all(tolerance.accepts(ours[name], theirs[name]) for name in outputs):
             given = {name: theirs[name] for name in sorted(reads(node) & varying)}
             return OnnxCulprit(
                 node.op_type,

@@ -12,6 +12,7 @@ from typing import Any
 from ..deploy.inputs import write_arrays
 from .locate import Part
 from .storage import save_module
+from .tolerance import Tolerance
 
 # The same for every mismatch, so that no text from a model is ever written as code.
 _SCRIPT = '''\
@@ -31,6 +32,7 @@ import tvm_tensorrt
 from tvm_tensorrt import compiler
 from tvm_tensorrt.benchmark.agreement import difference
 from tvm_tensorrt.checking.storage import load_module
+from tvm_tensorrt.checking.tolerance import Tolerance
 from tvm_tensorrt.graph import numpy_dtype
 
 here = Path(__file__).parent
@@ -46,7 +48,8 @@ offloaded = compiler.run(compiler.build(partitioned), inputs)
 gap = difference(offloaded, plain)
 print(tvm_tensorrt.explain(partitioned))
 print(f"They differ by {gap:.3g}, and the tolerance is {case['tolerance']:.3g}.")
-sys.exit(int(gap > case["tolerance"]))
+tolerance = Tolerance(case["tolerance"], case["absolute_tolerance"])
+sys.exit(int(not all(map(tolerance.accepts, offloaded, plain))))
 '''
 
 
@@ -71,11 +74,12 @@ def _whole_folder(path: Path) -> Iterator[Path]:
         folder.rename(path)
 
 
-def save_part(path: Path, part: Part, tolerance: float, plugins: Sequence[Path]) -> None:
+def save_part(path: Path, part: Part, tolerance: Tolerance, plugins: Sequence[Path]) -> None:
     names = [f"plugin_{index}.py" for index in range(len(plugins))]
     case = {
         "options": part.options,
-        "tolerance": tolerance,
+        "tolerance": tolerance.relative,
+        "absolute_tolerance": tolerance.absolute,
         "plugins": names,
         "dtypes": [array.dtype.name for array in part.inputs],
     }

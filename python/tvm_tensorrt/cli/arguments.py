@@ -34,8 +34,8 @@ def add_model(parser: argparse.ArgumentParser, help: str = MODEL) -> None:
         "--shape",
         type=parse_shapes,
         metavar="NAME=DIMS",
-        help="an input's shape, once for each input: x=1,3,224,224 or x:1x3x224x224. A size that "
-        "varies is ?, a name, MIN..MAX or MIN..BEST..MAX",
+        help="an input's shape, once for each input: x=1,3,224,224 or x:1x3x224x224. A model's "
+        "only input needs no name. A size that varies is ?, a name, MIN..MAX or MIN..BEST..MAX",
         **many,
     )
     for flag, end in (("--input-names", "starts"), ("--output-names", "ends")):
@@ -125,17 +125,21 @@ def read_model(args: argparse.Namespace) -> importers.Model:
     """Runs the plugins and reads the model, as the arguments of `add_model` say."""
     given = [shape.name for shape in args.shape]
     if twice := [name for name in given if given.count(name) > 1]:
-        raise console.UsageError(f"--shape is given twice for {twice[0]!r}")
+        raise console.UsageError(f"--shape is given twice for {twice[0] or 'the input'!r}")
     importers.formats.detect(args.model)
     load_plugins(args.plugin)
     with console.step(f"Reading {args.model}"):
-        return importers.read_model(
+        model = importers.read_model(
             args.model,
             {shape.name: shape.shape for shape in args.shape},
             inputs=args.input_names,
             outputs=args.output_names,
             constants=dict(args.constant),
         )
+    for spec in model.inputs if not args.shape else ():
+        if 0 in (spec.shape or ()):
+            console.warn(f"the input {spec} is empty; if 0 stands for any size, give --shape")
+    return model
 
 
 def partition_options(args: argparse.Namespace, model: importers.Model) -> dict[str, Any]:

@@ -13,17 +13,18 @@ from typing import Any
 
 from ..deploy import compile_model, load_library
 from ..deploy.files import check_folder
-from ..deploy.inputs import read_arrays
+from ..deploy.inputs import read_arrays, sample_inputs
 from ..deploy.metadata import read_metadata
 from ..errors import Error
 from ..importers.model import find_name, shape_text
 from . import arguments, console, engines
-from .shapes import ShapeArgument
+from .shapes import ShapeArgument, parse_value_range
 
 EXAMPLES = """
 tvm-tensorrt check model.onnx --shape x=1,3,224,224
 tvm-tensorrt check model.onnx --library model.so --simulate
-tvm-tensorrt check model.keras --inputs in.npz --precision fp16 --tolerance 0.005
+tvm-tensorrt check model.keras --inputs in.npz --precision fp16 --rtol 0.005
+tvm-tensorrt check model.onnx --value-range input_ids=0..30521
 """
 
 
@@ -40,11 +41,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=arguments.natural, default=0, help="for those inputs")
     parser.add_argument(
+        "--value-range",
+        type=parse_value_range,
+        action="extend",
+        default=[],
+        metavar="NAME=LOW..HIGH",
+        help="draw an input's seeded values from this range, such as pixels=0..255",
+    )
+    parser.add_argument(
+        "--rtol",
         "--tolerance",
         type=_tolerance,
         metavar="T",
         help="the largest difference allowed, over the output's largest magnitude (default: 1e-4 "
         "in fp32, 1e-2 in tf32, 2e-2 in fp16, 0.1 in bf16)",
+    )
+    parser.add_argument(
+        "--atol",
+        type=_tolerance,
+        metavar="T",
+        help="a difference that is allowed however small the output is (default: 1e-5 in fp32, "
+        "1e-3 in tf32 and fp16, 1e-2 in bf16)",
     )
     parser.add_argument(
         "--reproducer",
@@ -59,6 +76,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    values = dict(args.value_range)
+    if values and args.inputs:
+        raise console.UsageError("--value-range is for seeded inputs, and --inputs replaces those")
+    if len(values) != len(args.value_range):
+        raise console.UsageError("--value-range is given twice for one input")
     if args.reproducer:
         check_folder(args.reproducer)
     stored = read_metadata(args.library) if args.library else None
@@ -76,6 +98,8 @@ def run(args: argparse.Namespace) -> int:
             ]:
                 raise Error(f"{args.library}: its inputs or outputs are not those of {args.model}")
     given = args.inputs and read_arrays(args.inputs, model.inputs, warn=console.warn)
+    # A mistake in the ranges shows before the long work.
+    sample_inputs([dataclasses.replace(s, shape=()) for s in model.inputs], value_ranges=values)
 
     from ..checking import compare, diagnose
 
@@ -87,12 +111,11 @@ def run(args: argparse.Namespace) -> int:
         cases = (
             [given]
             if given
-            else compare.sample_cases(library, options.get("shape_ranges", {}), args.seed)
+            else compare.sample_cases(library, options.get("shape_ranges", {}), args.seed, values)
         )
-        tolerance = (
-            compare.default_tolerance(model, options) if args.tolerance is None else args.tolerance
-        )
-        outcome = compare.compare(model, library, cases, tolerance, console.step)
+        tolerance = compare.default_tolerance(model, options).replaced(args.rtol, args.atol)
+        strict = args.rtol is not None
+        outcome = compare.compare(model, library, cases, tolerance, console.step, strict)
         if not library.regions:
             ran_on = "tvm"
             outcome.warnings.append("nothing is offloaded, so TensorRT was not checked")
@@ -117,7 +140,7 @@ def _compiling(title: str) -> Any:
     return console.step("Exporting" if title.startswith("Writing") else title)
 
 
-def _print(outcome: Any, diagnosis: Any, tolerance: float, ran_on: str) -> None:
+def _print(outcome: Any, diagnosis: Any, tolerance: Any, ran_on: str) -> None:
     rows = [
         (
             c.output,
@@ -132,7 +155,10 @@ def _print(outcome: Any, diagnosis: Any, tolerance: float, ran_on: str) -> None:
     for reference, why in outcome.skipped.items():
         console.say(f"Not compared with {reference}: {why}")
     verdict = "Failed" if diagnosis else "Passed"
-    console.say(f"{verdict} on {engines.PLACES[ran_on]}, with a tolerance of {tolerance:g}.")
+    console.say(
+        f"{verdict} on {engines.PLACES[ran_on]}, with a tolerance of {tolerance.relative:g} "
+        f"relative or {tolerance.absolute:g} absolute."
+    )
     if diagnosis:
         console.say(diagnosis.explanation)
         saved = "A reproducer is" if diagnosis.command else "The inputs are"
@@ -145,7 +171,7 @@ def _gap(difference: float) -> str:
     return f"{difference:.1e}" if math.isfinite(difference) else "shape, NaN or inf"
 
 
-def _print_json(outcome: Any, diagnosis: Any, tolerance: float, ran_on: str) -> None:
+def _print_json(outcome: Any, diagnosis: Any, tolerance: Any, ran_on: str) -> None:
     comparisons = [
         {
             "output": c.output,
@@ -160,7 +186,8 @@ def _print_json(outcome: Any, diagnosis: Any, tolerance: float, ran_on: str) -> 
         {
             "passed": diagnosis is None,
             "ran_on": ran_on,
-            "tolerance": tolerance,
+            "tolerance": tolerance.relative,
+            "absolute_tolerance": tolerance.absolute,
             "comparisons": comparisons,
             "skipped": outcome.skipped,
             "mismatch": diagnosis and dataclasses.asdict(diagnosis),

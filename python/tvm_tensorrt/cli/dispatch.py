@@ -8,6 +8,7 @@ import argparse
 import importlib
 import importlib.metadata
 import os
+import re
 import signal
 import sys
 import textwrap
@@ -18,7 +19,7 @@ from typing import Any, NoReturn
 
 from ..errors import Error
 from ..importers.model import gist
-from . import console
+from . import console, shapes
 
 COMMANDS = ("compile", "check", "run", "explain", "bench", "doctor")
 EXAMPLES = """
@@ -29,6 +30,10 @@ tvm-tensorrt run model.so --inputs in.npz -o out.npz
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # -1x3 and -1..1 are no flags
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message}\nSee `{self.prog} --help`.\n")
 
@@ -74,7 +79,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0, 1 for a failure, or 2 for a mistake in the arguments."""
     parser = make_parser()
     try:
-        args = parser.parse_args(argv, argparse.Namespace(verbose=False, quiet=False))
+        words = shapes.rejoined(sys.argv[1:] if argv is None else argv)
+        args = parser.parse_args(words, argparse.Namespace(verbose=False, quiet=False))
         if "command" not in args:
             parser.print_help(sys.stderr)
             return 2

@@ -1,5 +1,6 @@
 """Arrays for a model: checked against its inputs, read from and written to files, or made up."""
 
+import math
 import os
 import zipfile
 import zlib
@@ -7,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from ..errors import ModelError
@@ -15,6 +17,8 @@ from ..importers import formats
 from ..importers.model import TensorSpec, by_input_name, find_name, gist, quoted, shape_text
 from .files import atomic_write
 from .metadata import Bounds
+
+ValueRanges = Mapping[str, tuple[float, float]]
 
 
 def order_inputs(
@@ -113,13 +117,18 @@ def write_arrays(path: str | os.PathLike, arrays: Mapping[str, np.ndarray]) -> N
 
 
 def sample_inputs(
-    specs: Sequence[TensorSpec], shapes: Mapping[str, Sequence[int]] | None = None, seed: int = 0
+    specs: Sequence[TensorSpec],
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    seed: int = 0,
+    value_ranges: ValueRanges | None = None,
 ) -> dict[str, np.ndarray]:
     """Seeded inputs. Without `shapes`, an unknown first dimension is 2 and any other is 32.
 
     Integers are 0 or 1, which are valid as token ids, masks and indices alike, unless they are
     bytes. The first along the last axis is 1, so that a mask never hides a whole sequence.
+    An input in `value_ranges` is uniform between its two values instead.
     """
+    value_ranges = by_input_name(value_ranges or {}, [spec.name for spec in specs])
     shapes = by_input_name(shapes or {}, [spec.name for spec in specs])
     sizes = {
         dim: size
@@ -144,7 +153,9 @@ def sample_inputs(
         shape = tuple(shapes.get(spec.name) or (size(*d) for d in enumerate(spec.shape or ())))
         dtype = numpy_dtype(spec.dtype)
         values: np.ndarray
-        if spec.dtype in ("int8", "uint8"):
+        if spec.name in value_ranges:
+            values = _between(random, shape, spec, *value_ranges[spec.name])
+        elif spec.dtype in ("int8", "uint8"):
             values = random.integers(0, 256, shape)
         elif dtype.kind in "iub":
             values = np.array(random.integers(0, 2, shape))
@@ -154,3 +165,17 @@ def sample_inputs(
             values = random.standard_normal(shape)
         arrays[spec.name] = np.asarray(values).astype(dtype)
     return arrays
+
+
+def _between(
+    random: np.random.Generator, shape: tuple[int, ...], spec: TensorSpec, low: float, high: float
+) -> np.ndarray:
+    dtype = numpy_dtype(spec.dtype)
+    if dtype.kind not in "iub":
+        if max(-low, high) <= float(ml_dtypes.finfo(dtype).max):
+            return random.uniform(low, high, shape)
+    else:
+        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if least <= math.ceil(low) <= math.floor(high) <= most:
+            return random.integers(math.ceil(low), math.floor(high), shape, dtype, endpoint=True)
+    raise ModelError(f"the input {spec} cannot have values from {low:g} to {high:g}")

@@ -160,3 +160,24 @@ def bind_constants(graph: Any, constants: Mapping[str, Any]) -> None:
             raise ModelError(f"{given!r} does not fit {name!r}, {array.dtype}{sizes}") from None
         graph.initializer.append(numpy_helper.from_array(array, name))
         del graph.input[index]
+
+
+def open_zero_sizes(graph: Any, shapes: Mapping[str, Sequence[Any]]) -> None:
+    """Some exporters store an unknown dimension as 0, which shows when it is given another size."""
+    opened = [
+        dim
+        for value in graph.input
+        for dim, size in zip(
+            value.type.tensor_type.shape.dim, shapes.get(value.name, ()), strict=False
+        )
+        if _is_zero(dim) and size != 0
+    ]
+    if opened:
+        results = (*graph.value_info, *graph.output)
+        opened += filter(_is_zero, (d for v in results for d in v.type.tensor_type.shape.dim))
+    for dim in opened:
+        dim.ClearField("dim_value")
+
+
+def _is_zero(dim: Any) -> bool:
+    return dim.HasField("dim_value") and dim.dim_value == 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import Error, ModelError
 from .dropout import remove_idle_dropout
-from .edit import bind_constants, cut, input_names
+from .edit import bind_constants, cut, input_names, open_zero_sizes
 from .expand import expand_custom_operators
 from .model import Framework, Model, Shapes, TensorSpec, by_input_name, gist, module_types
 from .onnx import convert, signature
@@ -29,6 +29,7 @@ def import_onnx(
         cut(proto, inputs, outputs)
     remove_idle_dropout(proto.graph)
     shapes = by_input_name(shapes, input_names(proto.graph))
+    open_zero_sizes(proto.graph, shapes)
     specs = [TensorSpec(*spec) for spec in shaped_inputs(proto, shapes)]
     calls = expand_custom_operators(proto, specs)
     try:

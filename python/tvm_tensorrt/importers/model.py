@@ -13,6 +13,7 @@ from ..host import generation
 # A size, or an unknown dimension: None, or a name that it shares with the dimensions it equals.
 Dimension = int | str | None
 Shapes = Mapping[str, Sequence[Dimension]]
+ONLY_INPUT = ""  # stands for the name of a model's only input
 
 
 @dataclass(frozen=True)
@@ -118,9 +119,13 @@ def find_name(given: str, names: Iterable[str]) -> str | None:
 
 def by_input_name(given: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
     """`given` under the model's own spelling of each input's name."""
-    renamed = {}
+    renamed, exact = {}, set(names)
     for key, value in given.items():
-        name = find_name(key, names)
+        if key == ONLY_INPUT and len(names) != 1:
+            raise ModelError(
+                f"give the input's name too, as in x=...; the inputs are {quoted(names)}"
+            )
+        name = names[0] if key == ONLY_INPUT else key if key in exact else find_name(key, names)
         if name is None:
             raise ModelError(f"no input is named {key!r}; the inputs are {quoted(names)}")
         if name in renamed:

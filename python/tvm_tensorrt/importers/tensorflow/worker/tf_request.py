@@ -53,7 +53,9 @@ def resolve(given: str, names: Iterable[str], role: str) -> str:
 
 def by_input(given: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
     names = list(names)
-    return {resolve(key, names, "input"): value for key, value in given.items()}
+    if "" in given and len(names) != 1:  # the empty name stands for the only input
+        raise Refusal(f"give the input's name too, as in x=...; the inputs are {quoted(names)}")
+    return {resolve(key or names[0], names, "input"): value for key, value in given.items()}
 
 
 def pin_shape(name: str, declared: Shape | None, given: Shape | None, any_batch: bool) -> Shape:
