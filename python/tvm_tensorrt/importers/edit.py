@@ -9,6 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ..errors import ModelError
+from .limits import check_filled
 from .model import by_input_name, find_name, quoted
 
 
@@ -158,6 +159,7 @@ def bind_constants(graph: Any, constants: Mapping[str, Any]) -> None:
                 array = np.broadcast_to(array, sizes)
         except ValueError:
             raise ModelError(f"{given!r} does not fit {name!r}, {array.dtype}{sizes}") from None
+        check_filled(array.size - np.size(given), name)
         graph.initializer.append(numpy_helper.from_array(array, name))
         del graph.input[index]
 

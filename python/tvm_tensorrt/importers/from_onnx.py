@@ -10,6 +10,7 @@ from ..errors import Error, ModelError
 from .dropout import remove_idle_dropout
 from .edit import bind_constants, cut, input_names, open_zero_sizes
 from .expand import expand_custom_operators
+from .limits import Expansion, check_ends
 from .model import Framework, Model, Shapes, TensorSpec, by_input_name, gist, module_types
 from .onnx import convert, signature
 from .onnx.signature import shaped_inputs
@@ -24,6 +25,7 @@ def import_onnx(
     constants: Mapping[str, Any] | None = None,
 ) -> Model:
     """Edits `proto` in place."""
+    Expansion(proto).count(proto.graph.node)  # Shape inference and inlining would not stop.
     bind_constants(proto.graph, constants or {})
     if inputs or outputs:
         cut(proto, inputs, outputs)
@@ -31,6 +33,7 @@ def import_onnx(
     shapes = by_input_name(shapes, input_names(proto.graph))
     open_zero_sizes(proto.graph, shapes)
     specs = [TensorSpec(*spec) for spec in shaped_inputs(proto, shapes)]
+    check_ends(specs, len(proto.graph.output))
     calls = expand_custom_operators(proto, specs)
     try:
         module = convert(proto, shapes)

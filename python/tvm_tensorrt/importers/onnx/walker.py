@@ -1,6 +1,8 @@
 """Converts a graph node by node, with its subgraphs and the functions that it calls."""
 
+import functools
 import graphlib
+import math
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -10,15 +12,17 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ...errors import ModelError
+from ..limits import MAX_DEPTH, Expansion, check_filled, check_nodes
 from . import operators  # noqa: F401  (importing the operators registers them)
 from .builders import MustBeEqual, current
 from .functions import bind_attributes, body_of, domain_of, opsets_of, schema_of
 from .node import CONVERTERS, Node, Value
+from .operators.control import MAX_STEPS
 from .reading import subgraphs
 from .tensor import Refusal, Tensor, constant
+from .unrolling import NODES_PER_RECURRENT_STEP, certain_steps
 
 Scope = ChainMap[str, Any]
-MAX_DEPTH = 64
 
 
 class Walker:
@@ -27,10 +31,15 @@ class Walker:
         self.opsets = opsets_of(model)
         self.producer = model.producer_name
         self.depth = 0
+        self.expansion = Expansion(model)
+        self.converted = 0
+        self.repeats = 1  # how often the loops around it will convert the current node
+        self.filled = 0  # the elements of the sparse tensors so far
 
     def graph(self, graph: onnx.GraphProto, given: Mapping[str, Value], outer: Scope) -> list[Any]:
         """The values of a graph's outputs."""
         scope = outer.new_child({tensor.name: tensor for tensor in graph.initializer})
+        self._admit(graph.sparse_initializer)
         scope.update({tensor.values.name: tensor for tensor in graph.sparse_initializer})
         scope.update(given)
         return self._nodes(graph.node, [value.name for value in graph.output], scope)
@@ -66,6 +75,7 @@ class Walker:
         if not self.depth:
             current().label = name
         self.depth += 1
+        repeats = self.repeats
         try:
             if self.depth > MAX_DEPTH:
                 raise Refusal(f"functions and subgraphs nest more than {MAX_DEPTH} deep")
@@ -84,9 +94,31 @@ class Walker:
             raise ModelError(f"cannot import {_title(node)} {name!r}: {reason}") from error
         finally:
             self.depth -= 1
+            self.repeats = repeats
+
+    def _admit(self, sparse: Iterable[onnx.SparseTensorProto]) -> None:
+        for tensor in sparse:
+            self.filled += abs(math.prod(tensor.dims))
+            check_filled(self.filled, tensor.values.name)
+
+    def _count(self, node: onnx.NodeProto, inputs: Sequence[Value], scope: Scope) -> None:
+        """Holds the model to its limits, as early as its loops allow."""
+        self._admit(a.sparse_tensor for a in node.attribute if a.HasField("sparse_tensor"))
+        steps = certain_steps(node, inputs, functools.partial(_lookup, scope))
+        body = next(subgraphs(node), None)
+        self.converted += 1
+        if steps > MAX_STEPS and node.op_type == "Loop":
+            raise Refusal(f"it is unrolled, and takes more than {MAX_STEPS} steps")
+        if 1 < steps <= MAX_STEPS:  # Scan and the recurrent layers refuse more themselves.
+            self.repeats *= steps
+            each = NODES_PER_RECURRENT_STEP if body is None else self.expansion.count(body.node)
+            check_nodes(self.repeats * each, " once its loops are unrolled")
+            self.converted += steps * each if body is None else 0
+        check_nodes(self.converted, " once its functions are expanded and its loops unrolled")
 
     def _convert(self, proto: onnx.NodeProto, wanted: list[bool], scope: Scope) -> Sequence[Value]:
         inputs = [_lookup(scope, name) if name else None for name in proto.input]
+        self._count(proto, inputs, scope)
         key = (domain_of(proto), proto.op_type)
         schema = schema_of(proto, self.opsets)
         defaults = [a.default_value for a in (schema.attributes.values() if schema else ())]

@@ -15,6 +15,7 @@ from torch.export.graph_signature import InputKind, TensorArgument
 from torch.utils import _pytree as pytree
 
 from ...errors import Error, ModelError
+from ..limits import check_ends, check_nodes
 from ..model import (
     Dimension,
     Framework,
@@ -38,6 +39,7 @@ def import_pt2(path: Path, shapes: Shapes) -> Model:
                 program = torch.export.load(file)
         except Exception as error:
             raise ModelError(f"torch {torch.__version__} cannot load it: {gist(error)}") from error
+        check_nodes(len(program.graph.nodes))
         try:
             module = to_relax(program)
         except Error:
@@ -46,6 +48,7 @@ def import_pt2(path: Path, shapes: Shapes) -> Model:
             raise ModelError(f"TVM cannot import the program: {gist(error)}") from error
     limits = _apply_shapes(module, shapes, _limits(program))
     inputs, types = module_types(module)
+    check_ends(inputs, len(types))
     names = _output_names(program, len(types))
     outputs = [TensorSpec(name, t.shape, t.dtype) for name, t in zip(names, types, strict=True)]
     framework = Framework("PyTorch", lambda arrays: _run(program, arrays))
