@@ -1,6 +1,9 @@
 """Groups a program's supported operators into as few regions as their dependencies allow."""
 
+import contextlib
 from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,6 +27,9 @@ _MAC_KINDS = frozenset({
 _LITERAL_LIMIT = 1024
 
 _FEEDS_TVM = Unsupported("it computes a shape or a constant that is needed outside the regions")
+
+Veto = Callable[[Operator], Unsupported | None]
+_veto: ContextVar[Veto] = ContextVar("veto", default=lambda operator: None)
 
 
 @dataclass(eq=False)
@@ -67,10 +73,21 @@ def unfit(operators: list[Operator], options: Options) -> Unsupported | None:
     return None
 
 
+@contextlib.contextmanager
+def refusing(veto: Veto) -> Iterator[None]:
+    """Plans made inside leave in TVM each operator for which `veto` gives a reason."""
+    token = _veto.set(veto)
+    try:
+        yield
+    finally:
+        _veto.reset(token)
+
+
 def plan(program: Program, options: Options) -> Plan:
     kept = {kind_of(name) for name in options.keep_in_tvm}
     by_request = Unsupported("it is named in keep_in_tvm", "take it out of keep_in_tvm")
     refused = {op: by_request for op in program.operators if kept & {op.kind, kind_of(op.label)}}
+    refused |= {op: reason for op in program.operators if (reason := _veto.get()(op))}
     while True:
         result = _Planner(program, Analysis(program, refused)).plan()
         dropped = {

@@ -257,7 +257,7 @@ def test_a_write_that_stops_midway_leaves_nothing(cli, monkeypatch, how):
             raise OSError(28, "No space left on device")
         signal.raise_signal(how)
 
-    monkeypatch.setattr(compiling, "_export", export)
+    monkeypatch.setattr(compiling, "export", export)
     write_onnx("m.onnx", "g (float[2] x) => (float[2] y) { y = Relu(x) }")
     Path("out.so").write_text("earlier")
     result = cli(*compiles("m.onnx"))
@@ -282,6 +282,8 @@ def test_a_write_that_stops_midway_leaves_nothing(cli, monkeypatch, how):
         ("--precision fp8", "fp16"),
         ("--precision int8", "Q/DQ"),
         ("--workspace lots", "512M"),
+        ("--gpu t4", "sm_75"),
+        ("--optimization-level 6", "0 to 5"),
         ("--constant keep_prob", "NAME=VALUE"),
         ("--shpae x=1", "--shpae"),
     ],

@@ -12,6 +12,7 @@ from tests.cli.support import MODELS, assert_close, write_onnx
 from tvm_tensorrt import runtime
 from tvm_tensorrt.cli import dispatch, doctor
 from tvm_tensorrt.cli.shapes import parse_shapes
+from tvm_tensorrt.deploy.metadata import read_metadata
 from tvm_tensorrt.host import generation
 
 TWO = "g (float[n,3] b, float[n,3] a) => (float[n,3] d, float[n,3] r) { d = Sub(b, a) r = Relu(a) }"
@@ -186,6 +187,14 @@ def test_a_size_stored_as_0_takes_a_shape_as_people_type_it(cli, words, size):
     report = cli("check", "--shape", *words.split(), "m.onnx", "--simulate", "--json").ok().json
     assert not report["skipped"] and report["comparisons"][0]["shape"][0] > 0
     assert size is None or report["comparisons"][0]["shape"] == [size, 3]
+
+
+def test_gpus_and_the_optimization_level_reach_the_library(cli):
+    write_onnx("m.onnx", "g (float[2] x) => (float[2] y) { y = Relu(x) }")
+    flags = ("--gpu", "sm_89", "--gpu", "SM_75", "--optimization-level", "0")
+    cli("compile", "m.onnx", "-o", "m.so", *flags).ok()
+    options = read_metadata(Path("m.so")).options
+    assert options == {"gpus": ["sm_75", "sm_89"], "optimization_level": 0}
 
 
 def test_shapes_that_leave_a_doubt(cli):

@@ -1,6 +1,9 @@
+import contextlib
 import json
+import resource
 import shutil
 import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +15,7 @@ import tvm_tensorrt
 from tests.cli.support import assert_close, write_onnx
 from tvm_tensorrt import runtime
 from tvm_tensorrt.deploy import inputs, metadata
+from tvm_tensorrt.errors import Error
 from tvm_tensorrt.importers import TensorSpec
 
 pytestmark = pytest.mark.usefixtures("simulate")
@@ -109,3 +113,49 @@ def test_sample_inputs_keep_named_dimensions_equal():
         ((5, 32, 0), "float16"),
     ]
     assert set(arrays["ids"].flat) == {0, 1} and arrays["ids"][:, 0].all()
+
+
+@pytest.mark.once
+def test_version_2_of_the_metadata_stays_readable():
+    stored = """{"format": "tvm-tensorrt-library", "version": 2, "checksum": "0badcafe",
+        "executor": "vm", "target": "llvm", "device": "cpu", "regions": 0, "options": {},
+        "inputs": [], "outputs": [{"name": "y", "dtype": "int64", "shape": [2]}],
+        "custom_operators": []}"""
+    read = metadata.parse(json.loads(stored), Path("m.so"))
+    assert read.checksum == "0badcafe" and json.loads(read.to_json()) == json.loads(stored)
+
+
+@pytest.mark.parametrize("offload", [True, False])
+@pytest.mark.parametrize("batch", ["2", "N"])
+def test_one_flipped_bit_in_a_weight_or_the_description_is_refused(tmp_path, offload, batch):
+    graph = f"g (float[{batch},3] x) => (float[{batch},3] y) <float[3] k = {{1.1, 2.2, 3.3}}>"
+    compiled(tmp_path, graph + "{ y = Mul(x, k) }", offload=offload)
+    whole = (tmp_path / "m.so").read_bytes()
+    for part in (np.float32([1.1, 2.2, 3.3]).tobytes(), b'y", "dtype"', b'2, "checksum"'):
+        damaged = bytearray(whole)
+        damaged[whole.index(part)] ^= 3
+        (tmp_path / "damaged.so").write_bytes(damaged)
+        with pytest.raises(tvm_tensorrt.ModelError, match=r"damaged\.so: the library is damaged"):
+            tvm_tensorrt.load_library(tmp_path / "damaged.so")
+
+
+@pytest.mark.parametrize("share", [0, 0.1, 0.5, 0.999])
+def test_a_write_that_fails_is_our_error_and_leaves_the_earlier_file(tmp_path, monkeypatch, share):
+    compiled(tmp_path, SCALE.format(2), offload=False)
+    earlier = (tmp_path / "m.so").read_bytes()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    @contextlib.contextmanager
+    def limited(step):
+        if step.startswith("Writing"):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (int(share * len(earlier)), limits[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    with pytest.raises(Error, match=r"m\.so: cannot be written: File (too large|size limit)"):
+        compiled(tmp_path, SCALE.format(3), offload=False, progress=limited)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.onnx", "m.so"]
+    assert (tmp_path / "m.so").read_bytes() == earlier

@@ -13,9 +13,16 @@ from .timing import Effort, event_clock, speed
 
 
 def build_plan(
-    onnx: bytes, tf32: bool, workspace: int | None = None, path: Path | None = None
+    onnx: bytes,
+    tf32: bool,
+    workspace: int | None = None,
+    path: Path | None = None,
+    options: Mapping[str, Any] = {},
 ) -> bytes:
-    """The plan for an ONNX model with static shapes. External data is found beside `path`."""
+    """The plan for an ONNX model with static shapes. External data is found beside `path`.
+
+    Of the partitioner's `options`, `gpus` and `optimization_level` count.
+    """
     from ..drivers.builder import create_config
     from ..drivers.diagnostics import LOGGER
 
@@ -27,7 +34,9 @@ def build_plan(
     if not parser.parse(onnx, path and str(path)):
         cause = parser.get_error(0).desc() if parser.num_errors else "it gives no cause"
         raise Error(f"NVIDIA's parser refuses the model: {cause}")
-    config = create_config(builder, {"tf32": tf32, "workspace": workspace})
+    if not library.is_rtx(trt):  # It builds for the GPU at hand.
+        options = {**options, "gpus": None}
+    config = create_config(builder, {**options, "tf32": tf32, "workspace": workspace})
     plan = builder.build_serialized_network(network, config)
     if plan is None:
         raise Error("TensorRT cannot build what NVIDIA's parser made of the model")

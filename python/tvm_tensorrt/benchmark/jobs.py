@@ -69,7 +69,9 @@ def run_job(job: Job, folder: Path) -> dict[str, Any]:
     if job.onnx:
         names = [spec.name for spec in metadata.outputs]
         try:
-            rows += _direct_rows(job, (folder / job.onnx).read_bytes(), inputs, names, expected)
+            rows += _direct_rows(
+                job, (folder / job.onnx).read_bytes(), inputs, names, expected, metadata.options
+            )
         except (Error, RuntimeError) as error:
             notes.append(f"{DIRECT} is left out: {error}")
     if (job.plain or job.onnx) and expected is None:
@@ -95,9 +97,10 @@ def _direct_rows(
     inputs: dict[str, np.ndarray],
     names: list[str],
     expected: list[np.ndarray] | None,
+    options: dict[str, Any],
 ) -> list[dict[str, Any]]:
     start = time.perf_counter()
-    plan = direct.build_plan(onnx, job.tf32, job.workspace)
+    plan = direct.build_plan(onnx, job.tf32, job.workspace, options=options)
     row: dict[str, Any] = {"runner": DIRECT, "ran_on": None, "agrees": None}
     row |= {"build_s": time.perf_counter() - start, "plan_bytes": len(plan), "regions": 1}
     rows = [row]

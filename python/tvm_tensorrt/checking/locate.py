@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import compiler
 from ..benchmark.agreement import difference
+from ..deploy.building import build_offloaded
 from ..program import SHAPE, Operator, Value
 from .slicing import Slicer
 from .tolerance import Tolerance
@@ -85,8 +86,8 @@ class _Search:
         if not outputs:
             return {}
         part = part or self.part(outputs)
-        offloaded = compiler.partition_for_tensorrt(part.module, **part.options)
-        results = compiler.run(compiler.build(offloaded), part.inputs)
+        built = build_offloaded(part.module, "llvm", part.options, contextlib.nullcontext)[0]
+        results = compiler.run(built, part.inputs)
         return {
             value: difference([result], [self.expected[value]])
             for value, result in zip(outputs, results, strict=True)

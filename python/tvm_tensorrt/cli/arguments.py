@@ -13,8 +13,9 @@ import numpy as np
 
 from .. import importers
 from ..deploy.compiling import checked_options
-from ..errors import Error
+from ..errors import Error, OptionError
 from ..importers.model import gist
+from ..options import parse_given
 from . import console
 from .shapes import parse_shapes
 
@@ -23,6 +24,11 @@ PRECISIONS: dict[str, dict[str, bool]] = {
     "tf32": {"use_tf32": True},
     "fp16": {"use_fp16": True},
 }
+# The partitioner's options that `add_partitioning` stores under their own names.
+OPTIONS = (
+    "keep_in_tvm", "min_region_size", "remove_no_mac_subgraphs", "use_implicit_batch",
+    "max_workspace_size", "gpus", "optimization_level",
+)  # fmt: skip
 MODEL = "an .onnx, .pb, .keras, .h5, .tflite or .pt2 file, or a SavedModel folder"
 
 
@@ -100,6 +106,20 @@ def add_partitioning(parser: argparse.ArgumentParser, precision: bool = True) ->
         metavar="SIZE",
         help="the most scratch memory for TensorRT, such as 512M or 2G",
     )
+    group.add_argument(
+        "--gpu",
+        dest="gpus",
+        type=lambda text: _option("gpus", text.lower()),
+        action="extend",
+        metavar="SM",
+        help="an architecture for TensorRT-RTX to build for, such as sm_75. Repeat it for several",
+    )
+    group.add_argument(
+        "--optimization-level",
+        type=lambda text: _option("optimization_level", text),
+        metavar="N",
+        help="from 0 to 5: TensorRT takes longer to build at a higher one, for a faster engine",
+    )
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
@@ -144,8 +164,7 @@ def read_model(args: argparse.Namespace) -> importers.Model:
 
 def partition_options(args: argparse.Namespace, model: importers.Model) -> dict[str, Any]:
     """The keywords of `partition_for_tensorrt` that the arguments ask for."""
-    keys = "keep_in_tvm min_region_size remove_no_mac_subgraphs use_implicit_batch"
-    options = {key: getattr(args, key) for key in [*keys.split(), "max_workspace_size"]}
+    options = {key: getattr(args, key) for key in OPTIONS}
     options["shape_ranges"] = {s.name: s.range for s in args.shape if s.range} or None
     precision = getattr(args, "precision", None)
     if isinstance(precision, str):
@@ -188,6 +207,13 @@ def _constant(text: str) -> list[tuple[str, Any]]:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE with a number, true or false")
+
+
+def _option(name: str, text: str) -> Any:
+    try:
+        return parse_given({name: text})[name]
+    except OptionError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _precision(text: str) -> str:

@@ -24,9 +24,6 @@ tvm-tensorrt bench model.onnx --batch 1,8,32 --precision fp32,fp16 -o bench.json
 tvm-tensorrt bench model.onnx --shape x=1,3,224,224 --profile --against
 tvm-tensorrt bench model.so --rpc gpu-host:9090
 """
-_OPTIONS = (
-    "keep_in_tvm min_region_size remove_no_mac_subgraphs use_implicit_batch max_workspace_size"
-)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -85,7 +82,7 @@ def run(args: argparse.Namespace) -> int:
         check_plot(args.plot)
         if args.output and args.output.resolve() == args.plot.resolve():
             raise console.UsageError("--output and --plot name the same file")
-    options = {key: getattr(args, key) for key in _OPTIONS.split()} | {
+    options = {key: getattr(args, key) for key in arguments.OPTIONS} | {
         "shape_ranges": {shape.name: shape.range for shape in args.shape if shape.range} or None,
         "inputs": args.input_names or None,
         "outputs": args.output_names or None,

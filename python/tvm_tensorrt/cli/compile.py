@@ -9,6 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ..deploy import compile_model
+from ..deploy.building import UNBUILDABLE
 from ..deploy.files import check_folder, check_output
 from . import arguments, console
 
@@ -80,5 +81,6 @@ def run(args: argparse.Namespace) -> int:
     rows = [("input", spec) for spec in model.inputs] + [("output", s) for s in model.outputs]
     console.say(console.table([("", *row) for row in rows + [("plan", plan) for plan in plans]]))
     if report.left_in_tvm:
-        console.say("`tvm-tensorrt explain` says why operators are left in TVM.")
+        flag = " --build" * any(left.reason.startswith(UNBUILDABLE) for left in report.left_in_tvm)
+        console.say(f"`tvm-tensorrt explain{flag}` says why operators are left in TVM.")
     return 0

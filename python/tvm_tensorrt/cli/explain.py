@@ -1,12 +1,13 @@
 """Show what goes to TensorRT, and why anything else stays in TVM.
 
 Lists the regions, and each operator left in TVM with the reason and what would bring it in. It
-builds no engine.
+builds no engine, unless --build.
 """
 
 import argparse
 from pathlib import Path
 
+from ..deploy.building import build_offloaded
 from ..deploy.files import atomic_write, check_output
 from ..report import explain
 from . import arguments, console, page
@@ -29,6 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="also draw the partition as one self-contained page (default: the model's name with "
         ".html, in the current folder)",
     )
+    parser.add_argument(
+        "--build",
+        action="store_true",
+        help="also build the engines, to list the operators that TensorRT then cannot build",
+    )
     arguments.add_partitioning(parser)
     arguments.add_json(parser)
 
@@ -39,8 +45,12 @@ def run(args: argparse.Namespace) -> int:
     if path:
         check_output(path, args.model, *args.plugin)
     model = arguments.read_model(args)
-    with console.step("Partitioning"):
-        report = explain(model.module, **arguments.partition_options(args, model))
+    options = arguments.partition_options(args, model)
+    if args.build:
+        report = build_offloaded(model.module, "llvm", options, console.step)[1]
+    else:
+        with console.step("Partitioning"):
+            report = explain(model.module, **options)
     if path:
         text = page.render(title, report, model.inputs, model.outputs)
         with atomic_write(path) as partial:

@@ -2,8 +2,7 @@
 
 import contextlib
 import os
-import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +12,13 @@ from ..host import generation
 from ..importers import Model, read_model
 from ..importers.model import Shapes, by_input_name, gist, shape_text
 from ..options import parse
-from ..report import explain
 from ..runtime import region_modules
+from .building import Progress, build_offloaded
+from .exporting import export
 from .files import atomic_write, check_folder, check_output
 from .metadata import Bounds, Executor, Metadata
 
 Ranges = Mapping[str, Sequence[Sequence[int]]]
-# Called with a description of each step; the step runs inside the context that it returns.
-Progress = Callable[[str], contextlib.AbstractContextManager]
 
 
 def compile_model(
@@ -39,6 +37,7 @@ def compile_model(
     `options` are those of `partition_for_tensorrt`, and `inputs`, `outputs` and `constants` as
     for `load_model`. `save_plans` is a folder that receives each region's plain TensorRT plan.
     With ``offload=False`` TVM compiles the whole model, and there is no report.
+    An operator that TensorRT cannot build stays in TVM, with a warning and a reason in the report.
     If anything fails, `out` stays as it was.
     """
     check_output(out, model.path if isinstance(model, Model) else model)
@@ -53,15 +52,14 @@ def compile_model(
     device = _device_kind(target)
     options = checked_options(model, options)
 
-    module, report, plans = model.module, None, {}
+    report, plans = None, {}
     if offload:
-        with progress("Partitioning"):
-            module = compiler.partition_for_tensorrt(module, **options)
-            report = explain(module)
-    with progress("Building engines and compiling" if offload else "Compiling"):
-        built = compiler.build(module, target)
-        if offload and save_plans is not None:
+        built, report = build_offloaded(model.module, target, options, progress)
+        if save_plans is not None:
             plans = compiler.plans_of(region_modules(_runtime_module(built)))
+    else:
+        with progress("Compiling"):
+            built = compiler.build(model.module, target)
     metadata = Metadata(
         _executor(built),
         str(target),
@@ -74,7 +72,7 @@ def compile_model(
         list(model.custom_operators),
     )
     with progress(f"Writing {out}"), contextlib.ExitStack() as files:
-        _export(built, metadata, files.enter_context(atomic_write(out)))
+        export(built, metadata, files.enter_context(atomic_write(out)))
         if save_plans is not None:
             Path(save_plans).mkdir(parents=True, exist_ok=True)
             for symbol, plan in plans.items():
@@ -156,20 +154,3 @@ def _executor(built: Any) -> Executor:
 
 def _runtime_module(built: Any) -> Any:
     return built.module if _executor(built) == "graph" else built.mod
-
-
-def _export(built: Any, metadata: Metadata, path: Path) -> None:
-    exportable = built.mod if metadata.executor == "vm" else built
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "metadata.c")
-        source.write_text(metadata.c_source())
-        # TVM chooses what to write by the extension.
-        library = path.with_name(path.name + ".so")
-        try:
-            exportable.export_library(str(library), addons=[str(source)])
-            library.rename(path)
-        except RuntimeError as error:
-            causes = [line for line in str(error).splitlines() if "Command line" not in line]
-            raise Error("the library cannot be linked:\n" + "\n".join(causes[-4:])) from error
-        finally:
-            library.unlink(missing_ok=True)

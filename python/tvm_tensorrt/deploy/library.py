@@ -17,7 +17,7 @@ from ..host import generation
 from ..importers import install_hint
 from ..importers.model import gist
 from .inputs import order_inputs
-from .metadata import read_metadata
+from .metadata import read_metadata, verify_checksum
 
 
 class Library:
@@ -26,6 +26,8 @@ class Library:
     def __init__(self, path: str | os.PathLike, device: Any = None) -> None:
         self.path = Path(path)
         metadata = read_metadata(self.path)
+        if metadata.checksum is not None:
+            verify_checksum(self.path)
         self.inputs, self.outputs = metadata.inputs, metadata.outputs
         self.bounds = metadata.bounds
         self.regions = metadata.regions

@@ -2,18 +2,23 @@
 
 import base64
 import json
+import os
 import struct
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 from ..errors import ModelError
 from ..importers import formats
 from ..importers.model import CustomCall, TensorSpec
 
 FORMAT = "tvm-tensorrt-library"
-VERSION = 1
+VERSION = 2
 SECTION = ".tvm_tensorrt"
+
+_PROGBITS, _ALLOC = 1, 2  # ELF's type for code and data, and its flag for what is loaded
+_CHUNK = 2**20
 
 Executor = Literal["graph", "vm", "relax"]
 # The smallest and largest size of each dimension; None where there is no limit.
@@ -31,6 +36,7 @@ class Metadata:
     outputs: list[TensorSpec]
     bounds: dict[str, Bounds]
     custom_operators: list[CustomCall]
+    checksum: str | None = "0" * 8  # filled in after linking; version 1 has none
 
     def to_json(self) -> str:
         def entry(spec: TensorSpec) -> dict[str, Any]:
@@ -48,7 +54,11 @@ class Metadata:
         return json.dumps(
             {
                 "format": FORMAT,
-                "version": VERSION,
+                **(
+                    {"version": VERSION, "checksum": self.checksum}
+                    if self.checksum
+                    else {"version": 1}
+                ),
                 "executor": self.executor,
                 "target": self.target,
                 "device": self.device,
@@ -79,9 +89,10 @@ def read_metadata(path: Path) -> Metadata:
         )
     try:
         with open(path, "rb") as file:
-            section = _section(file, path.stat().st_size)
-        if section is not None:
-            return parse(json.loads(section.rstrip(b"\0")), path)
+            for section in _sections(file):
+                if section.name == SECTION:
+                    text = _read(file, section.offset, section.size).rstrip(b"\0")
+                    return parse(json.loads(text), path)
     except ModelError:
         raise
     except (struct.error, LookupError, TypeError, ValueError) as error:
@@ -118,23 +129,69 @@ def parse(document: dict[str, Any], path: Path) -> Metadata:
             CustomCall(call["operator"], call["name"], base64.b64decode(call["onnx"]))
             for call in document["custom_operators"]
         ],
+        document["checksum"] if document["version"] > 1 else document.get("checksum"),
     )
 
 
-def _section(file: BinaryIO, length: int) -> bytes | None:
-    """Our section of a 64-bit little-endian ELF file. The table of sections ends the file."""
+def write_checksum(path: Path) -> None:
+    """Fills in the checksum of a library that has just been linked."""
+    with open(path, "r+b") as file:
+        checksum, _, place = _checksums(file)
+        file.seek(place)
+        file.write(checksum)
 
-    def read(offset: int, size: int) -> bytes:
-        if offset + size > length:
-            raise ValueError("past the end")
-        file.seek(offset)
-        return file.read(size)
 
-    table, step, count, names_index = struct.unpack("<40xQ10xHHH", read(0, 64))
-    entries = read(table, step * count)
-    sections = [struct.unpack_from("<I20xQQ", entries, index * step) for index in range(count)]
-    names = read(*sections[names_index][1:])
-    for name, offset, size in sections:
-        if names.startswith(SECTION.encode() + b"\0", name):
-            return read(offset, size)
-    return None
+def verify_checksum(path: Path) -> None:
+    with open(path, "rb") as file:
+        checksum, stored, _ = _checksums(file)
+    if checksum != stored:
+        raise ModelError(
+            f"{path}: the library is damaged: its code or weights fail their checksum\n"
+            "Copy it or compile it again."
+        )
+
+
+def _checksums(file: BinaryIO) -> tuple[bytes, bytes, int]:
+    """The checksum of the file as it is, the one in its description, and where that one is."""
+    checksum, stored, place = 0, b"", 0
+    for section in sorted(_sections(file)):
+        file.seek(section.offset)
+        if section.name == SECTION:
+            before, key, after = file.read(section.size).partition(b'"checksum": "')
+            stored, place = after[:8], section.offset + len(before + key)
+            checksum = zlib.crc32(before + key + after[8:], checksum)
+        elif section.flags & _ALLOC and section.type == _PROGBITS:
+            for done in range(0, section.size, _CHUNK):
+                checksum = zlib.crc32(file.read(min(_CHUNK, section.size - done)), checksum)
+    return b"%08x" % checksum, stored, place
+
+
+class _Section(NamedTuple):
+    name: str
+    type: int
+    flags: int
+    offset: int
+    size: int
+
+
+def _sections(file: BinaryIO) -> list[_Section]:
+    """Those of a 64-bit little-endian ELF file. The table of sections ends the file."""
+    table, step, count, names_index = struct.unpack("<40xQ10xHHH", _read(file, 0, 64))
+    entries = _read(file, table, step * count)
+    rows = [struct.unpack_from("<IIQ8xQQ", entries, index * step) for index in range(count)]
+    names = _read(file, *rows[names_index][3:])
+    sections = [
+        _Section(names[start : names.index(0, start)].decode("latin-1"), *rest)
+        for start, *rest in rows
+    ]
+    for section in sections:
+        if section.type == _PROGBITS:
+            _read(file, section.offset + section.size, 0)
+    return sections
+
+
+def _read(file: BinaryIO, offset: int, size: int) -> bytes:
+    if offset + size > os.fstat(file.fileno()).st_size:
+        raise ValueError("past the end")
+    file.seek(offset)
+    return file.read(size)
