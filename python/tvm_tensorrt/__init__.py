@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from .benchmark import bench
     from .compiler import (
         build_engines,
-        get_tensorrt_version,
         partition_for_tensorrt,
         prune_tensorrt_subgraphs,
     )
@@ -23,6 +22,14 @@ if TYPE_CHECKING:
     from .lowering.registry import register_lowering
     from .report import explain
     from .runtime.arrays import load_region
+    from .target import (
+        get_tensorrt_remove_no_mac_subgraphs,
+        get_tensorrt_target,
+        get_tensorrt_use_fp16,
+        get_tensorrt_use_implicit_batch_mode,
+        get_tensorrt_version,
+        is_tensorrt_compiler_enabled,
+    )
 
 # Loaded on first use, so that a deployment pays only for the runtime.
 _MODULES = {
@@ -30,7 +37,12 @@ _MODULES = {
     "build_engines": "compiler",
     "compile_model": "deploy",
     "explain": "report",
-    "get_tensorrt_version": "compiler",
+    "get_tensorrt_remove_no_mac_subgraphs": "target",
+    "get_tensorrt_target": "target",
+    "get_tensorrt_use_fp16": "target",
+    "get_tensorrt_use_implicit_batch_mode": "target",
+    "get_tensorrt_version": "target",
+    "is_tensorrt_compiler_enabled": "target",
     "load_library": "deploy",
     "load_model": "importers",
     "load_region": "runtime.arrays",
@@ -48,7 +60,12 @@ __all__ = [
     "build_engines",
     "compile_model",
     "explain",
+    "get_tensorrt_remove_no_mac_subgraphs",
+    "get_tensorrt_target",
+    "get_tensorrt_use_fp16",
+    "get_tensorrt_use_implicit_batch_mode",
     "get_tensorrt_version",
+    "is_tensorrt_compiler_enabled",
     "is_tensorrt_runtime_enabled",
     "load_library",
     "load_model",

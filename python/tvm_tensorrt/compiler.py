@@ -1,9 +1,9 @@
 """The entry points that take a module of either TVM generation."""
 
 import contextlib
+import dataclasses
 import gc
 import importlib
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,9 +15,11 @@ from .emit import region_graph
 from .errors import Error
 from .graph import Graph
 from .options import parse, parse_given, target_options
+from .pass_config import configured_options
 from .planning import unfit
 from .program import Program
 from .settings import Settings
+from .target import current_target, get_tensorrt_version  # noqa: F401
 
 
 def generation() -> Any:
@@ -38,12 +40,6 @@ def _without_collection() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
-
-
-def _current_target() -> Any:
-    import tvm
-
-    return tvm.target.Target.current(allow_none=True)
 
 
 def as_module(mod: Any) -> Any:
@@ -72,7 +68,8 @@ def partition_for_tensorrt(
     mod = as_module(mod)
     if params is not None and not isinstance(params, Mapping):
         raise TypeError(f"params must map input names to arrays, and is a {type(params).__name__}")
-    parsed = parse(_current_target() if target is None else target, **options)
+    targeted = target_options(current_target() if target is None else target)
+    parsed = parse(**{**configured_options(), **targeted, **options})
     with _without_collection():
         return generation().partition(mod, params, parsed)
 
@@ -84,7 +81,7 @@ def prune_tensorrt_subgraphs(mod: Any, **options: Any) -> Any:
     current ``tensorrt`` target, else from the options that the module was partitioned with.
     """
     mod = generation().typed(as_module(mod))
-    given = parse_given({**target_options(_current_target()), **options})
+    given = parse_given({**configured_options(), **target_options(current_target()), **options})
     unwanted = []
     for symbol, function in generation().regions(mod).items():
         program = generation().region_program(function)
@@ -104,9 +101,16 @@ def region_graphs(mod: Any) -> dict[str, Graph]:
     }
 
 
-def region_module(symbol: str, program: Program, function: Any) -> Any:
-    """A region's runtime module, with its engine built wherever TensorRT can do that here."""
-    module = runtime.create_module(region_graph(symbol, program, Settings.of(function)))
+def region_module(symbol: str, program: Program, function: Any, **options: Any) -> Any:
+    """A region's runtime module, with its engine built wherever TensorRT can do that here.
+
+    ``options`` are checked ones, which win over those that the region was partitioned with.
+    """
+    settings = Settings.of(function)
+    settings = dataclasses.replace(
+        settings, options=dataclasses.replace(settings.options, **options)
+    )
+    module = runtime.create_module(region_graph(symbol, program, settings))
     module["build"]()
     return module
 
@@ -143,9 +147,3 @@ def run(built: Any, inputs: Sequence[np.ndarray], device: Any = None) -> list[np
     import tvm
 
     return generation().run(built, inputs, device or tvm.cpu())
-
-
-def get_tensorrt_version() -> tuple[int, ...]:
-    """The current ``tensorrt`` target's version if it gives one, else the installed TensorRT's."""
-    given = target_options(_current_target()) if "tvm" in sys.modules else {}
-    return tuple(given.get("tensorrt_version") or runtime.get_tensorrt_version())

@@ -1,10 +1,13 @@
 """Registers the code generators with TVM, as soon as the user imports it."""
 
+import functools
 from typing import Any
 
 import tvm_ffi
 
-from . import host
+from . import host, runtime
+from .errors import Error
+from .pass_config import codegen_options, offer_pass_config
 from .runtime.import_hook import when_imported
 from .target import offer_target_kind
 
@@ -18,11 +21,33 @@ def _compile_relay(function: Any) -> Any:
 def _compile_relax(functions: Any, options: Any, constant_names: Any) -> Any:
     from .relax import compile_region
 
-    modules = [compile_region(function) for function in functions]
+    options = codegen_options(options)
+    modules = [compile_region(function, options) for function in functions]
     # The modules own their weights. TVM would store all that it has named a second time.
     prefixes = [f"{function.attrs['global_symbol']}_tensorrt_const_" for function in functions]
     tvm_ffi.get_global_func("tvm_tensorrt.forget_constants")(constant_names, prefixes)
     return modules
+
+
+def _refuse_aot() -> None:
+    """That executor links to a region as a C symbol, so its library would kill the process."""
+    from tvm.relay.build_module import BuildModule
+
+    build = BuildModule.build
+
+    @functools.wraps(build)
+    def checked(self: Any, mod: Any, *args: Any, **kwargs: Any) -> Any:
+        if getattr(kwargs.get("executor"), "name", "") == "aot":
+            from .relay import regions
+
+            if regions(mod):
+                raise Error(
+                    "the AOT executor cannot call TensorRT regions: use the graph executor, "
+                    'which is the default, or executor=Executor("graph")'
+                )
+        return build(self, mod, *args, **kwargs)
+
+    BuildModule.build = checked
 
 
 def _register_with_relay() -> None:
@@ -37,5 +62,12 @@ def _register_with_relay() -> None:
 def register() -> None:
     if host.generation() == "relay":
         when_imported("tvm", _register_with_relay)
+        when_imported("tvm.relay", _refuse_aot)
     else:
-        tvm_ffi.register_global_func("relax.ext.tensorrt", _compile_relax, override=True)
+        for name, function in {
+            "relax.ext.tensorrt": _compile_relax,
+            "relax.is_tensorrt_runtime_enabled": runtime.is_tensorrt_runtime_enabled,
+            "relax.get_tensorrt_version": runtime.get_tensorrt_version,
+        }.items():
+            tvm_ffi.register_global_func(name, function, override=True)
+        when_imported("tvm", offer_pass_config)

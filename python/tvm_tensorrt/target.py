@@ -1,4 +1,4 @@
-"""Lets scripts make a ``tensorrt`` target in a TVM 0.19 that was built without that kind.
+"""The ``tensorrt`` target: what scripts ask of it, and a stand-in where TVM 0.19 lacks that kind.
 
 Only C++ can add a kind, with headers that TVM's wheel lacks. So the target is made of the one kind
 of external code generator that every build has, and carries the options as text.
@@ -6,9 +6,55 @@ of external code generator that every build has, and carries the options as text
 
 import functools
 import json
+import sys
 from typing import Any
 
-from .options import CARRIER_KEY, parse_given, target_options
+from . import host, runtime
+from .errors import Error
+from .options import CARRIER_KEY, parse, parse_given, target_options
+
+
+def current_target() -> Any:
+    """The target of the innermost ``with``, of whatever kind, or None."""
+    target = getattr(sys.modules.get("tvm"), "target", None)
+    return target and target.Target.current(allow_none=True)
+
+
+def is_tensorrt_compiler_enabled() -> bool:
+    """Whether modules can be partitioned and compiled, which needs TVM but no TensorRT."""
+    return host.generation() is not None
+
+
+def get_tensorrt_target() -> Any:
+    """The current target if it is a ``tensorrt`` one, else such a target with the defaults."""
+    if host.generation() != "relay":
+        raise Error("only Relay has a tensorrt target: give the options to partition_for_tensorrt")
+    import tvm
+
+    target = current_target()
+    if target is not None and CARRIER_KEY in (target.kind.name, *target.keys):
+        return target
+    return tvm.target.Target("tensorrt")
+
+
+def get_tensorrt_version() -> tuple[int, ...]:
+    """The current ``tensorrt`` target's version if it gives one, else the installed TensorRT's."""
+    return tuple(parse(current_target()).tensorrt_version or runtime.get_tensorrt_version())
+
+
+def get_tensorrt_use_implicit_batch_mode() -> bool:
+    """The current ``tensorrt`` target's ``use_implicit_batch``, or the default."""
+    return parse(current_target()).use_implicit_batch
+
+
+def get_tensorrt_remove_no_mac_subgraphs() -> bool:
+    """The current ``tensorrt`` target's ``remove_no_mac_subgraphs``, or the default."""
+    return parse(current_target()).remove_no_mac_subgraphs
+
+
+def get_tensorrt_use_fp16() -> bool:
+    """The current ``tensorrt`` target's ``use_fp16``, or the default."""
+    return parse(current_target()).use_fp16
 
 
 def _names_tensorrt(target: Any) -> bool:

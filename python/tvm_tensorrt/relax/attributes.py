@@ -75,9 +75,18 @@ def read_attributes(operator: Operator, call: Any, symbols: Symbols) -> list[Any
     for name in ("dtype", "out_dtype"):
         if values.get(name) in ("", "void"):
             values[name] = None
+    if operator.kind == "layout_transform" and (axes := _permutation(call.attrs.index_map)):
+        operator.kind, values["axes"] = "transpose", axes
     if not operator.refusal:
         _rename(operator.kind, values)
     return inputs[::-1] if operator.kind == "full" else inputs  # Relax gives the shape first
+
+
+def _permutation(index_map: Any) -> list[int] | None:
+    """The order of the axes, if an index map does nothing but reorder them."""
+    given, final = index_map.initial_indices, index_map.final_indices
+    axes = [axis for index in final for axis, var in enumerate(given) if var.same_as(index)]
+    return axes if len(final) == len(given) and sorted(axes) == [*range(len(given))] else None
 
 
 def _rename(kind: str, values: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """What ``RunCodegen`` calls for each region, and building and running a whole module."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,17 @@ import tvm
 from tvm import relax
 
 from ..compiler import region_module
-from .partition import region_program
+from .branches import with_lifted_branches
+from .partition import hosts, region_program
 
 
-def compile_region(function: Any) -> Any:
-    return region_module(str(function.attrs["global_symbol"]), region_program(function), function)
+def compile_region(function: Any, options: Mapping[str, Any]) -> Any:
+    symbol = str(function.attrs["global_symbol"])
+    return region_module(symbol, region_program(function), function, **options)
 
 
 def build(mod: Any, target: Any) -> Any:
+    mod = with_lifted_branches(mod, sorted(hosts(mod)))
     return tvm.compile(relax.transform.RunCodegen()(mod), tvm.target.Target(target))
 
 

@@ -13,12 +13,15 @@ from ..errors import OptionError
 from ..options import Options
 from ..program import Names, Program, leaves
 from ..settings import ATTRIBUTE, RegionNamer, Settings
-from .cleanup import clean_up
+from .branches import BRANCH, with_lifted_branches
+from .cleanup import clean_up, without_composites
 from .reader import Reader, describe, is_region
 from .results import named_results
 from .runs import read_runs
 from .symbols import Symbols
 from .writer import write
+
+_NO_HOST = ("Codegen", "Primitive", "Composite", BRANCH)
 
 
 def _partition_function(
@@ -82,7 +85,7 @@ def _copy(mod: Any) -> Any:
 
 
 def _entries(mod: Any) -> dict[str, Any]:
-    """The functions that ``params`` and ``shape_ranges`` speak of: main, or else the public ones."""
+    """The functions that ``params`` and ``shape_ranges`` speak of: main, else the public ones."""
     functions = hosts(mod)
     if "main" in functions:
         return {"main": functions["main"]}
@@ -113,7 +116,8 @@ def partition(mod: Any, params: Mapping[str, Any] | None, options: Options) -> A
         own = dataclasses.replace(options, shape_ranges=ranges.get(name, {}))
         function = _partition_function(builder, name, function, names, own)
         builder.update_func(mod.get_global_var(name), function)
-    return builder.get()
+    mod = builder.get()
+    return with_lifted_branches(mod, sorted(hosts(mod)))
 
 
 def typed(mod: Any) -> Any:
@@ -131,7 +135,7 @@ def hosts(mod: Any) -> dict[str, Any]:
         for name, function in mod.functions.items()
         if isinstance(function, relax.Function)
         and isinstance(function.body, relax.SeqExpr)
-        and not any(key in (function.attrs or {}) for key in ("Codegen", "Primitive", "Composite"))
+        and not any(key in (function.attrs or {}) for key in _NO_HOST)
     }
 
 
@@ -140,6 +144,7 @@ def host_programs(mod: Any, function: Any) -> Iterator[Program]:
 
 
 def region_program(function: Any) -> Program:
+    function = without_composites(function)
     bindings = [binding for block in function.body.blocks for binding in block.bindings]
     return Reader(None, Symbols(), function.params).read(bindings, [function.body.body])
 
@@ -147,7 +152,7 @@ def region_program(function: Any) -> Program:
 def inline(mod: Any, symbols: Collection[str]) -> Any:
     mod = _copy(mod)
     if symbols:
-        bodies = {mod.get_global_var(symbol): mod[symbol] for symbol in symbols}
+        bodies = {mod.get_global_var(symbol): without_composites(mod[symbol]) for symbol in symbols}
         for name, function in hosts(mod).items():
             mod[name] = function.inline_functions(bodies)
         for symbol in symbols:

@@ -1,6 +1,6 @@
 """Relay (TVM 0.19): its reader, its writer and its code generator."""
 
-from . import sealing
+from . import sealing, shape_functions
 from .codegen import build, compile_region, run
 from .partition import host_programs, hosts, inline, partition, region_program, regions, typed
 
@@ -18,3 +18,4 @@ __all__ = [
 ]
 
 sealing.register()
+shape_functions.register()

@@ -12,6 +12,7 @@ from tvm.runtime import vm
 from .. import runtime
 from ..compiler import region_module
 from ..graph import numpy_dtype
+from .mending import without_empty_constants
 from .partition import hosts, region_program, typed
 from .writer import to_ndarray
 
@@ -24,6 +25,9 @@ def compile_region(function: Any) -> Any:
 
 
 def build(mod: Any, target: Any) -> Any:
+    mod = typed(mod)
+    for name in hosts(mod):
+        mod[name] = without_empty_constants(mod[name])
     mod = typed(mod)
     needs_vm = False
 

@@ -1,17 +1,39 @@
-"""Completes the transposed convolutions that Relay gives a wrong type.
+"""Rewrites the expressions that Relay itself gets wrong.
 
-Unless it is told ``channels`` and ``kernel_size``, Relay leaves the groups out of the result's
-channels, and in 3-D swaps the kernel's height and width.
+Unless it is told ``channels`` and ``kernel_size``, it leaves the groups out of a transposed
+convolution's channels, and in 3-D swaps the kernel's height and width. And it cannot load a library
+that holds an empty constant whose first size is not 0.
 """
 
 from typing import Any
 
 from tvm import relay
+from tvm.relay import dataflow_pattern
 
 from ..lowering.arguments import spatial_letters
 from ..program import Operator, pack
 from .reader import Reader
 from .writer import Scope
+
+
+def _is_empty_constant(expr: Any) -> bool:
+    """Any of rank 2 or more, since folding could transpose it. A vector may serve as a shape."""
+    return isinstance(expr, relay.Constant) and len(shape := expr.data.shape) > 1 and 0 in shape
+
+
+class _EmptyAsZeros(dataflow_pattern.DFPatternCallback):
+    def __init__(self) -> None:
+        super().__init__(rewrite_once=True)
+        self.pattern = dataflow_pattern.is_constant()
+
+    def callback(self, _: Any, expr: Any, __: Any) -> Any:
+        return relay.zeros(expr.data.shape, expr.data.dtype) if _is_empty_constant(expr) else expr
+
+
+def without_empty_constants(function: Any) -> Any:
+    nodes: list[Any] = []
+    relay.analysis.post_order_visit(function, nodes.append)
+    return _EmptyAsZeros().rewrite(function) if any(map(_is_empty_constant, nodes)) else function
 
 
 def _completed(operator: Operator) -> Any:

@@ -12,7 +12,7 @@ from ..binding import matching_parameters
 from ..options import Options
 from ..program import Names, Program
 from ..settings import ATTRIBUTE, RegionNamer, Settings, output_names
-from .mending import with_true_types
+from .mending import with_true_types, without_empty_constants
 from .notes import put_away, with_notes
 from .reader import Reader, describe, is_region
 from .sealing import unsealed
@@ -91,6 +91,7 @@ def partition(mod: Any, params: Mapping[str, Any] | None, options: Options) -> A
         # Main's type is inferred anew, as it may gain sizes. Other functions have callers to suit.
         result_type = None if hint == "main" else function.ret_type
         function = relay.Function(function.params, body, result_type, attrs=function.attrs)
+        function = without_empty_constants(function)
         functions |= {**regions, name: function.with_attr(ATTRIBUTE, Settings(options).to_json())}
     return relay.transform.InferType()(put_away(mod, functions))
 
@@ -112,8 +113,24 @@ def host_programs(mod: Any, function: Any) -> list[Program]:
     return [_reader(mod, function).program]
 
 
+class _InlineComposites(relay.ExprMutator):
+    """Puts plain operators in place of the local functions that ``MergeComposite`` makes."""
+
+    def visit_call(self, call: Any) -> Any:
+        call = super().visit_call(call)
+        if not isinstance(call.op, relay.Function):
+            return call
+        substitution = relay.ExprMutator()
+        substitution.memo_map.update(zip(call.op.params, call.args, strict=True))
+        return substitution.visit(call.op.body)
+
+
 def region_program(function: Any) -> Program:
     program = Reader(list(function.params), unsealed(function.body)).program
+    if any(operator.label == "call" for operator in program.operators):
+        plain = relay.Function(function.params, _InlineComposites().visit(function.body))
+        plain = relay.transform.InferType()(tvm.IRModule({"main": plain}))["main"]
+        program = Reader(list(plain.params), plain.body).program
     for value, shape in zip(program.inputs, Settings.of(function).shapes or (), strict=False):
         value.shape = shape
     return program

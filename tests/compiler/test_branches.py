@@ -1,0 +1,67 @@
+"""Branches, unknown sizes and empty results on TVM's side of a partitioned model."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from tests.harness import T, assert_close
+from tvm_tensorrt import compile_model, load_library
+
+pytestmark = pytest.mark.usefixtures("simulate")
+
+
+def check(folder, text, feeds, **options):
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {text}')
+    for seed, name in enumerate("vw"):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(T(4, 4).array(seed), name))
+    onnx.save(model, folder / "m.onnx")
+    report = compile_model(folder / "m.onnx", folder / "m.so", **options)
+    library = load_library(folder / "m.so")
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    for arrays in feeds:
+        feed = {x.name: np.asarray(a) for x, a in zip(model.graph.input, arrays, strict=True)}
+        assert_close(list(library.run(feed).values()), session.run(None, feed), 1e-3)
+    return report
+
+
+def chain(name, x, weight):
+    """Long enough for TVM to reuse its memory."""
+    return f"{name}0=MatMul({x},{weight}) {name}1=Abs({name}0) {name}=MatMul({name}1,{weight})"
+
+
+def choice(name, condition, rows, then, otherwise):
+    return (
+        f"{name}=If({condition})<then_branch=t()=>(float[{rows},4] {name}t){{{then}}},"
+        f"else_branch=e()=>(float[{rows},4] {name}e){{{otherwise}}}>"
+    )
+
+
+@pytest.mark.parametrize(("rows", "offload"), [(2, True), ("N", True), (2, False)])
+def test_every_path_through_nested_branches(tmp_path, rows, offload):
+    inner = choice("ke", "d", rows, chain("ket", "h", "v"), chain("kee", "h", "w"))
+    body = f"h=MatMul(x,w) {choice('k', 'c', rows, chain('kt', 'h', 'w'), inner)}"
+    report = check(
+        tmp_path,
+        f"(float[{rows},4] x, bool c, bool d) => (float[{rows},4] y) {{{body} {chain('y', 'k', 'v')}}}",
+        [(T(2, 4).array(), c, d) for c in (False, True) for d in (False, True)],
+        offload=offload,
+    )
+    if offload:
+        assert len(report.regions) == 2
+        assert [left.operator for left in report.left_in_tvm if "control" in left.reason] == ["if"]
+
+
+def test_a_branch_uses_a_size_without_its_tensor(tmp_path):
+    body = choice("y", "c", "N", "a=Expand(z,s) yt=Sin(a)", "b=Expand(z,s) ye=Cos(b)")
+    check(
+        tmp_path,
+        f"(float[N,4] x, float[1,4] z, bool c) => (float[N,4] y) {{s=Shape(x) {body}}}",
+        [(T(n, 4).array(), T(1, 4).array(), c) for n, c in ((3, False), (5, True))],
+    )
+
+
+@pytest.mark.parametrize("offload", [True, False])
+def test_a_library_with_an_empty_result_loads(tmp_path, offload):
+    text = "(float[2,0,3] x) => (float[2,0,3] y) {y=Relu(x)}"
+    check(tmp_path, text, [[T(2, 0, 3).array()]], offload=offload)
