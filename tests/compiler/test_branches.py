@@ -41,9 +41,10 @@ def choice(name, condition, rows, then, otherwise):
 def test_every_path_through_nested_branches(tmp_path, rows, offload):
     inner = choice("ke", "d", rows, chain("ket", "h", "v"), chain("kee", "h", "w"))
     body = f"h=MatMul(x,w) {choice('k', 'c', rows, chain('kt', 'h', 'w'), inner)}"
+    body += " " + chain("y", "k", "v")
     report = check(
         tmp_path,
-        f"(float[{rows},4] x, bool c, bool d) => (float[{rows},4] y) {{{body} {chain('y', 'k', 'v')}}}",
+        f"(float[{rows},4] x, bool c, bool d) => (float[{rows},4] y) {{{body}}}",
         [(T(2, 4).array(), c, d) for c in (False, True) for d in (False, True)],
         offload=offload,
     )

@@ -1,4 +1,4 @@
-"""Operators that stay in TVM run on unknown sizes, though Relay has no shape function for them."""
+"""Operators that stay in TVM run on unknown sizes, though Relay has no right shape function."""
 
 import pytest
 from tvm import relay
@@ -23,6 +23,29 @@ CASES = {
     "upsampling": case(lambda x: nn.upsampling(x, 2, 2), T(N, 4, 3, 3)),
     "einsum": case(lambda x: relay.einsum([x, weight(4, 3)], "ncw,cd->ndw"), ROWS),
     "ndarray_size": case(relay.ndarray_size, ROWS),
+    "conv1d": case(lambda x: nn.conv1d(x, weight(3, 4, 2), strides=2), ROWS),
+    "conv3d": case(lambda x: nn.conv3d(x, weight(3, 2, 2, 2, 2), padding=1), T(N, 2, 3, 3, 3)),
+    "uneven padding": case(
+        lambda x: nn.conv2d(x, weight(2, 4, 3, 3), padding=(0, 1, 2, 0)), T(N, 4, 5, 5)
+    ),
+    "depthwise": case(
+        lambda x: nn.conv2d(x, weight(4, 1, 3, 3), groups=4, channels=4, kernel_size=3),
+        T(N, 4, 5, 5),
+    ),
+    "conv1d_transpose": case(
+        lambda x: nn.conv1d_transpose(
+            x, weight(4, 3, 3), (2,), (0, 1), channels=3, kernel_size=(3,)
+        ),
+        ROWS,
+    ),
+    "grouped transpose": case(
+        lambda x: nn.conv2d_transpose(
+            x, weight(4, 3, 2, 2), groups=2, channels=6, kernel_size=(2, 2)
+        ),
+        T(N, 4, 3, 3),
+    ),
+    "ceil_mode": case(lambda x: nn.max_pool2d(x, 3, 2, ceil_mode=True), IMAGE),
+    "dilated pool": case(lambda x: nn.avg_pool2d(x, 2, dilation=2), IMAGE),
     "conv3d_transpose": case(
         lambda x: nn.conv3d_transpose(x, weight(2, 3, 2, 2, 2), channels=3, kernel_size=(2, 2, 2)),
         T(N, 2, 3, 3, 3),

@@ -62,7 +62,9 @@ def read_attributes(operator: Operator, call: Any, symbols: Symbols) -> list[Any
     values, inputs = operator.attrs, []
     names = iter(_ARGUMENT_NAMES.get(operator.label, ()))
     try:
-        if (attrs := call.attrs) is not None:
+        if isinstance(attrs := call.attrs, tvm.ir.DictAttrs):
+            values.update({str(name): _plain(value, symbols) for name, value in attrs.items()})
+        elif attrs is not None:
             for name in _field_names(attrs.__class__):
                 values[name] = _plain(getattr(attrs, name), symbols)
         for index, argument in enumerate(call.args):

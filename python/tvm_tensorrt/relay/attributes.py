@@ -74,6 +74,7 @@ def read_attributes(operator: Operator, attrs: Any) -> None:
             values.update(coordinate_axis=0, reduction=values["mode"])
         case "resize1d" | "resize2d" | "resize3d":
             del operator.inputs[2:]  # the dynamic form's region of interest, used only in cropping
+            values["whole_factors_floor"] = operator.kind == "resize2d"  # whatever its rounding
             aligned = values["coordinate_transformation_mode"] == "align_corners"
             if (values["rounding_method"] or ("round" if aligned else "")) == "round":
                 values["rounding_method"] = "round_prefer_ceil"  # Relay rounds halves upward

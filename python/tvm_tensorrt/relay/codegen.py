@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import tvm
-from tvm import relay
+from tvm import relay, tir
 from tvm.runtime import vm
 
 from .. import runtime
@@ -24,8 +24,21 @@ def compile_region(function: Any) -> Any:
     return runtime.relay_module(region_module(symbol, region_program(function), function))
 
 
+@tir.transform.prim_func_pass(opt_level=0)
+def _serial_unknown_loops(function: Any, *_: Any) -> Any:
+    """TVM's CPU schedules vectorize loops of unknown length, which then fail to compile."""
+
+    def serial(loop: Any) -> Any:
+        if loop.kind != tir.ForKind.VECTORIZED or isinstance(loop.extent, tir.IntImm):
+            return None
+        return tir.For(loop.loop_var, loop.min, loop.extent, tir.ForKind.SERIAL, loop.body)
+
+    body = tir.stmt_functor.ir_transform(function.body, None, serial, ["tir.For"])
+    return function.with_body(body)
+
+
 def build(mod: Any, target: Any) -> Any:
-    mod = typed(mod)
+    mod = tvm.IRModule(dict(mod.functions.items()), mod.type_definitions, mod.attrs)
     for name in hosts(mod):
         mod[name] = without_empty_constants(mod[name])
     mod = typed(mod)
@@ -43,7 +56,8 @@ def build(mod: Any, target: Any) -> Any:
     clashes = any(re.fullmatch(r"p\d+", var.name_hint) for var in mod["main"].params)
     needs_vm = needs_vm or clashes or len(hosts(mod)) > 1
     # Eliminating common subexpressions in TIR breaks linear and cubic resizing on the CPU.
-    with tvm.transform.PassContext(config={"tir.disable_cse_tir": True}):
+    config = {"tir.disable_cse_tir": True, "tir.add_lower_pass": [(1, _serial_unknown_loops)]}
+    with tvm.transform.PassContext(config=config):
         return relay.vm.compile(mod, target=target) if needs_vm else relay.build(mod, target=target)
 
 
