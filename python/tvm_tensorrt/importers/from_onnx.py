@@ -56,6 +56,8 @@ def import_onnx(
         options.log_severity_level = 4
         # Its fusions trade accuracy for speed in quantized models.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        # Without VNNI, its products of uint8 and int8 would saturate.
+        options.add_session_config_entry("session.x64quantprecision", "1")
         try:
             session = onnxruntime.InferenceSession(
                 proto.SerializeToString(), options, providers=["CPUExecutionProvider"]
