@@ -77,7 +77,7 @@ def test_a_byte_offset_is_honoured(module, offset):
 @pytest.mark.parametrize(
     ("function", "skip", "code", "message"),
     [
-        ("MemAlloc", 2, 2, "bytes of GPU memory: out of memory"),  # after the engine's own two
+        ("MemAlloc", 1, 2, "bytes of GPU memory: out of memory"),  # after the engine's own
         ("MemHostAlloc", 0, 2, "bytes of pinned host memory: out of memory"),
         ("StreamCreate", 0, 2, "create a stream"),
         ("MemcpyDtoHAsync", 0, 700, "copy an output.*ILLEGAL_ADDRESS"),
