@@ -23,14 +23,14 @@ class Resolver {
     json::Array outputs;
     for (ValueId id : graph_.outputs) outputs.push_back(graph_.values[id].name);
     const Signature& signature = graph_.signature;
+    json::Object given{{"tf32", signature.options.tf32},
+                       {"workspace", ffi::Optional<int64_t>(options.workspace)}};
+    if (!options.gpus.empty()) given.Set("gpus", ToJson(options.gpus));
+    if (options.optimization_level) given.Set("optimization_level", *options.optimization_level);
     return {{{"format", "tvm-tensorrt"},
              {"version", kGraphVersion},
              {"name", signature.name},
-             {"options", json::Object{{"tf32", signature.options.tf32},
-                                      {"workspace", ffi::Optional<int64_t>(options.workspace)},
-                                      {"gpus", ToJson(options.gpus)},
-                                      {"optimization_level",
-                                       ffi::Optional<int64_t>(options.optimization_level)}}},
+             {"options", given},
              {"constants", constants_},
              {"layers", layers_},
              {"outputs", outputs}},

@@ -1,5 +1,7 @@
 """Which plan each architecture gets, and what a card that TensorRT-RTX refuses is told."""
 
+import ctypes.util
+
 import pytest
 
 from tests.cuda import simulated_gpu
@@ -89,10 +91,18 @@ def test_tensorrt_proper_compiles_for_the_card_at_hand_alone(rtx):
         library(gpus=["sm_75", "sm_86"])
     for module in (library(gpus=["sm_86"]), portable):
         load_engine(module)
-        assert rtx.loaded[-1]["network"]["options"]["gpus"] == []
+        assert "gpus" not in rtx.loaded[-1]["network"]["options"]
 
 
 def test_doctor_reports_an_engine_that_does_not_run():
     # Its child has the real TensorRT, which cannot use the stand-in.
     finding = doctor._engine()
     assert not finding.found and "TensorRT" in finding.detail
+
+
+@pytest.mark.relax
+@pytest.mark.skipif(bool(ctypes.util.find_library("cudart")), reason="libcudart is installed")
+def test_doctor_notices_that_tvm_lacks_libcudart():
+    finding = doctor._tvm_cuda()
+    assert not finding.found and "libcudart" in finding.detail
+    assert "pip install nvidia-cuda-runtime" in finding.fix
