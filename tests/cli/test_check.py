@@ -161,3 +161,12 @@ def test_the_absolute_tolerance_hides_nothing_else(ours):
     usual = tolerance.DEFAULTS["float32"]
     assert usual.accepts(np.float32([np.inf, 9e-6]), np.float32([np.inf, 0]))
     assert not usual.accepts(np.float32(ours), np.float32([0, 0]))
+
+
+def test_products_of_uint8_and_int8_do_not_saturate_in_the_reference(cli):
+    graph = """g (float[1,4] x) => (float[1,1] y) <int8[4,1] w = {127, 100, 90, 120},
+        int8 wz = {0}, float ws = {0.01}> { q, s, z = DynamicQuantizeLinear(x)
+        m = MatMulInteger(q, w, z, wz)  f = Cast<to=1>(m)  k = Mul(s, ws)  y = Mul(f, k) }"""
+    write_onnx("m.onnx", graph)
+    check = cli("check", "m.onnx", "--value-range", "0.7..1", "--simulate", "--json")
+    assert not check.ok().json["skipped"]

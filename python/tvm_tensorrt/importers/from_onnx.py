@@ -8,12 +8,14 @@ import numpy as np
 
 from ..errors import Error, ModelError
 from .dropout import remove_idle_dropout
-from .edit import bind_constants, cut, input_names, open_zero_sizes
+from .edit import all_nodes, bind_constants, cut, input_names, open_zero_sizes
 from .expand import expand_custom_operators
 from .limits import Expansion, check_ends
 from .model import Framework, Model, Shapes, TensorSpec, by_input_name, gist, module_types
 from .onnx import convert, signature
 from .onnx.signature import shaped_inputs
+
+_INTEGER_PRODUCTS = ("MatMulInteger", "QLinearConv", "QLinearMatMul")
 
 
 def import_onnx(
@@ -56,8 +58,10 @@ def import_onnx(
         options.log_severity_level = 4
         # Its fusions trade accuracy for speed in quantized models.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        # Without VNNI, its products of uint8 and int8 would saturate.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        if any(node.op_type in _INTEGER_PRODUCTS for node in all_nodes(proto.graph)):
+            # Without VNNI its products of uint8 and int8 saturate, unless an optimizer mends them.
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+            options.add_session_config_entry("session.x64quantprecision", "1")
         try:
             session = onnxruntime.InferenceSession(
                 proto.SerializeToString(), options, providers=["CPUExecutionProvider"]
