@@ -1,6 +1,6 @@
 """Which plan each architecture gets, and what a card that TensorRT-RTX refuses is told."""
 
-import ctypes.util
+from unittest import mock
 
 import pytest
 
@@ -101,8 +101,12 @@ def test_doctor_reports_an_engine_that_does_not_run():
 
 
 @pytest.mark.relax
-@pytest.mark.skipif(bool(ctypes.util.find_library("cudart")), reason="libcudart is installed")
 def test_doctor_notices_that_tvm_lacks_libcudart():
-    finding = doctor._tvm_cuda()
+    missing = OSError("libcudart.so.13: cannot open shared object file")
+    with (
+        mock.patch("tvm.get_global_func", return_value=None),
+        mock.patch("ctypes.CDLL", side_effect=missing),
+    ):
+        finding = doctor._tvm_cuda()
     assert not finding.found and "libcudart" in finding.detail
     assert "pip install nvidia-cuda-runtime" in finding.fix
