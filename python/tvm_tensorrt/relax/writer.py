@@ -101,7 +101,8 @@ class _Scope:
             for name in filter(None, names):
                 if not self.symbols.knows(name):
                     self.symbols.define(name)
-        for value in sorted(values, key=lambda v: v not in self.plan.analysis.anchors.values()):
+        anchors = set(self.plan.analysis.anchors.values())
+        for value in sorted(values, key=lambda v: v not in anchors):
             expr = self.expr(value)
             if None in (value.shape or [None]) or not _has_shape(expr.ty):
                 wanted = self.type(value, expr.ty.vdevice)

@@ -77,7 +77,7 @@ def write(
     """A function's new body, and the regions that it calls."""
     scope = Scope(plan.constant)
     scope.enter(reader, params)
-    regions = {}
+    regions, whole = {}, None
     for step in plan.steps:
         if isinstance(step, Operator):
             scope.run(step)
@@ -87,4 +87,6 @@ def write(
         regions[name] = _region_function(plan, step, symbol, settings)
         call = name(*map(scope.expr, step.inputs))
         scope.exprs.update(unpack(step.result, call, relay.TupleGetItem))
-    return pack(reader.result, scope.expr, relay.Tuple), regions
+        if step.result == reader.result:
+            whole = call  # TVM takes quadratic time to type a tuple's items one by one.
+    return pack(reader.result, scope.expr, relay.Tuple) if whole is None else whole, regions
