@@ -147,9 +147,10 @@ def cut(model: Any, inputs: Sequence[str], outputs: Sequence[str]) -> None:
 
 def bind_constants(graph: Any, constants: Mapping[str, Any]) -> None:
     """Turns inputs into weights. A scalar fills an input whose shape is known."""
-    for name, given in by_input_name(constants, input_names(graph)).items():
-        index = [value.name for value in graph.input].index(name)
-        kind = graph.input[index].type.tensor_type
+    constants = by_input_name(constants, input_names(graph))
+    kinds = {value.name: value.type.tensor_type for value in graph.input}
+    for name, given in constants.items():
+        kind = kinds[name]
         array = np.asarray(given).astype(helper.tensor_dtype_to_np_dtype(kind.elem_type))
         sizes = [dim.dim_value for dim in kind.shape.dim]
         try:
@@ -161,7 +162,7 @@ def bind_constants(graph: Any, constants: Mapping[str, Any]) -> None:
             raise ModelError(f"{given!r} does not fit {name!r}, {array.dtype}{sizes}") from None
         check_filled(array.size - np.size(given), name)
         graph.initializer.append(numpy_helper.from_array(array, name))
-        del graph.input[index]
+    _keep(graph.input, kinds.keys() - constants.keys())
 
 
 def open_zero_sizes(graph: Any, shapes: Mapping[str, Sequence[Any]]) -> None:

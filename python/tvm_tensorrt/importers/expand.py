@@ -1,6 +1,7 @@
 """Puts users' definitions in the place of an ONNX model's custom operators."""
 
 import inspect
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -31,19 +32,20 @@ def expand_custom_operators(model: Any, inputs: list[TensorSpec]) -> list[Custom
         raise ModelError("a custom operator inside a branch or a loop is not supported")
 
     calls: list[CustomCall] = []
-    added = 0
+    if not pending:
+        return calls
+    groups = [[node] for node in model.graph.node]
+    constants = constant_tensors(model.graph)
     types: dict[str, Any] = {}
     for number, index in enumerate(pending):
-        nodes = list(model.graph.node)
-        node = nodes[index + added]
-        if not all(name in types and known_shape(types[name]) for name in node.input if name):
+        (node,) = groups[index]
+        if not all(n in types and known_shape(types[n]) is not None for n in node.input if n):
+            replace_nodes(model.graph, list(itertools.chain(*groups)))
             types = infer_types(model, {spec.name: spec.shape for spec in inputs})
-        call, expansion = _expand(model, node, types, f"{_operator(node)}_{number}")
+        call, groups[index] = _expand(model, node, types, constants, f"{_operator(node)}_{number}")
         if _definition(node) not in BUILT_IN.values():
             calls.append(call)
-        nodes[index + added : index + added + 1] = expansion
-        replace_nodes(model.graph, nodes)
-        added += len(expansion) - 1
+    replace_nodes(model.graph, list(itertools.chain(*groups)))
     return calls
 
 
@@ -87,7 +89,9 @@ def _refuse_undefined(model: Any) -> None:
     )
 
 
-def _expand(model: Any, node: Any, types: dict[str, Any], prefix: str) -> tuple[CustomCall, list]:
+def _expand(
+    model: Any, node: Any, types: dict[str, Any], constants: dict[str, Any], prefix: str
+) -> tuple[CustomCall, list]:
     operator = _operator(node)
     opset = next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), None)
     if opset is None:
@@ -97,7 +101,6 @@ def _expand(model: Any, node: Any, types: dict[str, Any], prefix: str) -> tuple[
     if untyped := [name for name in sources if name not in types]:
         raise ModelError(f"the type of {untyped[0]!r}, an input of {operator}, is not known")
     builder = Builder(prefix, opset)
-    constants = constant_tensors(model.graph)
     small = {n: constants[n] for n in sources if n in constants}
     small = {n: tensor for n, tensor in small.items() if math.prod(tensor.dims) <= _SMALL}
     builder.data.update(small)
