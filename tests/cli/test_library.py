@@ -1,5 +1,7 @@
 import contextlib
 import json
+import lzma
+import platform
 import resource
 import shutil
 import subprocess
@@ -16,6 +18,7 @@ from tests.cli.support import assert_close, write_onnx
 from tvm_tensorrt import runtime
 from tvm_tensorrt.deploy import inputs, metadata
 from tvm_tensorrt.errors import Error
+from tvm_tensorrt.host import generation
 from tvm_tensorrt.importers import TensorSpec
 
 pytestmark = pytest.mark.usefixtures("simulate")
@@ -159,3 +162,13 @@ def test_a_write_that_fails_is_our_error_and_leaves_the_earlier_file(tmp_path, m
         compiled(tmp_path, SCALE.format(3), offload=False, progress=limited)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m.onnx", "m.so"]
     assert (tmp_path / "m.so").read_bytes() == earlier
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the samples are machine code")
+def test_a_library_of_version_1_loads_and_runs(tmp_path):
+    """Release 0.1.0 compiled x * [1, 2, 3] + [10, 20, 30], and left the sum in TVM."""
+    sample = Path(__file__).with_name("version1") / f"{generation()}.so.xz"
+    (tmp_path / "m.so").write_bytes(lzma.decompress(sample.read_bytes()))
+    library = tvm_tensorrt.load_library(tmp_path / "m.so")
+    assert library.regions == 1 and metadata.read_metadata(library.path).checksum is None
+    assert library.run({"x": X})["y"].tolist() == [[10, 22, 36], [13, 28, 45]]
