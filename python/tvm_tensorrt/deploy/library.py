@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import shutil
 import tempfile
 import threading
@@ -26,8 +27,6 @@ class Library:
     def __init__(self, path: str | os.PathLike, device: Any = None) -> None:
         self.path = Path(path)
         metadata = read_metadata(self.path)
-        if metadata.checksum is not None:
-            verify_checksum(self.path)
         self.inputs, self.outputs = metadata.inputs, metadata.outputs
         self.bounds = metadata.bounds
         self.regions = metadata.regions
@@ -45,6 +44,8 @@ class Library:
                 f"{path}: compiled with {needed.title()}, but {found}\n"
                 + ("Compile the model again here." if generation() else install_hint(needed))
             )
+        if metadata.checksum is not None:
+            verify_checksum(self.path)
         import tvm
 
         self.device = tvm.device(metadata.device, 0) if device is None else device
@@ -71,7 +72,13 @@ class Library:
         """The outputs by name, for NumPy arrays by name."""
         arrays = order_inputs(inputs, self.inputs, self.bounds)
         with self._lock:
-            results = self._call([self._tensor(array) for array in arrays])
+            try:
+                results = self._call([self._tensor(array) for array in arrays])
+            except Exception as error:
+                # A check of ours that runs in TVM, such as that of an index, failed.
+                if failed := re.search(r"tvm-tensorrt: (.*)", str(error)):
+                    raise ModelError(failed[1]) from error
+                raise
             return {s.name: _array(r, s.dtype) for s, r in zip(self.outputs, results, strict=True)}
 
     def _tensor(self, array: np.ndarray) -> Any:
