@@ -30,15 +30,18 @@ if(NOT tvm_ffi_ROOT)
 endif()
 find_package(tvm_ffi CONFIG REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS src/runtime/*.cc src/runtime/cuda/*.cc)
-add_library(tvm_tensorrt SHARED ${sources} src/runtime/relay/bridge.cc)
-add_subdirectory(src/runtime/native)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/runtime/*.cc)
+list(FILTER sources EXCLUDE REGEX "/src/runtime/(tensorrt/native/|relay/adapter)")
+include_directories(src/runtime)
+add_library(tvm_tensorrt SHARED ${sources})
+add_subdirectory(src/runtime/tensorrt/native)
 target_link_libraries(
   tvm_tensorrt PRIVATE tvm_tensorrt_native tvm_ffi::header tvm_ffi::shared Threads::Threads
                        ${CMAKE_DL_LIBS})
 target_link_options(tvm_tensorrt PRIVATE LINKER:--no-undefined)
 set_source_files_properties(
-  src/runtime/planner.cc PROPERTIES COMPILE_DEFINITIONS TVM_TENSORRT_VERSION="${PROJECT_VERSION}")
+  src/runtime/build/plan_provider.cc
+  PROPERTIES COMPILE_DEFINITIONS TVM_TENSORRT_VERSION="${PROJECT_VERSION}")
 
 if(SKBUILD)
   # In a wheel, tvm-ffi is the package next door and the adapter is compiled on first use.

@@ -16,7 +16,8 @@ SCENARIOS = [
 
 @pytest.fixture(scope="module")
 def program(stand_in, tmp_path_factory):
-    runtime = [*native.RUNTIME.glob("*.cc"), *native.RUNTIME.glob("cuda/*.cc")]
+    runtime = [*native.RUNTIME.glob("*.cc"), *native.RUNTIME.glob("*/*.cc")]
+    runtime = [source for source in runtime if source.parent.name != "relay"]
     folder = tmp_path_factory.mktemp("layer")
     return native.build_sanitized([*sorted(runtime), *SOURCES], stand_in, folder / "scenarios")
 

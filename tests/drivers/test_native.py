@@ -14,7 +14,7 @@ pytestmark = pytest.mark.once
 
 STAND_IN = Path(__file__).parent / "stand_in"
 FFI_INCLUDES = [f"-isystem{path}" for path in libinfo.include_paths()]
-CUDA_TYPES = f"-I{RUNTIME / 'native' / 'cuda_types'}"
+CUDA_TYPES = f"-I{RUNTIME / 'tensorrt/native' / 'cuda_types'}"
 
 # SDKs to compile against, separated like PATH.
 SDKS = [root for root in os.environ.get("TENSORRT_TEST_ROOTS", "").split(os.pathsep) if root]
@@ -62,7 +62,7 @@ def test_a_missing_library_is_named(check_engine, tmp_path):
 def test_it_compiles_against_the_real_headers(root):
     if root is None:
         pytest.skip("set TENSORRT_TEST_ROOTS to the SDKs to compile against")
-    sources = sorted((RUNTIME / "native").glob("*.cc"))
+    sources = sorted((RUNTIME / "tensorrt/native").glob("*.cc"))
     compile_cxx("-fsyntax-only", f"-isystem{root}/include", CUDA_TYPES, *FFI_INCLUDES, *sources)
 
 

@@ -4,17 +4,17 @@
 #include <iostream>
 
 // One translation unit, since sanitized builds are slow to compile.
-#include "../../src/runtime/checksum.cc"
-#include "../../src/runtime/digits.cc"
-#include "../../src/runtime/export.cc"
-#include "../../src/runtime/fields.cc"
-#include "../../src/runtime/graph.cc"
-#include "../../src/runtime/guards.cc"
-#include "../../src/runtime/layer_kinds.cc"
-#include "../../src/runtime/network.cc"
-#include "../../src/runtime/precision.cc"
-#include "../../src/runtime/ranges.cc"
-#include "../../src/runtime/signature.cc"
+#include "build/network.cc"
+#include "build/precision.cc"
+#include "build/ranges.cc"
+#include "build/sensitivity.cc"
+#include "graph/fields.cc"
+#include "graph/graph.cc"
+#include "graph/guards.cc"
+#include "graph/layer_kinds.cc"
+#include "graph/signature.cc"
+#include "store/checksum.cc"
+#include "store/export.cc"
 
 namespace tvm_tensorrt {
 namespace {
@@ -25,7 +25,7 @@ void Require(bool condition, const std::string& failure) {
   std::abort();
 }
 
-void Exercise(const Contents& contents) {
+void Exercise(const RegionContents& contents) {
   const std::string saved = WriteExport(contents);
   try {
     Require(WriteExport(ReadExport(Blob::From(saved))) == saved, "an export changed on reloading");

@@ -11,7 +11,7 @@ trt = library.load()
 
 
 class Engine:
-    """A plan with one execution context: the Python side of `Engine` in src/runtime/driver.h."""
+    """A plan with one execution context: see src/runtime/tensorrt/driver.h."""
 
     def __init__(
         self, plan: bytes, inputs: Sequence[str], outputs: Sequence[str], runtime_cache: bytes

@@ -1,6 +1,6 @@
 """Adds each layer kind of docs/graph-format.md to an INetworkDefinition.
 
-src/runtime/native/layers.cc makes the same calls in the same order, so that the plans are equal.
+The native driver makes the same calls in the same order, so that the plans are equal.
 """
 
 import math

@@ -1,4 +1,4 @@
-#include "api.h"
+#include "cuda/api.h"
 
 #include <dlfcn.h>
 #include <tvm/ffi/error.h>

@@ -1,11 +1,11 @@
-#include "device.h"
+#include "cuda/device.h"
 
 #include <tvm/ffi/error.h>
 
 #include <map>
 #include <mutex>
 
-#include "api.h"
+#include "cuda/api.h"
 
 namespace tvm_tensorrt::cuda {
 namespace {

@@ -1,4 +1,4 @@
-#include "executor.h"
+#include "cuda/executor.h"
 
 #include <tvm/ffi/error.h>
 #include <tvm/ffi/extra/c_env_api.h>
@@ -6,10 +6,10 @@
 #include <array>
 #include <utility>
 
-#include "replay.h"
-#include "resources.h"
-#include "staging.h"
-#include "trace.h"
+#include "cuda/replay.h"
+#include "cuda/resources.h"
+#include "cuda/staging.h"
+#include "cuda/trace.h"
 
 namespace tvm_tensorrt::cuda {
 namespace {

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "../driver.h"
-#include "device.h"
+#include "cuda/device.h"
+#include "tensorrt/driver.h"
 
 namespace tvm_tensorrt::cuda {
 

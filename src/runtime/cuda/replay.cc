@@ -1,4 +1,4 @@
-#include "replay.h"
+#include "cuda/replay.h"
 
 #include <strings.h>
 #include <tvm/ffi/error.h>

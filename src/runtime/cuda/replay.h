@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "../driver.h"
-#include "resources.h"
+#include "cuda/resources.h"
+#include "tensorrt/driver.h"
 
 namespace tvm_tensorrt::cuda {
 

@@ -1,9 +1,9 @@
-#include "resources.h"
+#include "cuda/resources.h"
 
 #include <exception>
 #include <string>
 
-#include "device.h"
+#include "cuda/device.h"
 
 namespace tvm_tensorrt::cuda {
 

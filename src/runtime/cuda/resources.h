@@ -5,7 +5,7 @@
 #include <functional>
 #include <memory>
 
-#include "api.h"
+#include "cuda/api.h"
 
 namespace tvm_tensorrt::cuda {
 

@@ -1,4 +1,4 @@
-#include "staging.h"
+#include "cuda/staging.h"
 
 #include <tvm/ffi/error.h>
 

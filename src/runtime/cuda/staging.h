@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "resources.h"
+#include "cuda/resources.h"
 
 namespace tvm_tensorrt::cuda {
 

@@ -9,8 +9,8 @@
 #include <memory>
 #include <utility>
 
-#include "device.h"
-#include "resources.h"
+#include "cuda/device.h"
+#include "cuda/resources.h"
 
 namespace tvm_tensorrt::cuda {
 namespace {

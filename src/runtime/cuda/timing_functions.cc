@@ -5,9 +5,9 @@
 #include <tvm/ffi/reflection/registry.h>
 #include <tvm/ffi/string.h>
 
-#include "device.h"
-#include "resources.h"
-#include "trace.h"
+#include "cuda/device.h"
+#include "cuda/resources.h"
+#include "cuda/trace.h"
 
 namespace tvm_tensorrt::cuda {
 namespace {

@@ -1,11 +1,11 @@
-#include "bridge.h"
+#include "relay/bridge.h"
 
 #include <tvm/ffi/extra/c_env_api.h>
 
 #include <cstdlib>
 
-#include "../errors.h"
-#include "../module.h"
+#include "errors.h"
+#include "execute/module.h"
 
 namespace tvm_tensorrt {
 namespace {

@@ -4,9 +4,9 @@
 #include <cstdlib>
 
 // One translation unit compiles several times faster than four.
-#include "native/diagnostics.cc"
-#include "native/engine.cc"
-#include "native/library.cc"
+#include "tensorrt/native/diagnostics.cc"
+#include "tensorrt/native/engine.cc"
+#include "tensorrt/native/library.cc"
 
 #define CHECK(condition) \
   ((condition) ? void() : (std::fprintf(stderr, "line %d: %s\n", __LINE__, #condition), abort()))

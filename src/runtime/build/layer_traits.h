@@ -1,0 +1,69 @@
+// What mixed precision asks about layers and fp32 constants.
+#ifndef TVM_TENSORRT_LAYER_TRAITS_H_
+#define TVM_TENSORRT_LAYER_TRAITS_H_
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/graph.h"
+
+namespace tvm_tensorrt {
+
+inline const float* FloatsOf(const Value& constant) {
+  return reinterpret_cast<const float*>(BytesOf(constant.data).data());
+}
+
+// Infinities are left out, since fp16 holds them exactly.
+inline float LargestFinite(const Value& constant) {
+  const float* floats = FloatsOf(constant);
+  float largest = 0;
+  for (int64_t i = 0, count = CountElements(constant.shape); i < count; ++i) {
+    const float size = std::fabs(floats[i]);
+    if (size > largest && !std::isinf(size)) largest = size;
+  }
+  return largest;
+}
+
+inline bool IsAnyOf(const std::string& text, std::initializer_list<const char*> choices) {
+  return std::find(choices.begin(), choices.end(), text) != choices.end();
+}
+
+inline Field AttrOf(const Layer& layer, const char* name) {
+  return Field(layer.attrs, "attrs")[name];
+}
+
+inline bool Computes(const Layer& layer, const char* kind,
+                     std::initializer_list<const char*> operations) {
+  return layer.kind == kind && IsAnyOf(AttrOf(layer, "operation").String(), operations);
+}
+
+inline bool IsProduct(const Layer& layer) {
+  return IsAnyOf(layer.kind, {"convolution", "deconvolution", "matrix_multiply"}) ||
+         (layer.kind == "einsum" && layer.inputs.size() == 2);  // One operand makes it a sum.
+}
+
+inline bool MovesData(const Layer& layer) {
+  return IsAnyOf(layer.kind,
+                 {"concatenation", "gather", "identity", "scatter", "select", "shuffle", "slice"});
+}
+
+// Whether the result is small however large the operand.
+inline bool Saturates(const Layer& layer) {
+  return layer.kind == "softmax" || layer.kind == "normalization" ||
+         (layer.kind == "activation" &&
+          IsAnyOf(AttrOf(layer, "type").String(), {"sigmoid", "tanh", "hard_sigmoid", "softsign"}));
+}
+
+// The inputs, then the weights.
+inline std::vector<ValueId> OperandsOf(const Layer& layer) {
+  std::vector<ValueId> operands;
+  for (ValueId id : layer.inputs) {
+    if (id != kSkipped) operands.push_back(id);
+  }
+  for (const auto& weight : layer.weights) operands.push_back(weight.second);
+  return operands;
+}
+
+}  // namespace tvm_tensorrt
+
+#endif  // TVM_TENSORRT_LAYER_TRAITS_H_

@@ -1,0 +1,125 @@
+#include "build/network.h"
+
+#include <map>
+
+#include "build/precision.h"
+#include "errors.h"
+
+namespace tvm_tensorrt {
+namespace {
+
+bool Broadcasts(const std::string& kind) {
+  return kind == "elementwise" || kind == "select" || kind == "parametric_relu" ||
+         kind == "matrix_multiply" || kind == "normalization";
+}
+
+class Resolver {
+ public:
+  explicit Resolver(const Graph& graph)
+      : graph_(graph), names_(graph), listed_(graph.values.size()) {}
+
+  Network Run(const BuildOptions& options) {
+    for (const Layer& layer : graph_.layers) Within("layer", layer.name, [&] { Add(layer); });
+    json::Array outputs;
+    for (ValueId id : graph_.outputs) outputs.push_back(graph_.values[id].name);
+    const Signature& signature = graph_.signature;
+    json::Object given{{"tf32", signature.options.tf32},
+                       {"workspace", ffi::Optional<int64_t>(options.workspace)}};
+    if (!options.gpus.empty()) given.Set("gpus", ToJson(options.gpus));
+    if (options.optimization_level) given.Set("optimization_level", *options.optimization_level);
+    return {{{"format", "tvm-tensorrt"},
+             {"version", kGraphVersion},
+             {"name", signature.name},
+             {"options", given},
+             {"constants", constants_},
+             {"layers", layers_},
+             {"outputs", outputs}},
+            data_};
+  }
+
+ private:
+  void Add(const Layer& layer) {
+    json::Array inputs, outputs;
+    json::Object weights;
+    for (ValueId id : layer.inputs) {
+      inputs.push_back(id == kSkipped ? json::Value() : json::Value(Operand(layer, id)));
+    }
+    for (const auto& [role, id] : layer.weights) weights.Set(role, Weight(id));
+    for (ValueId id : layer.outputs) outputs.push_back(ToJson(graph_.values[id]));
+    Emit(layer.kind, layer.name, inputs, weights, layer.attrs, outputs);
+  }
+
+  void Emit(const std::string& kind, const std::string& name, const json::Array& inputs,
+            const json::Object& weights, const json::Object& attrs, const json::Array& outputs) {
+    layers_.push_back(json::Object{{"kind", kind},
+                                   {"name", name},
+                                   {"inputs", inputs},
+                                   {"weights", weights},
+                                   {"attrs", attrs},
+                                   {"outputs", outputs}});
+  }
+
+  // A weight keeps its whole shape: a leading 1 is a channel count, never a batch.
+  const std::string& Weight(ValueId id) {
+    const Value& value = graph_.values[id];
+    if (!listed_[id]) {
+      listed_[id] = true;
+      constants_.push_back(ToJson(value));
+      data_.push_back(value.data);
+    }
+    return value.name;
+  }
+
+  // A constant used as a tensor gets a layer of its own for each rank at which it is used.
+  const std::string& Operand(const Layer& layer, ValueId id) {
+    const Value& value = graph_.values[id];
+    if (!value.IsConstant()) return value.name;
+    const size_t rank =
+        (Broadcasts(layer.kind) ? graph_.values[layer.outputs[0]] : value).shape.size();
+    if (value.shape.size() > rank) {
+      Refuse("constant '", value.name, "' of shape ", ShapeText(value.shape),
+             " has a higher rank than the layer's output");
+    }
+    auto [entry, is_new] = tensors_.try_emplace({id, rank});
+    if (is_new) {
+      TensorType type = value;
+      type.name = entry->second = names_.Take(value.name + "_rank" + std::to_string(rank));
+      type.shape.insert(type.shape.begin(), rank - type.shape.size(), 1);
+      Emit("constant", type.name, {}, {{"values", Weight(id)}}, {}, {ToJson(type)});
+    }
+    return entry->second;
+  }
+
+  const Graph& graph_;
+  FreshNames names_;
+  std::vector<bool> listed_;
+  std::map<std::pair<ValueId, size_t>, std::string> tensors_;
+  json::Array layers_, constants_;
+  ffi::Array<ffi::Tensor> data_;
+};
+
+}  // namespace
+
+Network Resolve(const Graph& graph, const BuildOptions& options) {
+  if (!options.fp16) return Resolver(graph).Run(options);
+  const Graph mixed = ToMixedPrecision(graph);
+  return Resolver(mixed).Run(options);
+}
+
+Network WithRange(Network network, const Signature& signature, const Range& range) {
+  json::Array inputs;
+  size_t offset = 0;
+  for (Input input : signature.inputs) {
+    auto part = [&](const Dims& all) {
+      return Dims(all.begin() + offset, all.begin() + offset + input.shape.size());
+    };
+    input.profile.reset();
+    if (!input.IsStatic()) input.profile = Range{part(range.min), part(range.opt), part(range.max)};
+    offset += input.shape.size();
+    inputs.push_back(ToJson(input));
+  }
+  network.document.Set("inputs", inputs);
+  return network;
+}
+
+}  // namespace tvm_tensorrt

@@ -1,0 +1,294 @@
+#include "build/plan_provider.h"
+
+#include <cctype>
+#include <chrono>
+
+#include "cuda/device.h"
+#include "errors.h"
+#include "store/cache.h"
+#include "store/digest.h"
+
+namespace tvm_tensorrt {
+namespace {
+
+// Part of every key, since a release may resolve one graph to another network.
+constexpr const char* kRelease = TVM_TENSORRT_VERSION;
+
+// The error that `body` threw, if it threw one.
+template <typename Body>
+std::optional<ffi::Error> Attempt(Body&& body) {
+  try {
+    body();
+    return std::nullopt;
+  } catch (const ffi::Error& error) {
+    RethrowIfInterrupt(error);
+    return error;
+  }
+}
+
+// TensorRT gives its reasons as text alone.
+bool Mentions(const ffi::Error& error, std::initializer_list<const char*> phrases) {
+  std::string text = error.message();
+  for (char& c : text) c = std::tolower(static_cast<unsigned char>(c));
+  return std::any_of(phrases.begin(), phrases.end(),
+                     [&](const char* phrase) { return text.find(phrase) != text.npos; });
+}
+
+bool IsOutOfMemory(const ffi::Error& error) {
+  return error.kind() == "MemoryError" ||
+         Mentions(error, {"out of memory", "outofmemory", "out_of_memory", "enough memory",
+                          "insufficient memory", "allocat"});
+}
+
+}  // namespace
+
+// One request, from the cheapest source of a plan to the dearest.
+class PlanProvider::Search {
+ public:
+  Search(PlanProvider* provider, const Request& request, const Use& use)
+      : provider_(*provider),
+        contents_(provider->contents_),
+        request_(request),
+        use_(use),
+        info_(request.builder.Info()),
+        options_(OptionsForCard(provider->OptionsFor(request.environment))),
+        cache_(request.environment.cache_dir) {}
+
+  void Run() {
+    if (!contents_.source) return UseOnlyPlan();
+    if (UseHeld(provider_.latest_) || UseHeld(contents_.plan)) return;
+
+    const auto candidates =
+        provider_.policy_.Candidates(request_.sizes, request_.environment.multi_engine);
+    // All are looked up before any is built, or a warm process would repeat the refused builds.
+    for (const auto& candidate : candidates) {
+      if (UseCached(candidate)) return;
+    }
+    const EngineCache::Claim claim(cache_, PlanEntry(candidates.front().range));
+    for (const auto& candidate : candidates) {
+      if (UseCached(candidate)) return;  // Another process may have built it meanwhile.
+    }
+    WarnIfCardLeftOut();
+    std::optional<ffi::Error> error;
+    for (const auto& candidate : candidates) {
+      const bool tentative = &candidate != &candidates.back();
+      std::optional<Plan> plan;
+      error = Attempt([&] { plan = PlanOf(candidate, Build(candidate.range, tentative)); });
+      if (error) {
+        ThrowIfCardRefused(*error, nullptr);
+        if (Mentions(*error, {"for turing (sm75)"})) {
+          Fail(error->message(), ". On sm_75, TensorRT-RTX computes matrix products in fp16 only: ",
+               "compile with use_fp16=True, or install tvm-tensorrt[tensorrt] on that machine");
+        }
+        continue;
+      }
+      error = UseNew(candidate, std::move(*plan));
+      if (!error) return;
+      if (!IsOutOfMemory(*error)) break;  // No tighter range would load either.
+    }
+    throw *error;  // That of the tightest range, which blames the request and not the headroom.
+  }
+
+ private:
+  BuildOptions OptionsForCard(BuildOptions options) const {
+    const std::string architecture = ArchitectureOf(request_.card);
+    if (!info_.portable) {
+      options.gpus.clear();  // Such a TensorRT builds for the GPU at hand.
+    } else if (LeavesOut(options.gpus, architecture)) {
+      options.gpus = {architecture};
+    }
+    return options;
+  }
+
+  void WarnIfCardLeftOut() const {
+    const std::optional<Plan>& stored = contents_.plan;
+    if (!info_.portable || !stored || !stored->gpu.empty() || provider_.latest_) return;
+    const std::string architecture = ArchitectureOf(request_.card);
+    if (!LeavesOut(stored->options.gpus, architecture)) return;
+    Warn(Text("TensorRT region '", contents_.signature.name, "': rebuilding, since its plan ",
+              "leaves out ", request_.card, ". Compile with '", architecture, "' in gpus"));
+  }
+
+  // `plan` is the one that failed to load, or null where a build failed. A card that NVIDIA does
+  // not list is still tried, since which are refused differs between releases.
+  void ThrowIfCardRefused(const ffi::Error& error, const Plan* plan) {
+    if (info_.flavour != "tensorrt_rtx") return;
+    const bool said = Mentions(error, {"support this compute capability"});
+    std::string card = request_.card;
+    if (said && card.empty() && cuda::WhyUnavailable().empty()) {
+      card = cuda::DescribeDevice(cuda::ChooseDevice({}));
+    }
+    if (card.empty() || (plan && LeavesOut(plan->options.gpus, ArchitectureOf(card)))) return;
+    const bool implied = plan && plan->flavour == info_.flavour && plan->version == info_.version &&
+                         !RtxLists(ArchitectureOf(card)) && !IsOutOfMemory(error);
+    if (!said && !implied) return;
+    if (plan) provider_.latest_ = *plan;  // So the next call fails without a build.
+    Fail("TensorRT-RTX ", info_.version, " refuses this GPU, ", card,
+         ". Run pip install \"tvm-tensorrt[tensorrt]\" for a TensorRT that serves it",
+         contents_.source ? "" : ", and compile the model again", ". The cause: ", error.message());
+  }
+
+  // Why the plan was not taken. Throws where no plan would be.
+  std::optional<ffi::Error> Offer(const Plan& plan) {
+    auto error = Attempt([&] {
+      use_(plan, [&]() -> std::optional<Network> {
+        if (!contents_.source) return std::nullopt;
+        return NetworkFor(plan.range);
+      });
+    });
+    if (error) ThrowIfCardRefused(*error, &plan);
+    return error;
+  }
+
+  void UseOnlyPlan() {
+    const Plan& plan = *contents_.plan;
+    if (!plan.range.Contains(request_.sizes)) Refuse("the shapes are outside the plan's range");
+    if (auto error = Offer(plan)) {
+      const std::string architecture = ArchitectureOf(request_.card);
+      const bool left_out = plan.gpu.empty() && LeavesOut(plan.options.gpus, architecture);
+      Fail("its plan, from ", plan.flavour, " ", plan.version,
+           ", cannot be loaded: ", error->message(),
+           ". It was compiled with export='plan', so there is no graph to ", "rebuild it from",
+           left_out ? Text(". The plan leaves out ", request_.card, ": compile with '",
+                           architecture, "' in gpus")
+                    : "");
+    }
+    if (plan.options.fp16 != options_.fp16 || plan.options.workspace != options_.workspace) {
+      Warn(Text("TensorRT region '", contents_.signature.name, "' was compiled with ",
+                "export='plan', so TVM_TENSORRT_USE_FP16 and TVM_TENSORRT_MAX_WORKSPACE_SIZE ",
+                "stay as they were then"));
+    }
+  }
+
+  bool UseHeld(const std::optional<Plan>& plan) {
+    if (!plan || !(plan->options == options_) ||
+        !provider_.policy_.Serves(plan->range, request_.sizes, request_.environment.multi_engine)) {
+      return false;
+    }
+    // TensorRT would load a plan tuned for another GPU of the same architecture, but run slower.
+    if (plan->flavour != info_.flavour || plan->gpu != request_.gpu) return false;
+    auto error = Offer(*plan);
+    if (error) {
+      Warn(Text("TensorRT region '", contents_.signature.name, "': rebuilding, since the plan ",
+                "from ", plan->flavour, " ", plan->version, " was refused: ", error->message()));
+    }
+    return !error;
+  }
+
+  bool UseCached(const RangePolicy::Candidate& candidate) {
+    const std::string entry = PlanEntry(candidate.range);
+    if (refused_entries_.count(entry) != 0) return false;
+    std::optional<std::string> bytes = cache_.Read(entry);
+    if (!bytes) return false;
+    if (UseNew(candidate, PlanOf(candidate, std::move(*bytes)))) {
+      refused_entries_.insert(entry);
+      return false;
+    }
+    ++provider_.stats_.cache_hits;
+    return true;
+  }
+
+  Plan PlanOf(const RangePolicy::Candidate& candidate, std::string bytes) const {
+    return {Blob::From(std::move(bytes)),
+            candidate.range,
+            options_,
+            info_.flavour,
+            info_.version,
+            request_.gpu};
+  }
+
+  std::optional<ffi::Error> UseNew(const RangePolicy::Candidate& candidate, Plan plan) {
+    if (auto error = Offer(plan)) return error;
+    provider_.policy_.Accept(candidate);
+    provider_.latest_ = std::move(plan);
+    return std::nullopt;
+  }
+
+  std::string Build(const Range& range, bool tentative) {
+    Network network = NetworkFor(range);
+    if (tentative) network.document.Set("tentative", true);
+    const std::string timing_entry = BuilderDigest().Hex() + ".timing";
+    const std::string known_timings = cache_.Read(timing_entry).value_or("");
+    std::string plan, timings = known_timings;
+
+    BuildStats& stats = provider_.stats_;
+    const auto start = std::chrono::steady_clock::now();
+    auto error = Attempt([&] { plan = request_.builder.Build(network, &timings); });
+    stats.seconds +=
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    ++(error ? stats.refused_builds : stats.builds);
+    if (error) throw *error;
+
+    cache_.Write(PlanEntry(range), plan);
+    if (!timings.empty() && timings != known_timings) cache_.Write(timing_entry, timings);
+    return plan;
+  }
+
+  Network NetworkFor(const Range& range) {
+    if (!network_) network_ = Resolve(contents_.source->graph, options_);
+    return WithRange(*network_, contents_.signature, range);
+  }
+
+  Digest BuilderDigest() const {
+    return Digest().AddPart(info_.flavour).AddPart(info_.version).AddPart(request_.gpu);
+  }
+
+  // A grown range's best shape is whichever came first. It is left out, so that a process whose
+  // first shape is another still finds the plan. A user's profile is in the graph's text.
+  std::string PlanEntry(const Range& range) {
+    if (!cache_.enabled()) return "";
+    if (provider_.source_digest_.empty()) {
+      Digest digest;
+      digest.AddPart(contents_.source->text);
+      for (const ffi::Tensor& data : contents_.source->constants) digest.AddPart(BytesOf(data));
+      provider_.source_digest_ = digest.Hex();
+    }
+    const std::string variant =
+        Text(kRelease, " ", ShapeText(range.min), ShapeText(range.max), options_.fp16, " ",
+             options_.workspace.value_or(-1), " ", options_.optimization_level.value_or(-1), " ",
+             GpusText(options_.gpus));
+    return BuilderDigest().AddPart(provider_.source_digest_).AddPart(variant).Hex() + ".plan";
+  }
+
+  PlanProvider& provider_;
+  const RegionContents& contents_;
+  const Request& request_;
+  const Use& use_;
+  const DriverInfo& info_;
+  const BuildOptions options_;
+  const EngineCache cache_;
+  std::optional<Network> network_;
+  std::unordered_set<std::string> refused_entries_;
+};
+
+PlanProvider::PlanProvider(RegionContents contents)
+    : contents_(std::move(contents)), policy_(contents_.signature) {
+  if (contents_.plan) policy_.Accept({contents_.plan->range});
+}
+
+void PlanProvider::Provide(const Request& request, const Use& use) {
+  Search(this, request, use).Run();
+}
+
+void PlanProvider::Embed(const Request& request) {
+  const Gpus& gpus = contents_.signature.options.gpus;
+  const DriverInfo& info = request.builder.Info();
+  if (!info.portable && !gpus.empty() && gpus != Gpus{ArchitectureOf(request.gpu)}) {
+    Fail("gpus asks for ", GpusText(gpus), ", but ", info.flavour, " ", info.version,
+         " builds only for the GPU at hand, ", request.gpu,
+         ". Leave gpus out, or compile with tvm-tensorrt[rtx] alone");
+  }
+  std::optional<Plan> found;
+  Provide(request, [&](const Plan& plan, const auto&) { found = plan; });
+  contents_.plan = std::move(found);
+  latest_.reset();
+}
+
+BuildOptions PlanProvider::OptionsFor(const Environment& environment) const {
+  const Options& options = contents_.signature.options;
+  return {options.fp16 || environment.fp16,
+          environment.workspace != 0 ? environment.workspace : options.workspace, options.gpus,
+          options.optimization_level};
+}
+
+}  // namespace tvm_tensorrt

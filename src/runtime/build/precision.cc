@@ -1,0 +1,243 @@
+#include "build/precision.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <memory>
+
+#include "build/layer_traits.h"
+#include "build/sensitivity.h"
+
+namespace tvm_tensorrt {
+namespace {
+
+constexpr float kLargestHalf = 65504.0f;
+constexpr float kSmallestNormalHalf = 0x1p-14f;
+// A gather from a table this large is an embedding, whose size is worth halving.
+constexpr int64_t kEmbeddingElements = 4096;
+
+// Rounds to nearest, ties to even.
+uint16_t ToHalf(float value) {
+  uint32_t bits;
+  std::memcpy(&bits, &value, sizeof(bits));
+  const uint32_t sign = bits >> 16 & 0x8000;
+  const float size = std::fabs(value);
+  if (std::isnan(value)) return sign | 0x7E00;
+  if (size >= 65520.0f) return sign | 0x7C00;
+  if (size < kSmallestNormalHalf) return sign | std::lrint(size * 0x1p24f);
+  const uint32_t rebiased = (bits & 0x7FFFFFFF) - ((127 - 15) << 23);
+  return sign | (rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13;
+}
+
+ffi::Tensor ToHalf(const Value& constant) {
+  const size_t count = CountElements(constant.shape);
+  std::shared_ptr<uint16_t[]> halves(new uint16_t[count]);
+  const float* floats = FloatsOf(constant);
+  std::transform(floats, floats + count, halves.get(), [](float x) { return ToHalf(x); });
+  return ViewAsConstant({reinterpret_cast<const char*>(halves.get()), count * 2}, halves);
+}
+
+bool FitsHalf(double value) {
+  const double size = std::fabs(value);
+  return size == 0 || std::isinf(size) || (size >= kSmallestNormalHalf && size <= kLargestHalf);
+}
+
+class MixedPrecision {
+ public:
+  explicit MixedPrecision(const Graph& graph)
+      : source_(graph), names_(graph), states_(graph.values.size()) {
+    result_.signature = graph.signature;
+    result_.values = graph.values;
+    result_.outputs = graph.outputs;
+  }
+
+  Graph Run() {
+    for (ValueId id = 0; id < source_.values.size(); ++id) {
+      if (!IsFloat32(id) || !source_.values[id].IsConstant()) continue;
+      const float largest = LargestFinite(source_.values[id]);
+      states_[id].huge = largest > kLargestHalf;
+      states_[id].pinned = !FitsHalf(largest);
+    }
+    for (const Layer& layer : source_.layers) {
+      if (layer.kind == "reduce") states_[layer.inputs[0]].summed = true;
+      if (Computes(layer, "unary", {"isnan"})) states_[layer.inputs[0]].guarded = true;
+    }
+    const std::vector<bool> needs_float32 = LayersThatNeedFloat32(source_);
+    for (size_t i = 0; i < source_.layers.size(); ++i) {
+      Layer layer = source_.layers[i];
+      layer.precise |= needs_float32[i];
+      Convert(std::move(layer));
+    }
+    for (ValueId id : source_.outputs) AsFloat32(id);
+    return std::move(result_);
+  }
+
+ private:
+  // What is known of one fp32 value of the source graph.
+  struct State {
+    ValueId half = kSkipped;  // its fp16 form, once there is one
+    bool born_half = false;   // its layer runs in fp16
+    bool widened = false;     // born in fp16, and already cast back
+    bool huge = false;        // may be past fp16's range, as a mask of -3e38 is
+    bool pinned = false;      // must not be cast: too small for fp16, or straight from int8
+    bool summed = false;      // a reduction reads it
+    bool guarded = false;     // a test for NaN reads it
+    bool scores = false;      // a matrix product in fp16, perhaps scaled and masked since
+  };
+
+  bool IsFloat32(ValueId id) const {
+    return id != kSkipped && source_.values[id].dtype == DType::kFloat32;
+  }
+
+  // Cheap layers, which run in whichever precision their inputs have.
+  bool FollowsInputs(const Layer& layer) const {
+    if (MovesData(layer) || IsAnyOf(layer.kind, {"parametric_relu", "pooling", "resize", "topk"})) {
+      return true;
+    }
+    if (layer.kind == "activation") {
+      return AttrOf(layer, "type").String() != "softplus" &&
+             FitsHalf(AttrOf(layer, "alpha").Number()) && FitsHalf(AttrOf(layer, "beta").Number());
+    }
+    if (layer.kind != "unary" && layer.kind != "elementwise") return false;
+    const std::string operation = AttrOf(layer, "operation").String();
+    if (layer.kind == "elementwise" && operation == "prod") {
+      // A square, or a product to be summed, is how a variance or a norm overflows.
+      if (layer.inputs[0] == layer.inputs[1]) return false;
+      return !states_[layer.outputs[0]].summed;
+    }
+    return IsAnyOf(operation, {"sum", "sub", "min", "max", "neg", "abs", "erf"});
+  }
+
+  // PyTorch exports attention with a guard that turns the softmax's NaNs to 0. TensorRT-RTX fuses
+  // that at any length only if the softmax is fp16, and fails to build it if the guard is fp32.
+  bool IsGuardedAttention(const Layer& layer) const {
+    if (layer.kind != "softmax" || layer.precise) return false;
+    const Dims& shape = source_.values[layer.inputs[0]].shape;
+    const bool sum_fits = !shape.empty() && shape.back() <= kLargestHalf &&
+                          AttrOf(layer, "axis").Number() == static_cast<double>(shape.size() - 1);
+    return sum_fits && states_[layer.inputs[0]].scores && states_[layer.outputs[0]].guarded;
+  }
+
+  bool KeepsScores(const Layer& layer, bool huge) const {
+    return MovesData(layer) || Computes(layer, "elementwise", {"sum", "sub"}) ||
+           (!huge && Computes(layer, "elementwise", {"prod", "div"}));
+  }
+
+  bool RunsInHalf(const Layer& layer, const std::vector<ValueId>& operands) const {
+    if (layer.precise || operands.empty()) return false;
+    bool any_half = false, any_full = false;
+    for (ValueId id : operands) {
+      if (states_[id].huge || states_[id].pinned) return false;
+      if (!source_.values[id].IsConstant()) (states_[id].born_half ? any_half : any_full) = true;
+    }
+    if (IsProduct(layer)) return true;
+    const Value& first = source_.values[operands[0]];
+    if (layer.kind == "gather" && first.IsConstant()) {
+      return first.shape.size() > 1 && CountElements(first.shape) >= kEmbeddingElements;
+    }
+    // Where the precisions differ the wider wins, since it may hold a sum or an exponential.
+    return any_half && !any_full && FollowsInputs(layer);
+  }
+
+  void Convert(Layer layer) {
+    std::vector<ValueId> operands;
+    for (ValueId id : OperandsOf(layer)) {
+      if (IsFloat32(id)) operands.push_back(id);
+    }
+    auto any = [&](bool State::* flag) {
+      return std::any_of(operands.begin(), operands.end(),
+                         [&](ValueId id) { return states_[id].*flag; });
+    };
+    const bool attention = IsGuardedAttention(layer);
+    const bool half = attention || RunsInHalf(layer, operands);
+    const bool takes_either =
+        layer.kind == "cast" || layer.kind == "shape" || Computes(layer, "unary", {"isnan"});
+    auto convert = [&](ValueId id) {
+      if (!IsFloat32(id)) return id;
+      if (attention && !states_[id].born_half) return Saturated(id);
+      return half || (takes_either && states_[id].born_half) ? AsHalf(id) : AsFloat32(id);
+    };
+    for (ValueId& id : layer.inputs) id = convert(id);
+    for (auto& weight : layer.weights) weight.second = convert(weight.second);
+
+    for (ValueId& id : layer.outputs) {
+      if (!IsFloat32(id)) continue;
+      State& state = states_[id];
+      state.huge = any(&State::huge) && !Saturates(layer);
+      // A cast between a dequantize layer and its product would keep TensorRT from int8 kernels.
+      state.pinned = layer.kind == "dequantize" || (MovesData(layer) && any(&State::pinned));
+      // For the same reason as in IsGuardedAttention, an fp32 guard keeps its product in fp32.
+      state.pinned |= layer.kind == "softmax" && state.guarded && !half;
+      state.born_half = half;
+      state.scores = (half && IsProduct(layer)) ||
+                     (any(&State::scores) && !layer.precise && KeepsScores(layer, state.huge));
+      if (half) id = DefineHalf(id);
+    }
+    result_.layers.push_back(std::move(layer));
+  }
+
+  ValueId DefineHalf(ValueId id) {
+    Value value = source_.values[id];
+    if (value.IsConstant()) value.data = ToHalf(value);
+    value.name = names_.Take(value.name + "_fp16");
+    value.dtype = DType::kFloat16;
+    result_.values.push_back(std::move(value));
+    return states_[id].half = result_.values.size() - 1;
+  }
+
+  ValueId AsHalf(ValueId id) {
+    if (states_[id].half == kSkipped) {
+      const ValueId half = DefineHalf(id);
+      if (!source_.values[id].IsConstant()) AddCast(id, half);
+    }
+    return states_[id].half;
+  }
+
+  ValueId AsFloat32(ValueId id) {
+    State& state = states_[id];
+    if (state.born_half && !std::exchange(state.widened, true)) AddCast(state.half, id);
+    return id;
+  }
+
+  // In fp16, with finite values still finite: a row that a mask of -3e38 covers gives no NaN.
+  ValueId Saturated(ValueId id) {
+    const ValueId infinite = Add("unary", {id}, DType::kBool, {{"operation", "isinf"}});
+    const json::Object limits{{"type", "clip"}, {"alpha", -kLargestHalf}, {"beta", kLargestHalf}};
+    const ValueId clipped = Add("activation", {id}, DType::kFloat32, limits);
+    const ValueId both = Add("select", {infinite, id, clipped}, DType::kFloat32, {});
+    return Add("cast", {both}, DType::kFloat16, {});
+  }
+
+  // A layer whose output has the shape of its first input.
+  ValueId Add(const std::string& kind, std::vector<ValueId> inputs, DType dtype,
+              json::Object attrs) {
+    Value value;
+    value.name = names_.Take(result_.values[inputs[0]].name + "_" + kind);
+    value.dtype = dtype;
+    value.shape = result_.values[inputs[0]].shape;
+    const ValueId id = result_.values.size();
+    result_.layers.push_back({kind, value.name, std::move(inputs), {}, std::move(attrs), {id}});
+    result_.values.push_back(std::move(value));
+    return id;
+  }
+
+  void AddCast(ValueId from, ValueId to) {
+    Layer cast;
+    cast.kind = "cast";
+    cast.name = names_.Take("cast_" + result_.values[to].name);
+    cast.inputs = {from};
+    cast.outputs = {to};
+    result_.layers.push_back(std::move(cast));
+  }
+
+  const Graph& source_;
+  Graph result_;
+  FreshNames names_;
+  std::vector<State> states_;
+};
+
+}  // namespace
+
+Graph ToMixedPrecision(const Graph& graph) { return MixedPrecision(graph).Run(); }
+
+}  // namespace tvm_tensorrt

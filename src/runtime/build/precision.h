@@ -1,0 +1,15 @@
+// Mixed precision as explicit casts, since strongly typed networks have no fp16 builder flag.
+#ifndef TVM_TENSORRT_PRECISION_H_
+#define TVM_TENSORRT_PRECISION_H_
+
+#include "graph/graph.h"
+
+namespace tvm_tensorrt {
+
+// The graph with its fp32 layers in fp16 where that is safe. Inputs and outputs keep their names
+// and types. docs/precision.md has the rules.
+Graph ToMixedPrecision(const Graph& graph);
+
+}  // namespace tvm_tensorrt
+
+#endif  // TVM_TENSORRT_PRECISION_H_

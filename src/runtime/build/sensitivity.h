@@ -1,0 +1,16 @@
+// Finds the layers that fp16 would ruin by its 11 binary digits, or by the size of an integer.
+#ifndef TVM_TENSORRT_SENSITIVITY_H_
+#define TVM_TENSORRT_SENSITIVITY_H_
+
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace tvm_tensorrt {
+
+// One entry for each layer. See "Integers and angles" in docs/precision.md.
+std::vector<bool> LayersThatNeedFloat32(const Graph& graph);
+
+}  // namespace tvm_tensorrt
+
+#endif  // TVM_TENSORRT_SENSITIVITY_H_

@@ -1,0 +1,84 @@
+#include "environment.h"
+
+#include <strings.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+
+#include "errors.h"
+
+namespace tvm_tensorrt {
+namespace {
+
+std::string Variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+bool Switch(const char* name) {
+  const std::string value = Variable(name);
+  for (const char* on : {"1", "true", "on", "yes"}) {
+    if (strcasecmp(value.c_str(), on) == 0) return true;
+  }
+  for (const char* off : {"", "0", "false", "off", "no"}) {
+    if (strcasecmp(value.c_str(), off) == 0) return false;
+  }
+  Refuse(name, " must be 0 or 1, not '", value, "'");
+}
+
+int64_t ByteCount(const char* name) {
+  const std::string value = Variable(name);
+  if (value.empty()) return 0;
+  int64_t count = 0;
+  const char* last = value.data() + value.size();
+  const auto [end, error] = std::from_chars(value.data(), last, count);
+  if (error != std::errc() || end != last || count < 0) {
+    Refuse(name, " must be a number of bytes, not '", value, "'");
+  }
+  return count;
+}
+
+}  // namespace
+
+Environment Environment::Read() {
+  Environment environment;
+  environment.driver = Variable("TVM_TENSORRT_DRIVER");
+  environment.cache_dir = Variable("TVM_TENSORRT_CACHE_DIR");
+  environment.workspace = ByteCount("TVM_TENSORRT_MAX_WORKSPACE_SIZE");
+  environment.simulate = Switch("TVM_TENSORRT_SIMULATE");
+  environment.fp16 = Switch("TVM_TENSORRT_USE_FP16");
+  environment.int8 = Switch("TVM_TENSORRT_USE_INT8");
+  environment.multi_engine = Switch("TVM_TENSORRT_MULTI_ENGINE");
+  return environment;
+}
+
+void EnvironmentWatch::Record() {
+  constexpr std::string_view kPrefix = "TVM_TENSORRT_";
+  entries_.clear();
+  ours_.clear();
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    entries_.push_back(*entry);
+    if (std::strncmp(*entry, kPrefix.data(), kPrefix.size()) == 0) {
+      ours_.emplace_back(*entry, *entry);
+    }
+  }
+  entries_.push_back(nullptr);
+}
+
+bool EnvironmentWatch::Unchanged() const {
+  char** now = environ;
+  if (now == nullptr || entries_.empty()) return entries_.size() == 1;
+  // Not memcmp, which could read past the end of a list that has shrunk.
+#pragma GCC unroll 8
+  for (const char* entry : entries_) {
+    if (*now++ != entry) return false;
+  }
+  for (const auto& [entry, text] : ours_) {
+    if (std::strcmp(entry, text.c_str()) != 0) return false;
+  }
+  return true;
+}
+
+}  // namespace tvm_tensorrt

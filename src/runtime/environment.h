@@ -1,0 +1,41 @@
+// The TVM_TENSORRT_* environment variables that the runtime reads. See docs/runtime.md.
+#ifndef TVM_TENSORRT_ENVIRONMENT_H_
+#define TVM_TENSORRT_ENVIRONMENT_H_
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace tvm_tensorrt {
+
+struct Environment {
+  std::string driver;     // "" for the default
+  std::string cache_dir;  // "" for no cache
+  int64_t workspace = 0;  // 0 for the graph's own
+  bool simulate = false;
+  bool fp16 = false;
+  bool int8 = false;
+  bool multi_engine = false;
+
+  // Throws, naming the variable, where a value cannot be understood.
+  static Environment Read();
+};
+
+// Tells whether the variables may have changed, cheaply enough for every call.
+class EnvironmentWatch {
+ public:
+  void Record();
+  // False before the first Record.
+  bool Unchanged() const;
+
+ private:
+  // setenv and unsetenv change these pointers, so most of the text need not be read.
+  std::vector<const char*> entries_;
+  // Ours are compared too, since putenv's caller can rewrite one in place.
+  std::vector<std::pair<const char*, std::string>> ours_;
+};
+
+}  // namespace tvm_tensorrt
+
+#endif  // TVM_TENSORRT_ENVIRONMENT_H_

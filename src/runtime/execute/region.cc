@@ -1,0 +1,294 @@
+#include "execute/region.h"
+
+#include <algorithm>
+
+#include "errors.h"
+#include "execute/arguments.h"
+#include "gil.h"
+#include "tensorrt/drivers.h"
+
+namespace tvm_tensorrt {
+namespace {
+
+// A GPU has several engines only where TensorRT refuses every range that holds two of the shapes.
+constexpr size_t kMaxEnginesPerDevice = 8;
+
+struct Registry {
+  std::mutex mutex;
+  std::vector<std::weak_ptr<Region>> regions;
+};
+
+Registry& TheRegistry() {
+  static auto* registry = new Registry;  // never destroyed: threads may outlive main
+  return *registry;
+}
+
+bool HasShape(const DLTensor* tensor, const Dims& shape) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (tensor->shape[axis] != shape[axis]) return false;
+  }
+  return true;
+}
+
+bool IsEmpty(const Dims& shape) { return std::count(shape.begin(), shape.end(), 0) != 0; }
+
+std::string GpuOfPlans(const Driver& builder, int device) {
+  if (builder.Info().portable) return "";
+  return cuda::DescribeDevice(device != kHost ? device : cuda::ChooseDevice({}));
+}
+
+}  // namespace
+
+std::shared_ptr<Region> Region::Create(RegionContents contents) {
+  std::shared_ptr<Region> region(new Region(std::move(contents)));
+  Registry& registry = TheRegistry();
+  std::lock_guard<std::mutex> lock(registry.mutex);
+  auto& regions = registry.regions;
+  if (regions.size() == regions.capacity()) {
+    regions.erase(std::remove_if(regions.begin(), regions.end(),
+                                 [](const auto& entry) { return entry.expired(); }),
+                  regions.end());
+  }
+  regions.push_back(region);
+  return region;
+}
+
+std::vector<std::shared_ptr<Region>> Region::Live() {
+  std::vector<std::shared_ptr<Region>> live;
+  Registry& registry = TheRegistry();
+  std::lock_guard<std::mutex> lock(registry.mutex);
+  for (const auto& entry : registry.regions) {
+    if (auto region = entry.lock()) live.push_back(std::move(region));
+  }
+  return live;
+}
+
+template <typename Action>
+void Region::Call(const Tensors& tensors, Action&& action) {
+  const auto lock = Lock(mutex_);
+  WithinRegion(signature().name, [&] {
+    CheckArguments(signature(), tensors);
+    ChooseDrivers();
+    if (on_host_) {
+      CheckOnHost(signature(), tensors);
+      if (IsPrepared(kHost, tensors) || Prepare(kHost, tensors)) action(*prepared_);
+    } else {
+      const int device = cuda::ChooseDevice(tensors);
+      const cuda::DeviceScope scope(device);
+      if (IsPrepared(device, tensors) || Prepare(device, tensors)) action(*prepared_);
+    }
+    ++runs_;
+  });
+}
+
+void Region::Run(const Tensors& tensors) {
+  Call(tensors, [&](LoadedEngine& engine) { engine.Run(tensors); });
+}
+
+std::string Region::ProfileLayers(const Tensors& tensors) {
+  std::string profile = "[]";
+  Call(tensors, [&](LoadedEngine& engine) { profile = engine.ProfileLayers(tensors); });
+  return profile;
+}
+
+void Region::ReadEnvironment() {
+  if (watch_.Unchanged()) return;
+  EnvironmentWatch watch;
+  watch.Record();
+  Environment environment = Environment::Read();
+  if (environment.int8) {
+    Refuse("TVM_TENSORRT_USE_INT8 asks for int8 calibration, which TensorRT 11 removed and this ",
+           "backend does not offer. Unset it, and compile a model quantized with Q/DQ ",
+           "(QuantizeLinear and DequantizeLinear) operators");
+  }
+  if (environment.driver != environment_.driver || environment.simulate != environment_.simulate ||
+      !(provider_.OptionsFor(environment) == provider_.OptionsFor(environment_))) {
+    engines_.clear();
+    runner_.reset();
+  }
+  prepared_ = nullptr;
+  environment_ = std::move(environment);
+  watch_ = std::move(watch);
+}
+
+void Region::ChooseDrivers() {
+  ReadEnvironment();
+  if (runner_) return;
+  runner_ = DriverForRunning(environment_);
+  on_host_ = runner_->Info().on_host;
+}
+
+bool Region::IsPrepared(int device, const Tensors& tensors) const {
+  if (prepared_ == nullptr || prepared_->device() != device) return false;
+  auto tensor = tensors.begin();
+  for (const std::vector<Dims>* shapes : {&input_shapes_, &output_shapes_}) {
+    for (const Dims& shape : *shapes) {
+      if (!HasShape(*tensor++, shape)) return false;
+    }
+  }
+  return true;
+}
+
+// Returns false where there is nothing to compute.
+bool Region::Prepare(int device, const Tensors& tensors) {
+  prepared_ = nullptr;
+  const std::vector<TensorType>& outputs = signature().outputs;
+  input_shapes_.resize(signature().inputs.size());
+  output_shapes_.resize(outputs.size());
+  auto tensor = tensors.begin();
+  for (std::vector<Dims>* shapes : {&input_shapes_, &output_shapes_}) {
+    for (Dims& shape : *shapes) {
+      shape.assign((*tensor)->shape, (*tensor)->shape + (*tensor)->ndim);
+      ++tensor;
+    }
+  }
+  auto refuse_output = [&](size_t i, const Dims& expected) {
+    Refuse("output '", outputs[i].name, "' has shape ", ShapeText(output_shapes_[i]),
+           ", but must have ", ShapeText(expected));
+  };
+  signature().CheckInputShapes(input_shapes_);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i].Admits(output_shapes_[i])) refuse_output(i, outputs[i].shape);
+  }
+  // An empty batch, such as a detector's when it finds nothing, needs no engine.
+  if (std::any_of(input_shapes_.begin(), input_shapes_.end(), IsEmpty) &&
+      std::all_of(output_shapes_.begin(), output_shapes_.end(), IsEmpty)) {
+    return false;
+  }
+
+  LoadedEngine& engine = EngineFor(device, input_shapes_);
+  const std::vector<Dims>& computed = engine.SetShapes(input_shapes_);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (computed.at(i) != output_shapes_[i]) refuse_output(i, computed[i]);
+  }
+  prepared_ = &engine;
+  return true;
+}
+
+LoadedEngine& Region::EngineFor(int device, const std::vector<Dims>& inputs) {
+  const Dims sizes = Flatten(inputs);
+  auto found = std::find_if(engines_.begin(), engines_.end(), [&](const LoadedEngine& engine) {
+    return engine.device() == device &&
+           provider_.policy().Serves(engine.range(), sizes, environment_.multi_engine);
+  });
+  if (found != engines_.end()) {
+    engines_.splice(engines_.begin(), engines_, found);
+    return engines_.front();
+  }
+  const auto builder = environment_.simulate ? DriverForBuilding(environment_) : runner_;
+  const std::string card = device == kHost ? "" : cuda::DescribeDevice(device);
+  provider_.Provide({sizes, environment_, *builder, GpuOfPlans(*builder, device), card},
+                    [&](const Plan& plan, const auto& resolve) {
+                      std::optional<Network> network;
+                      if (LoadsNeedNetwork(runner_->Info())) network = resolve();
+                      MakeRoom(device, plan.range);
+                      engines_.emplace_front(runner_, device, signature(), plan,
+                                             network ? &*network : nullptr,
+                                             EngineCache(environment_.cache_dir));
+                    });
+  return engines_.front();
+}
+
+// Frees GPU memory before the load and not after it. If the load fails, the plans are still held.
+void Region::MakeRoom(int device, const Range& range) {
+  size_t kept = 0;
+  engines_.remove_if([&](const LoadedEngine& engine) {
+    if (engine.device() != device) return false;
+    if (range.Contains(engine.range().min) && range.Contains(engine.range().max)) return true;
+    return !environment_.multi_engine && ++kept >= kMaxEnginesPerDevice;
+  });
+}
+
+std::vector<Dims> Region::OutputShapes(const std::vector<Dims>& inputs) {
+  const auto lock = Lock(mutex_);
+  return WithinRegion(signature().name, [&] {
+    signature().CheckInputShapes(inputs);
+    std::vector<Dims> shapes;
+    for (const TensorType& output : signature().outputs) {
+      if (output.IsStatic()) shapes.push_back(output.shape);
+    }
+    if (shapes.size() == signature().outputs.size()) return shapes;
+
+    ChooseDrivers();
+    if (prepared_ != nullptr && inputs == input_shapes_) return output_shapes_;
+    prepared_ = nullptr;
+    if (on_host_) return EngineFor(kHost, inputs).SetShapes(inputs);
+    const int device = engines_.empty() ? cuda::ChooseDevice({}) : engines_.front().device();
+    const cuda::DeviceScope scope(device);
+    return EngineFor(device, inputs).SetShapes(inputs);
+  });
+}
+
+bool Region::Build() {
+  const auto lock = Lock(mutex_);
+  return WithinRegion(signature().name, [&] {
+    ReadEnvironment();
+    if (source() == nullptr) return true;
+    const auto shapes = CompileTimeShapes(signature());
+    if (!shapes) return false;
+    signature().CheckInputShapes(*shapes);
+
+    std::shared_ptr<Driver> builder;
+    try {
+      builder = DriverForBuilding(environment_);
+    } catch (const ffi::Error& error) {
+      RethrowIfInterrupt(error);
+      if (!environment_.driver.empty()) throw;
+      return false;
+    }
+    int device = kHost;
+    std::optional<cuda::DeviceScope> scope;
+    if (!builder->Info().portable) {
+      if (!cuda::WhyUnavailable().empty()) return false;
+      scope.emplace(device = cuda::ChooseDevice({}));
+    }
+    provider_.Embed({Flatten(*shapes), environment_, *builder, GpuOfPlans(*builder, device)});
+    return true;
+  });
+}
+
+std::string Region::Save() {
+  const Options::Export exported = signature().options.exported;
+  if (exported == Options::Export::kPlan && !EmbeddedPlan()) Build();
+  const auto lock = Lock(mutex_);
+  return WithinRegion(signature().name, [&] {
+    RegionContents contents = provider_.contents();
+    if (exported == Options::Export::kGraph && contents.source) contents.plan.reset();
+    if (exported == Options::Export::kPlan) {
+      if (!contents.plan) {
+        Fail("export='plan' needs a plan, and this machine cannot build one: install ",
+             "tvm-tensorrt[rtx], which builds without a GPU, or use export='graph'");
+      }
+      contents.source.reset();
+    }
+    return WriteExport(contents);
+  });
+}
+
+std::optional<Plan> Region::EmbeddedPlan() {
+  const auto lock = Lock(mutex_);
+  return provider_.contents().plan;
+}
+
+json::Object Region::Stats() {
+  const auto lock = Lock(mutex_);
+  json::Array engines;
+  for (const LoadedEngine& engine : engines_) {
+    json::Object entry = ToJson(engine.range());
+    entry.Set("device", engine.device() == kHost ? json::Value() : json::Value(engine.device()));
+    engines.push_back(entry);
+  }
+  const BuildStats& stats = provider_.stats();
+  const auto& plan = provider_.contents().plan;
+  return {{"name", signature().name},
+          {"driver", runner_ ? json::Value(runner_->Info().name) : json::Value()},
+          {"builds", stats.builds},
+          {"refused_builds", stats.refused_builds},
+          {"build_seconds", stats.seconds},
+          {"cache_hits", stats.cache_hits},
+          {"runs", runs_},
+          {"plan_bytes", static_cast<int64_t>(plan ? plan->blob.bytes.size() : 0)},
+          {"engines", engines}};
+}
+
+}  // namespace tvm_tensorrt

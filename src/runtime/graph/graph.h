@@ -1,0 +1,81 @@
+// The layer graph of docs/graph-format.md, parsed and checked.
+#ifndef TVM_TENSORRT_GRAPH_H_
+#define TVM_TENSORRT_GRAPH_H_
+
+#include <string>
+#include <string_view>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "graph/signature.h"
+
+namespace tvm_tensorrt {
+
+constexpr int64_t kGraphVersion = 2;
+constexpr size_t kMaxLayers = 200000;
+constexpr size_t kMaxConstants = 200000;
+
+// An index into Graph::values.
+using ValueId = size_t;
+constexpr ValueId kSkipped = static_cast<ValueId>(-1);
+
+struct Value : TensorType {
+  ffi::Tensor data;  // a constant's bytes
+
+  bool IsConstant() const { return data.defined(); }
+};
+
+struct Layer {
+  std::string kind;
+  std::string name;
+  std::vector<ValueId> inputs;  // kSkipped for an empty slot
+  std::vector<std::pair<std::string, ValueId>> weights;
+  json::Object attrs;
+  std::vector<ValueId> outputs;
+  bool precise = false;
+};
+
+struct Graph {
+  Signature signature;
+  std::vector<Value> values;  // the inputs first, in order
+  std::vector<Layer> layers;
+  std::vector<ValueId> outputs;
+};
+
+// A graph with the text and constants it came from, which exports and cache keys use as they are.
+struct GraphSource {
+  std::string text;
+  ffi::Array<ffi::Tensor> constants;
+  Graph graph;
+};
+
+// Errors name the region: by the document's own name, or by `known_name` until that is read.
+GraphSource ReadGraph(std::string_view text, ffi::Array<ffi::Tensor> constants,
+                      const std::string& known_name = "?");
+
+// Throws unless the layer has the operands and attributes that its kind takes.
+void CheckLayer(const Layer& layer, const Graph& graph);
+
+// Hands out names that no value or layer of a graph has.
+class FreshNames {
+ public:
+  explicit FreshNames(const Graph& graph);
+  std::string Take(std::string wanted);
+
+ private:
+  std::unordered_set<std::string> taken_;
+};
+
+inline std::string_view BytesOf(const ffi::Tensor& constant) {
+  if (constant.numel() == 0) return {};
+  return {static_cast<const char*>(constant.data_ptr()) + constant.byte_offset(),
+          static_cast<size_t>(constant.numel())};
+}
+
+// A flat uint8 tensor over `bytes`, which `owner` keeps alive.
+ffi::Tensor ViewAsConstant(std::string_view bytes, std::shared_ptr<const void> owner);
+
+}  // namespace tvm_tensorrt
+
+#endif  // TVM_TENSORRT_GRAPH_H_

@@ -1,0 +1,244 @@
+// The table of layers in docs/graph-format.md. Drivers index operands and attributes on the
+// strength of these checks; what a layer's values mean is left to TensorRT.
+#include <algorithm>
+#include <map>
+
+#include "errors.h"
+#include "graph/graph.h"
+
+namespace tvm_tensorrt {
+namespace {
+
+enum class AttrType { kBool, kInt, kNumber, kText, kAxis, kInts, kAxes, kNumbers };
+
+struct Attr {
+  const char* name;
+  AttrType type;
+  bool required = true;
+  size_t input_slot = 0;  // where not 0, the input that may stand in for the attribute
+};
+
+struct Kind {
+  size_t min_inputs;
+  size_t max_inputs;
+  std::vector<Attr> attrs = {};
+  size_t outputs = 1;
+};
+
+const std::map<std::string, Kind>& Kinds() {
+  using T = AttrType;
+  constexpr bool kOptional = false;
+  static const Kind convolution = {1,
+                                   2,
+                                   {{"stride", T::kInts},
+                                    {"dilation", T::kInts},
+                                    {"pre_padding", T::kInts},
+                                    {"post_padding", T::kInts},
+                                    {"groups", T::kInt}}};
+  static const std::map<std::string, Kind> kinds = {
+      {"activation", {1, 1, {{"type", T::kText}, {"alpha", T::kNumber}, {"beta", T::kNumber}}}},
+      {"cast", {1, 1}},
+      {"concatenation", {1, kMaxArguments, {{"axis", T::kAxis}}}},
+      {"convolution", convolution},
+      {"cumulative",
+       {2, 2, {{"operation", T::kText}, {"exclusive", T::kBool}, {"reverse", T::kBool}}}},
+      {"deconvolution", convolution},
+      {"dequantize", {2, 2, {{"axis", T::kAxis, kOptional}}}},
+      {"einsum", {1, 2, {{"equation", T::kText}}}},
+      {"elementwise", {2, 2, {{"operation", T::kText}}}},
+      {"fill", {3, 3, {{"operation", T::kText}}}},
+      {"gather", {2, 2, {{"mode", T::kText}, {"axis", T::kAxis}, {"elementwise_dims", T::kAxis}}}},
+      {"identity", {1, 1}},
+      {"lrn",
+       {1,
+        1,
+        {{"window_size", T::kInt},
+         {"alpha", T::kNumber},
+         {"beta", T::kNumber},
+         {"k", T::kNumber}}}},
+      {"matrix_multiply", {2, 2, {{"op0", T::kText}, {"op1", T::kText}}}},
+      {"normalization", {3, 3, {{"axes", T::kAxes}, {"epsilon", T::kNumber}, {"groups", T::kInt}}}},
+      {"parametric_relu", {2, 2}},
+      {"pooling",
+       {1,
+        1,
+        {{"type", T::kText},
+         {"window", T::kInts},
+         {"stride", T::kInts},
+         {"pre_padding", T::kInts},
+         {"post_padding", T::kInts},
+         {"average_count_excludes_padding", T::kBool}}}},
+      {"quantize", {2, 2, {{"axis", T::kAxis, kOptional}}}},
+      {"reduce", {1, 1, {{"operation", T::kText}, {"axes", T::kAxes}, {"keep_dims", T::kBool}}}},
+      {"resize",
+       {1,
+        2,
+        {{"shape", T::kInts, kOptional, 1},
+         {"scales", T::kNumbers, kOptional, 1},
+         {"mode", T::kText},
+         {"coordinate_transformation", T::kText},
+         {"nearest_rounding", T::kText},
+         {"selector_for_single_pixel", T::kText},
+         {"cubic_coeff", T::kNumber},
+         {"exclude_outside", T::kBool}}}},
+      {"scatter", {3, 3, {{"mode", T::kText}, {"axis", T::kAxis}}}},
+      {"select", {3, 3}},
+      {"shape", {1, 1}},
+      {"shuffle",
+       {1,
+        2,
+        {{"first_transpose", T::kAxes, kOptional},
+         {"reshape", T::kInts, kOptional, 1},
+         {"second_transpose", T::kAxes, kOptional}}}},
+      {"slice",
+       {1,
+        5,
+        {{"mode", T::kText},
+         {"start", T::kInts, true, 1},
+         {"size", T::kInts, true, 2},
+         {"stride", T::kInts, true, 3}}}},
+      {"softmax", {1, 1, {{"axis", T::kAxis}}}},
+      {"topk", {1, 1, {{"operation", T::kText}, {"k", T::kInt}, {"axis", T::kAxis}}, 2}},
+      {"unary", {1, 1, {{"operation", T::kText}}}},
+  };
+  return kinds;
+}
+
+void CheckAttrValue(const Field& field, AttrType type) {
+  switch (type) {
+    case AttrType::kBool:
+      field.Bool();
+      break;
+    case AttrType::kInt:
+      // TensorRT takes some of these as 32-bit numbers.
+      if (field.Int() < 0 || field.Int() > INT32_MAX) {
+        Refuse("'", field.key(), "' is out of range: ", field.Int());
+      }
+      break;
+    case AttrType::kNumber:
+      field.Number();
+      break;
+    case AttrType::kText:
+      field.Name();
+      break;
+    case AttrType::kAxis:
+      if (field.Int() < 0 || field.Int() >= static_cast<int64_t>(kMaxRank)) {
+        Refuse("'", field.key(), "' has ", field.Int(), ", which is not an axis");
+      }
+      break;
+    case AttrType::kInts:
+      field.Ints(kMaxRank);
+      break;
+    case AttrType::kAxes:
+      for (const Field& item : field.Items(kMaxRank)) CheckAttrValue(item, AttrType::kAxis);
+      break;
+    case AttrType::kNumbers:
+      for (const Field& item : field.Items(kMaxRank)) item.Number();
+      break;
+  }
+}
+
+bool HasInput(const Layer& layer, size_t slot) {
+  return slot < layer.inputs.size() && layer.inputs[slot] != kSkipped;
+}
+
+void CheckAttrs(const Layer& layer, const Kind& kind) {
+  const Field attrs(layer.attrs, "attrs");
+  for (const Field& given : attrs.Members()) {
+    // An attribute that the drivers passed over would give a wrong result in silence.
+    if (std::none_of(kind.attrs.begin(), kind.attrs.end(),
+                     [&](const Attr& attr) { return given.key() == attr.name; })) {
+      Refuse(layer.kind, " has no attribute '", given.key(), "'");
+    }
+  }
+  for (const Attr& attr : kind.attrs) {
+    const bool is_input = attr.input_slot != 0 && HasInput(layer, attr.input_slot);
+    if (auto given = attrs.Find(attr.name)) {
+      if (is_input) Refuse("'", attr.name, "' is both an attribute and an input");
+      CheckAttrValue(*given, attr.type);
+    } else if (attr.required && !is_input) {
+      Refuse("attribute '", attr.name, "' is missing");
+    }
+  }
+  if (layer.kind == "resize" && !HasInput(layer, 1) &&
+      attrs.Find("shape").has_value() == attrs.Find("scales").has_value()) {
+    Refuse("resize takes one of 'shape', 'scales' and a second input");
+  }
+}
+
+// Convolutions and pooling: each list has one entry for each of 2 or 3 spatial dimensions.
+void CheckWindow(const Layer& layer, const Graph& graph) {
+  const size_t rank = graph.values[layer.inputs[0]].shape.size();
+  const Field attrs(layer.attrs, "attrs");
+  const size_t spatial = attrs["stride"].Ints(kMaxRank).size();
+  if (spatial < 2 || spatial > 3 || rank <= spatial) {
+    Refuse(layer.kind, " is 2-D or 3-D, but has ", spatial, " strides and an input of rank ", rank);
+  }
+  for (const char* name : {"window", "stride", "dilation", "pre_padding", "post_padding"}) {
+    auto field = attrs.Find(name);
+    if (field && field->Ints(kMaxRank).size() != spatial) {
+      Refuse("'", name, "' must have ", spatial, " entries");
+    }
+  }
+}
+
+void CheckKernel(const Layer& layer, const Graph& graph) {
+  const Value* kernel = HasInput(layer, 1) ? &graph.values[layer.inputs[1]] : nullptr;
+  const Value* bias = nullptr;
+  for (const auto& [role, id] : layer.weights) {
+    const Value& value = graph.values[id];
+    if (!value.IsConstant()) Refuse("weight '", value.name, "' is not a constant");
+    if (role == "bias") {
+      bias = &value;
+    } else if (role != "kernel") {
+      Refuse(layer.kind, " has no weight '", role, "'");
+    } else if (std::exchange(kernel, &value) != nullptr) {
+      Refuse("the kernel is both a weight and an input");
+    }
+  }
+  if (kernel == nullptr) Refuse("the kernel is missing");
+
+  const Field attrs(layer.attrs, "attrs");
+  const size_t rank = attrs["stride"].Ints(kMaxRank).size() + 2;
+  if (kernel->shape.size() != rank) {
+    Refuse("the kernel's shape ", ShapeText(kernel->shape), " must have rank ", rank);
+  }
+  const int64_t groups = attrs["groups"].Int();
+  if (groups < 1) Refuse("'groups' must be positive");
+  if (bias == nullptr) return;
+  const int64_t count = CountElements(bias->shape);
+  const bool matches = layer.kind == "convolution"
+                           ? count == kernel->shape[0]
+                           : count % groups == 0 && count / groups == kernel->shape[1];
+  if (!matches) Refuse("the bias ", ShapeText(bias->shape), " needs one value per output channel");
+}
+
+}  // namespace
+
+void CheckLayer(const Layer& layer, const Graph& graph) {
+  auto found = Kinds().find(layer.kind);
+  if (found == Kinds().end()) Refuse("unknown kind '", layer.kind, "'");
+  const Kind& kind = found->second;
+
+  if (layer.inputs.size() > kind.max_inputs) {
+    Refuse(layer.kind, " takes at most ", kind.max_inputs, " inputs, not ", layer.inputs.size());
+  }
+  const size_t needed = layer.kind == "slice" ? 1 : std::max(kind.min_inputs, layer.inputs.size());
+  for (size_t slot = 0; slot < needed; ++slot) {
+    if (!HasInput(layer, slot)) Refuse("input ", slot, " is missing");
+  }
+  if (layer.outputs.size() != kind.outputs) {
+    Refuse(layer.kind, " has ", kind.outputs, " outputs, not ", layer.outputs.size());
+  }
+  CheckAttrs(layer, kind);
+
+  const bool convolves = layer.kind == "convolution" || layer.kind == "deconvolution";
+  if (convolves || layer.kind == "pooling") CheckWindow(layer, graph);
+  if (convolves) {
+    CheckKernel(layer, graph);
+  } else if (!layer.weights.empty()) {
+    Refuse(layer.kind, " takes no weights");
+  }
+}
+
+}  // namespace tvm_tensorrt

@@ -1,0 +1,261 @@
+#include "graph/signature.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "errors.h"
+
+namespace tvm_tensorrt {
+namespace {
+
+// In the order of DType.
+constexpr struct {
+  const char* name;
+  DLDataType dlpack;
+} kDTypes[] = {{"float32", {kDLFloat, 32, 1}},   {"float16", {kDLFloat, 16, 1}},
+               {"bfloat16", {kDLBfloat, 16, 1}}, {"int64", {kDLInt, 64, 1}},
+               {"int32", {kDLInt, 32, 1}},       {"int8", {kDLInt, 8, 1}},
+               {"uint8", {kDLUInt, 8, 1}},       {"bool", {kDLBool, 8, 1}}};
+
+// In the order of Options::Export.
+constexpr const char* kExports[] = {"both", "graph", "plan"};
+
+DType ReadDType(const Field& field) {
+  const std::string name = field.String();
+  for (size_t i = 0; i < std::size(kDTypes); ++i) {
+    if (name == kDTypes[i].name) return static_cast<DType>(i);
+  }
+  Refuse("dtype '", name, "' is not one that TensorRT takes");
+}
+
+bool Fits(const Dims& declared, const Dims& actual) {
+  return std::equal(declared.begin(), declared.end(), actual.begin(), actual.end(),
+                    [](int64_t want, int64_t got) {
+                      return got >= 0 && got <= kMaxElements && (want == -1 || want == got);
+                    });
+}
+
+Dims ReadSizes(const Field& field, const Dims& declared) {
+  Dims sizes = field.Ints(kMaxArguments * kMaxRank);
+  if (!Fits(declared, sizes)) {
+    Refuse("'", field.key(), "' is ", ShapeText(sizes), ", which does not fit ",
+           ShapeText(declared));
+  }
+  return sizes;
+}
+
+Options ReadOptions(const Field& field) {
+  Options options;
+  for (const Field& option : field.Members()) {
+    if (option.key() == "tf32") {
+      options.tf32 = option.Bool();
+    } else if (option.key() == "fp16") {
+      options.fp16 = option.Bool();
+    } else if (option.key() == "implicit_batch") {
+      options.implicit_batch = option.Bool();
+    } else if (option.key() == "workspace") {
+      if (!option.is_null()) options.workspace = option.Int();
+      if (options.workspace.value_or(0) < 0) Refuse("'workspace' is negative");
+    } else if (option.key() == "gpus") {
+      if (!option.is_null()) options.gpus = ReadGpus(option);
+    } else if (option.key() == "optimization_level") {
+      if (!option.is_null()) options.optimization_level = option.Int();
+      const int64_t level = options.optimization_level.value_or(0);
+      if (level < 0 || level > 5) Refuse("'optimization_level' must be 0 to 5");
+    } else if (option.key() == "export") {
+      auto found = std::find(std::begin(kExports), std::end(kExports), option.String());
+      if (found == std::end(kExports)) Refuse("'export' must be 'both', 'graph' or 'plan'");
+      options.exported = static_cast<Options::Export>(found - kExports);
+    } else {
+      Refuse("unknown option '", option.key(), "'");
+    }
+  }
+  return options;
+}
+
+Input ReadInput(const Field& field) {
+  Input input;
+  static_cast<TensorType&>(input) = ReadTensorType(field);
+  Within("input", input.name, [&] {
+    if (auto names = field.Find("dim_names")) {
+      for (const Field& name : names->Items(kMaxRank)) input.dim_names.push_back(name.String());
+      if (input.dim_names.size() != input.shape.size()) {
+        Refuse("'dim_names' needs one entry for each dimension");
+      }
+    }
+    input.dim_names.resize(input.shape.size());
+    if (auto profile = field.Find("profile")) input.profile = ReadRange(*profile, input.shape);
+    if (auto sample = field.Find("sample")) input.sample = ReadSizes(*sample, input.shape);
+  });
+  return input;
+}
+
+}  // namespace
+
+const char* NameOf(DType dtype) { return kDTypes[static_cast<int>(dtype)].name; }
+
+DLDataType DLPackTypeOf(DType dtype) { return kDTypes[static_cast<int>(dtype)].dlpack; }
+
+int64_t CountElements(const Dims& shape) {
+  int64_t count = 1;
+  bool empty = false;
+  for (int64_t size : shape) {
+    empty |= size == 0;
+    if (size <= 0) continue;
+    if (size > kMaxElements / count) return -1;
+    count *= size;
+  }
+  return empty ? 0 : count;
+}
+
+Dims Flatten(const std::vector<Dims>& shapes) {
+  Dims sizes;
+  for (const Dims& shape : shapes) sizes.insert(sizes.end(), shape.begin(), shape.end());
+  return sizes;
+}
+
+bool TensorType::IsStatic() const { return std::count(shape.begin(), shape.end(), -1) == 0; }
+
+bool TensorType::Admits(const Dims& actual) const { return Fits(shape, actual); }
+
+bool Range::Contains(const Dims& sizes) const {
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] < min[i] || sizes[i] > max[i]) return false;
+  }
+  return true;
+}
+
+bool Signature::HasProfile() const {
+  return std::any_of(inputs.begin(), inputs.end(),
+                     [](const Input& input) { return input.profile && !input.IsStatic(); });
+}
+
+void Signature::CheckInputShapes(const std::vector<Dims>& shapes) const {
+  if (shapes.size() != inputs.size()) {
+    Refuse("takes ", inputs.size(), " inputs, but got ", shapes.size(), " shapes");
+  }
+  std::unordered_map<std::string_view, std::pair<const Input*, int64_t>> named;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Input& input = inputs[i];
+    const Dims& shape = shapes[i];
+    if (!input.Admits(shape)) {
+      Refuse("input '", input.name, "' has shape ", ShapeText(shape), ", but must have ",
+             ShapeText(input.shape));
+    }
+    if (CountElements(shape) < 0) {
+      Refuse("input '", input.name, "' is past the limit of ", kMaxElements, " elements");
+    }
+    if (input.profile && !input.profile->Contains(shape)) {
+      Refuse("input '", input.name, "' has shape ", ShapeText(shape), ", outside its profile of ",
+             ShapeText(input.profile->min), " to ", ShapeText(input.profile->max),
+             ". Compile with wider shape_ranges");
+    }
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (input.dim_names[axis].empty()) continue;
+      const auto [first, size] =
+          named.try_emplace(input.dim_names[axis], &input, shape[axis]).first->second;
+      if (size != shape[axis]) {
+        Refuse("dimension '", input.dim_names[axis], "' is ", size, " in input '", first->name,
+               "' but ", shape[axis], " in input '", input.name, "'");
+      }
+    }
+  }
+  guards.Check(Flatten(shapes), inputs);
+}
+
+TensorType ReadTensorType(const Field& field) {
+  TensorType type;
+  type.name = field["name"].Name();
+  Within("tensor", type.name, [&] {
+    type.dtype = ReadDType(field["dtype"]);
+    type.shape = field["shape"].Ints(kMaxRank);
+    for (int64_t size : type.shape) {
+      if (size < -1) Refuse("its shape has the size ", size);
+    }
+    if (CountElements(type.shape) < 0) Refuse("past the limit of ", kMaxElements, " elements");
+  });
+  return type;
+}
+
+Range ReadRange(const Field& field, const Dims& declared) {
+  Range range{ReadSizes(field["min"], declared), ReadSizes(field["opt"], declared),
+              ReadSizes(field["max"], declared)};
+  if (!range.Contains(range.opt)) Refuse("'", field.key(), "' needs min <= opt <= max");
+  return range;
+}
+
+Gpus ReadGpus(const Field& field) {
+  Gpus gpus;
+  for (const Field& item : field.Items(64)) {
+    const std::string name = item.String();
+    if (name.size() < 5 || name.size() > 6 || name.compare(0, 3, "sm_") != 0 || name[3] == '0' ||
+        name.find_first_not_of("0123456789", 3) != name.npos) {
+      Refuse("'gpus' holds '", name, "', which is no architecture such as 'sm_89'");
+    }
+    if (std::count(gpus.begin(), gpus.end(), name) == 0) gpus.push_back(name);
+  }
+  return gpus;
+}
+
+Signature ReadSignature(const Field& document) {
+  Signature signature;
+  signature.name = document["name"].Name();
+  if (auto options = document.Find("options")) signature.options = ReadOptions(*options);
+  for (const Field& input : document["inputs"].Items(kMaxArguments)) {
+    signature.inputs.push_back(ReadInput(input));
+  }
+  signature.guards = Guards(document, signature.inputs);
+  const bool profiled = signature.HasProfile();
+  for (const Input& input : signature.inputs) {
+    if (input.IsStatic() || input.profile) continue;
+    if (profiled) Refuse("input '", input.name, "' has no profile, though another input has one");
+    if (signature.options.exported == Options::Export::kPlan) {
+      Refuse("input '", input.name, "' has unknown dimensions, and export='plan' drops the graph ",
+             "from which engines for new shapes are built. Give shape_ranges for it");
+    }
+  }
+  return signature;
+}
+
+json::Array ToJson(const Gpus& gpus) { return json::Array(gpus.begin(), gpus.end()); }
+
+json::Object ToJson(const TensorType& type) {
+  return {{"name", type.name}, {"dtype", NameOf(type.dtype)}, {"shape", ToJson(type.shape)}};
+}
+
+json::Object ToJson(const Range& range) {
+  return {{"min", ToJson(range.min)}, {"opt", ToJson(range.opt)}, {"max", ToJson(range.max)}};
+}
+
+json::Object ToJson(const Input& input) {
+  json::Object object = ToJson(static_cast<const TensorType&>(input));
+  const auto& names = input.dim_names;
+  if (std::any_of(names.begin(), names.end(), [](const auto& name) { return !name.empty(); })) {
+    object.Set("dim_names", json::Array(names.begin(), names.end()));
+  }
+  if (input.profile) object.Set("profile", ToJson(*input.profile));
+  return object;
+}
+
+json::Object ToJson(const Signature& signature) {
+  const Options& options = signature.options;
+  json::Array inputs, outputs;
+  for (const Input& input : signature.inputs) inputs.push_back(ToJson(input));
+  for (const TensorType& output : signature.outputs) outputs.push_back(ToJson(output));
+  json::Object document{
+      {"name", signature.name},
+      {"options",
+       json::Object{{"tf32", options.tf32},
+                    {"fp16", options.fp16},
+                    {"implicit_batch", options.implicit_batch},
+                    {"workspace", ffi::Optional<int64_t>(options.workspace)},
+                    {"gpus", ToJson(options.gpus)},
+                    {"optimization_level", ffi::Optional<int64_t>(options.optimization_level)},
+                    {"export", kExports[static_cast<int>(options.exported)]}}},
+      {"inputs", inputs},
+      {"outputs", outputs}};
+  signature.guards.WriteTo(&document);
+  return document;
+}
+
+}  // namespace tvm_tensorrt

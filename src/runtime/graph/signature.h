@@ -1,0 +1,90 @@
+// What a caller needs to know of a region: its name, options, inputs and outputs.
+#ifndef TVM_TENSORRT_SIGNATURE_H_
+#define TVM_TENSORRT_SIGNATURE_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/fields.h"
+#include "graph/gpus.h"
+#include "graph/guards.h"
+
+namespace tvm_tensorrt {
+
+constexpr size_t kMaxRank = 8;
+constexpr size_t kMaxArguments = 16384;
+constexpr int64_t kMaxElements = int64_t{1} << 40;
+
+enum class DType { kFloat32, kFloat16, kBFloat16, kInt64, kInt32, kInt8, kUInt8, kBool };
+
+const char* NameOf(DType dtype);
+DLDataType DLPackTypeOf(DType dtype);
+
+// The product of the known dimensions, or -1 where that is past kMaxElements.
+int64_t CountElements(const Dims& shape);
+
+// All the shapes' dimensions end to end.
+Dims Flatten(const std::vector<Dims>& shapes);
+
+struct TensorType {
+  std::string name;
+  DType dtype = DType::kFloat32;
+  Dims shape;  // -1 is unknown
+
+  bool IsStatic() const;
+  bool Admits(const Dims& actual) const;
+};
+
+// Bounds on sizes: of one input, or of all the inputs' dimensions end to end.
+struct Range {
+  Dims min, opt, max;
+
+  bool Contains(const Dims& sizes) const;
+};
+
+struct Input : TensorType {
+  std::vector<std::string> dim_names;  // one per dimension, "" where it has none
+  std::optional<Range> profile;
+  std::optional<Dims> sample;
+};
+
+struct Options {
+  enum class Export { kBoth, kGraph, kPlan };
+
+  bool tf32 = false;
+  bool fp16 = false;
+  bool implicit_batch = true;
+  std::optional<int64_t> workspace;
+  Gpus gpus;
+  std::optional<int64_t> optimization_level;
+  Export exported = Export::kBoth;
+};
+
+struct Signature {
+  std::string name;
+  Options options;
+  std::vector<Input> inputs;
+  std::vector<TensorType> outputs;
+  Guards guards;
+
+  // Throws unless the shapes fit the inputs' types, dimension names, profiles and guards.
+  void CheckInputShapes(const std::vector<Dims>& shapes) const;
+  bool HasProfile() const;
+};
+
+TensorType ReadTensorType(const Field& field);
+Range ReadRange(const Field& field, const Dims& declared);
+Gpus ReadGpus(const Field& field);
+// Reads all but the outputs, which graphs and exports spell differently.
+Signature ReadSignature(const Field& document);
+
+json::Array ToJson(const Gpus& gpus);
+json::Object ToJson(const TensorType& type);
+json::Object ToJson(const Range& range);
+json::Object ToJson(const Input& input);
+json::Object ToJson(const Signature& signature);
+
+}  // namespace tvm_tensorrt
+
+#endif  // TVM_TENSORRT_SIGNATURE_H_

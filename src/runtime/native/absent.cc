@@ -1,8 +1,0 @@
-// Compiled in place of the native driver where CMake finds no TensorRT SDK.
-#include "../driver.h"
-
-namespace tvm_tensorrt {
-
-std::shared_ptr<Driver> NativeDriver() { return nullptr; }
-
-}  // namespace tvm_tensorrt

@@ -1,0 +1,177 @@
+#include "tensorrt/native/engine.h"
+
+#include <algorithm>
+#include <set>
+
+#include "tensorrt/native/diagnostics.h"
+#include "tensorrt/native/dims.h"
+
+namespace tvm_tensorrt::native {
+namespace {
+
+class Profiler final : public trt::IProfiler {
+ public:
+  void reportLayerTime(const char* name, float ms) noexcept override {
+    ffi::json::Object entry;
+    entry.Set(ffi::String("layer"), ffi::String(name));
+    entry.Set(ffi::String("ms"), static_cast<double>(ms));
+    layers.push_back(entry);
+  }
+
+  ffi::json::Array layers;
+};
+
+class NativeEngine final : public Engine {
+ public:
+  NativeEngine(std::string_view plan, const Bindings& bindings,
+               [[maybe_unused]] std::string_view runtime_cache) {
+    Errors::Scope scope(errors_);
+    runtime_ = Library::Get().CreateRuntime(Logger());
+    errors_.Check(runtime_ != nullptr, "TensorRT cannot create a runtime");
+    runtime_->setErrorRecorder(&errors_);
+    engine_.reset(runtime_->deserializeCudaEngine(plan.data(), plan.size()));
+    errors_.Check(engine_ != nullptr, "TensorRT cannot load the plan");
+    Bind(bindings);
+#ifdef TRT_MAJOR_RTX
+    AttachCache(runtime_cache);
+#endif
+    context_ = CreateContext();
+  }
+
+  std::vector<Dims> SetShapes(const std::vector<Dims>& inputs) override {
+    Errors::Scope scope(errors_);
+    shapes_ = inputs;
+    return ApplyShapes(*context_);
+  }
+
+  void Enqueue(const std::vector<void*>& addresses, void* stream) override {
+    Errors::Scope scope(errors_);
+    Run(*context_, addresses, stream);
+  }
+
+  std::string ProfileLayers(const std::vector<void*>& addresses, void* stream) override {
+    // A profiler makes every run wait and cannot be detached, so it gets a context of its own.
+    Errors::Scope scope(errors_);
+    Profiler profiler;
+    const auto context = CreateContext();
+    ApplyShapes(*context);
+    context->setProfiler(&profiler);
+    for (int run = 0; run < 2; ++run) {  // a context's first run also loads its kernels
+      profiler.layers.clear();
+      Run(*context, addresses, stream);
+    }
+    return ffi::json::Stringify(profiler.layers);
+  }
+
+#ifdef TRT_MAJOR_RTX
+  std::string RuntimeCache() override {
+    const std::unique_ptr<trt::IHostMemory> memory(cache_->serialize());
+    return memory ? std::string(static_cast<const char*>(memory->data()), memory->size()) : "";
+  }
+#endif
+
+ private:
+  void Bind(const Bindings& bindings) {
+    std::set<std::string> unclaimed;
+    for (int32_t i = 0; i < engine_->getNbIOTensors(); ++i) {
+      const char* name = engine_->getIOTensorName(i);
+      if (engine_->getTensorLocation(name) != trt::TensorLocation::kDEVICE) {
+        Fail("the plan wants tensor ", name, " in host memory");
+      }
+      unclaimed.insert(name);
+    }
+    auto differs = [](const std::string& name) {
+      Fail("the plan is of another graph: tensor ", name, " differs");
+    };
+    for (const std::string& name : bindings.inputs) {
+      names_.push_back(unclaimed.erase(name) ? name : "");
+    }
+    num_inputs_ = names_.size();
+    for (const std::string& name : bindings.outputs) {
+      if (!unclaimed.erase(name)) differs(name);
+      names_.push_back(name);
+    }
+    if (!unclaimed.empty()) differs(*unclaimed.begin());
+  }
+
+#ifdef TRT_MAJOR_RTX
+  void AttachCache(std::string_view stored) {
+    const char* failure = "TensorRT cannot create a runtime cache";
+    config_.reset(engine_->createRuntimeConfig());
+    errors_.Check(config_ != nullptr, failure);
+    // The lazy default starts with generic kernels, which a CUDA graph would keep for good.
+    config_->setDynamicShapesKernelSpecializationStrategy(
+        trt::DynamicShapesKernelSpecializationStrategy::kEAGER);
+    cache_.reset(config_->createRuntimeCache());
+    errors_.Check(cache_ != nullptr, failure);
+    if (!stored.empty()) {  // one that is refused stays empty, which only costs time
+      cache_->deserialize(stored.data(), stored.size());
+      errors_.clear();
+    }
+    errors_.Check(config_->setRuntimeCache(*cache_), failure);
+  }
+#endif
+
+  std::unique_ptr<trt::IExecutionContext> CreateContext() {
+#ifdef TRT_MAJOR_RTX
+    std::unique_ptr<trt::IExecutionContext> context(engine_->createExecutionContext(config_.get()));
+#else
+    std::unique_ptr<trt::IExecutionContext> context(engine_->createExecutionContext());
+#endif
+    errors_.Check(context != nullptr, "TensorRT cannot create an execution context");
+    return context;
+  }
+
+  std::vector<Dims> ApplyShapes(trt::IExecutionContext& context) {
+    for (size_t i = 0; i < num_inputs_; ++i) {
+      if (names_[i].empty()) continue;
+      errors_.Check(context.setInputShape(names_[i].c_str(), ToDims(shapes_.at(i))),
+                    "TensorRT refuses shape ", ShapeText(shapes_[i]), " of input ", names_[i]);
+    }
+    const char* failure = "TensorRT refuses the inputs' shapes";
+    errors_.Check(context.inferShapes(0, nullptr) == 0, failure);
+    std::vector<Dims> outputs;
+    for (size_t i = num_inputs_; i < names_.size(); ++i) {
+      const trt::Dims dims = context.getTensorShape(names_[i].c_str());
+      errors_.Check(dims.nbDims >= 0, failure);
+      if (std::count(dims.d, dims.d + dims.nbDims, -1) > 0) {
+        Fail("the shape of output ", names_[i], " depends on the inputs' values");
+      }
+      outputs.push_back(FromDims(dims));
+    }
+    return outputs;
+  }
+
+  void Run(trt::IExecutionContext& context, const std::vector<void*>& addresses, void* stream) {
+    for (size_t i = 0; i < names_.size(); ++i) {
+      if (names_[i].empty()) continue;
+      errors_.Check(context.setTensorAddress(names_[i].c_str(), addresses.at(i)),
+                    "TensorRT refuses the address of ", names_[i]);
+    }
+    errors_.Check(context.enqueueV3(static_cast<cudaStream_t>(stream)),
+                  "TensorRT cannot run the engine");
+  }
+
+  std::vector<std::string> names_;  // the inputs, then the outputs; "" for a dropped input
+  size_t num_inputs_ = 0;
+  std::vector<Dims> shapes_;
+
+  // Each of these must outlive those after it.
+  Errors errors_;
+  std::unique_ptr<trt::IRuntime> runtime_;
+  std::unique_ptr<trt::ICudaEngine> engine_;
+#ifdef TRT_MAJOR_RTX
+  std::unique_ptr<trt::IRuntimeCache> cache_;
+  std::unique_ptr<trt::IRuntimeConfig> config_;
+#endif
+  std::unique_ptr<trt::IExecutionContext> context_;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> LoadPlan(std::string_view plan, const Bindings& bindings,
+                                 std::string_view runtime_cache) {
+  return std::make_unique<NativeEngine>(plan, bindings, runtime_cache);
+}
+
+}  // namespace tvm_tensorrt::native
