@@ -171,7 +171,7 @@ def _rules(layer, inputs, y):
     yield inputs[0].dtype in TAKES[layer["kind"]], "the layer's dtypes"
     yield y.rank <= 8 and math.prod(map(abs, y.shape)) < 2**31, "a tensor's rank and volume"
     constants = {x.dtype for x in inputs if x and x.data is not None}
-    yield "uint8" not in constants, "no constant of uint8"
+    yield not constants & {"bool", "uint8"}, "no constant of bool or uint8"
     if layer["kind"] in RULES:
         yield from RULES[layer["kind"]](layer.get("attrs", {}), y, *inputs)
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from . import sizes
+from . import conditions, sizes
 from .errors import Unsupported
 from .layers.tensor import Tensor, check_type, known
 from .lowering import registry
 from .program import SHAPE, Names, Operator, Program, Value, type_text
+from .shapes import require_shape
 
 
 class Analysis:
@@ -17,6 +18,7 @@ class Analysis:
         self.tensors: dict[Value, Tensor] = {}
         self.refusals: dict[Operator, Unsupported] = {}
         self.symbols: dict[Operator, set[str]] = {}  # those that each lowered operator mentions
+        self.conditions: dict[Operator, list[conditions.Condition]] = {}  # what each requires
         self.anchors: dict[str, Value] = {}  # for each symbol, a tensor with it as a dimension
         declared = (*program.inputs, *(v for op in program.operators for v in op.outputs))
         self._names = Names(sizes.symbols(size for v in declared for size in v.shape or ()))
@@ -30,14 +32,14 @@ class Analysis:
             except Unsupported as refusal:
                 self.refusals[operator] = refusal.with_traceback(None)
                 for value in operator.outputs:
-                    self._arrive(value, sizes.MAY_BE_ZERO)
+                    self._arrive(value)
 
-    def _arrive(self, value: Value, mark: str = "") -> None:
-        """Note a value that TVM supplies. ``mark`` ends the names of its unknown sizes."""
+    def _arrive(self, value: Value) -> None:
+        """Note a value that TVM supplies."""
         if value.dtype in (None, SHAPE) or value.shape is None:
             return
         shape = tuple(
-            sizes.symbol(self._names.fresh(f"{value.name}.{axis}") + mark) if size is None else size
+            sizes.symbol(self._names.fresh(f"{value.name}.{axis}")) if size is None else size
             for axis, size in enumerate(value.shape)
         )
         self.tensors[value] = tensor = Tensor(str(value.dtype), shape)
@@ -61,7 +63,10 @@ class Analysis:
     def _lower(self, operator: Operator) -> None:
         registry.find(operator)
         inputs = [self.tensor(value) for value in operator.inputs]
-        outputs = registry.apply(operator, inputs)
+        with conditions.collecting() as required:
+            outputs = registry.apply(operator, inputs)
+            for tensor in outputs:
+                require_shape(tensor.shape)
         for value, tensor in zip(operator.outputs, outputs, strict=True):
             _check_agreement(value, tensor)
         mentioned: set[str] = set()
@@ -71,11 +76,12 @@ class Analysis:
                     check_type(tensor.dtype, tensor.shape)
             declared = [value.shape for value in operator.outputs]
             mentioned = sizes.symbols(_sizes_in([inputs, outputs, declared, operator.attrs]))
+        mentioned |= sizes.symbols(condition.size for condition in required.found)
         if missing := mentioned - self.anchors.keys():
             raise Unsupported(
                 f"the size {min(missing)} is no dimension of a tensor that TensorRT could be given"
             )
-        self.symbols[operator] = mentioned
+        self.symbols[operator], self.conditions[operator] = mentioned, required.found
         self.tensors.update(zip(operator.outputs, outputs, strict=True))
 
 

@@ -11,8 +11,10 @@ from . import fusion, sizes
 from .analysis import Analysis
 from .errors import Error
 from .graph import FORMAT, VERSION, Graph
+from .guards import Guards
 from .layers.casting import narrowed, widened
-from .layers.runtime_sizes import Conditions, RuntimeSizes
+from .layers.portable import cast_bool_constants
+from .layers.runtime_sizes import RuntimeSizes
 from .layers.tensor import Layer, Tensor, add_layer, attribute, walk
 from .program import Names, Program
 from .settings import Settings
@@ -24,12 +26,12 @@ def region_graph(name: str, program: Program, settings: Settings) -> Graph:
         raise Error(f"region {name} holds {operator.label} ({operator.name}), but {refusal}")
     inputs = {value.name: analysis.tensor(value) for value in program.inputs}
     outputs = [analysis.tensor(value) for value in program.outputs]
-    # Taken before fusion, which keeps the values but not every layer's conditions.
-    conditions = Conditions(list(inputs.values()), outputs)
-    conditions.check_profile(settings.profile or ())
-    sample = conditions.sample()
+    guards = Guards([x.shape for x in inputs.values()], analysis)
+    guards.check_profile(settings.profile or ())
+    sample = guards.sample()
     del analysis  # it holds every intermediate constant
     outputs = _distinct(RuntimeSizes(inputs.values()).compute_all(fusion.fuse(outputs)))
+    cast_bool_constants(outputs)
     writer = _Writer(
         [*inputs.values(), *outputs],
         [*(settings.inputs or inputs), *(settings.outputs or (v.name for v in program.outputs))],
@@ -43,6 +45,7 @@ def region_graph(name: str, program: Program, settings: Settings) -> Graph:
             writer.input(tensor, settings.profile and settings.profile[index], sample)
             for index, tensor in enumerate(inputs.values())
         ],
+        **guards.to_json(),
         "constants": writer.constants,
         "layers": [writer.layer(layer) for layer in walk(outputs)],
         "outputs": [writer.names[tensor] for tensor in outputs],
@@ -52,14 +55,14 @@ def region_graph(name: str, program: Program, settings: Settings) -> Graph:
 
 def _distinct(outputs: list[Tensor]) -> list[Tensor]:
     """TensorRT writes an output only if it is a layer's, and only once."""
-    result: list[Tensor] = []
+    result: dict[Tensor, None] = {}
     for tensor in outputs:
         if tensor.layer is None or tensor in result:
             wide = widened(tensor)
             tensor = narrowed(add_layer("identity", [wide], wide.dtype, wide.shape), tensor.dtype)
-        result.append(tensor)
+        result[tensor] = None
     attribute(result, "output")
-    return result
+    return list(result)
 
 
 def _json_value(value: Any) -> Any:

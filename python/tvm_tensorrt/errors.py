@@ -20,3 +20,7 @@ class Unsupported(Error):
         super().__init__(reason)
         self.reason = reason
         self.remedy = remedy
+
+
+class BugWarning(RuntimeWarning):
+    """Our own code failed, and compiling went on without it. The tests make this an error."""

@@ -104,17 +104,19 @@ def plan(program: Program, options: Options) -> Plan:
 class _Planner:
     """An operator's stage counts the trips through TVM before it. Each stage is one region.
 
-    An operator that works only on constants and shapes *floats*: it has no stage, and is folded
-    away or copied to wherever its result is used.
+    An operator that works only on constants and shapes is *stageless*: it is folded away, or copied
+    to wherever its result is used. So is a check, which belongs with what it protects.
     """
 
     def __init__(self, program: Program, analysis: Analysis) -> None:
         self.program, self.analysis = program, analysis
         self.producer = {value: op for op in program.operators for value in op.outputs}
         self.position = {op: index for index, op in enumerate(program.operators)}
-        self.floating: set[Operator] = set()
-        self.on_weights: set[Operator] = set()  # floats, and descends from constants alone
-        self.on_symbols: set[Value] = set()  # worked out from sizes that are taken to be 1 or more
+        self.stageless: set[Operator] = set()
+        self.without_data: set[Operator] = set()  # descends from constants and shapes alone
+        self.on_weights: set[Operator] = set()  # from constants alone
+        self.conditional: set[Value] = set()  # known only as long as some condition holds
+        self._results = set(program.outputs)
         for op in program.operators:
             if op not in analysis.refusals:
                 self._classify(op)
@@ -126,24 +128,33 @@ class _Planner:
         if all_from(self.on_weights):
             self.on_weights.add(op)
         known = all(self.analysis.tensors[value].data is not None for value in op.outputs)
-        if known and any(
-            v in self.on_symbols or self.analysis.tensors[v].is_symbolic for v in op.inputs
-        ):
-            self.on_symbols.update(op.outputs)
-        if known or all_from(self.floating):
-            self.floating.add(op)
+        if known and (self.analysis.conditions[op] or not self.conditional.isdisjoint(op.inputs)):
+            self.conditional.update(op.outputs)
+        # What has to be computed for the caller at each call is an engine's work like any other.
+        computed = (
+            not known and self.analysis.symbols[op] and self._results.intersection(op.outputs)
+        )
+        if known or (all_from(self.without_data) and not computed):
+            self.without_data.add(op)
+        if op in self.without_data or self._follows_its_reader(op):
+            self.stageless.add(op)
+
+    def _follows_its_reader(self, op: Operator) -> bool:
+        if op.kind != "tensorrt.check_size":
+            return op.kind == "tensorrt.index"
+        maker = self.producer.get(op.inputs[0])
+        return maker is None or maker in self.analysis.refusals or maker in self.stageless
 
     def _is_literal(self, value: Value, in_region: bool) -> bool:
         """Whether the value is written as a constant, rather than computed or passed in."""
         if value.data is not None:
             return True
         tensor = self.analysis.tensors.get(value)
-        if tensor is None or not tensor.is_constant:
+        if tensor is None or not tensor.is_constant or value in self.conditional:
             return False
         size = np.asarray(tensor.data).size
         if not in_region:
-            # Relax's VM cannot load an empty constant, and TVM's side must hold for empty inputs.
-            return size > 0 and value not in self.on_symbols
+            return size > 0  # neither VM can load an empty constant
         return size <= _LITERAL_LIMIT or self.producer[value] not in self.on_weights
 
     def _needs(self, op: Operator, in_region: bool) -> list[Value]:
@@ -153,14 +164,14 @@ class _Planner:
         return [value for value in op.inputs + anchors if not self._is_literal(value, in_region)]
 
     def _uses(self) -> tuple[set[Operator], set[Operator]]:
-        """The operators that TVM runs, and those that regions run. A floating one may be both."""
+        """The operators that TVM runs, and those that regions run. A stageless one may be both."""
         outside = {v for v in self.program.outputs if not self._is_literal(v, in_region=False)}
         inside: set[Value] = set()
         in_tvm, offloaded = set(), set()
         for op in reversed(self.program.operators):
             for_tvm = op.defines_sizes or not outside.isdisjoint(op.outputs)
             for_region = not inside.isdisjoint(op.outputs)
-            if op not in self.floating:
+            if op not in self.stageless:
                 used = for_tvm or for_region
                 for_tvm = used and op in self.analysis.refusals
                 for_region = used and not for_tvm
@@ -188,9 +199,9 @@ class _Planner:
                 time = time | 1 if in_region else max(time + time % 2, earliest)
                 if op.defines_sizes:
                     earliest = time
-                for side in [in_region] if op in self.floating else [False, True]:
+                for side in [in_region] if op in self.stageless else [False, True]:
                     ready[side].update(dict.fromkeys(op.outputs, time))
-                if not (in_region and op in self.floating):
+                if not (in_region and op in self.stageless):
                     schedule[time].append(op)
         return self._assemble(schedule)
 
@@ -216,7 +227,7 @@ class _Planner:
         while pending:
             for value in pending.pop().inputs:
                 producer = self.producer.get(value)
-                copied = producer in self.floating and not self._is_literal(value, in_region=True)
+                copied = producer in self.stageless and not self._is_literal(value, in_region=True)
                 if producer and copied and producer not in operators:
                     operators.add(producer)
                     pending.append(producer)

@@ -31,7 +31,11 @@ class Settings:
 
     def to_json(self) -> str:
         shapes = [[sizes.to_json(size) for size in shape] for shape in self.shapes or ()]
-        fields = {"options": self.options.changed(), "shapes": shapes, "profile": self.profile}
+        fields: dict[str, Any] = {
+            "options": self.options.changed(),
+            "shapes": shapes,
+            "profile": self.profile,
+        }
         fields |= {"inputs": self.inputs, "outputs": self.outputs}
         return json.dumps({name: value for name, value in fields.items() if value})
 

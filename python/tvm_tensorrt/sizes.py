@@ -1,8 +1,8 @@
 """Arithmetic on dimensions that is the same whether or not they are known.
 
 A size is an ``int`` or a ``Dim``: a polynomial over symbols, quotients, minima and maxima. A
-symbol stands for a dimension of a tensor that arrives at run time. It is at least 1, unless its
-name ends in ``MAY_BE_ZERO``, as do those of sizes that depend on data.
+symbol stands for a dimension of a tensor that arrives at run time, so it is from 0 to ``LARGEST``.
+Every simplification here holds for all such values. What holds only for some is a condition.
 """
 
 from __future__ import annotations
@@ -11,13 +11,15 @@ import functools
 import itertools
 import math
 import operator
+import random
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, TypeAlias
 
 LARGEST = 2**31 - 1  # TensorRT's limit on a dimension
-MAY_BE_ZERO = "?"
+_TRIALS = 12  # values of each symbol, at which a claim is tried before a proof is sought
+_SPLITS = 8  # how many cases deep a proof may go
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,14 @@ class Atom:
         if self.kind == "symbol":
             return self.operands[0]
         return f"{self.kind}({', '.join(map(str, self.operands))})"
+
+    @functools.cached_property
+    def trials(self) -> list[int]:
+        if self.kind == "symbol":
+            draws = random.Random(self.text).choices([0, 1, 2, 3, 7, 50, 5001], k=_TRIALS - 3)
+            return [0, 1, 100_003, *draws]
+        combine = {"min": min, "max": max, "div": lambda pair: _floor_divide(*pair)}[self.kind]
+        return [combine(row) for row in zip(*map(_trials, self.operands), strict=True)]
 
 
 Terms: TypeAlias = dict[tuple[Atom, ...], int]
@@ -167,7 +177,8 @@ def _divide(a: Size, b: Size) -> Size:
     if (exact := _exact_quotient(a, b)) is not None:
         return exact
     if isinstance(b, Dim):
-        return _bare("div", a, b)
+        # TVM works out sizes before any check of them, so a divisor of 0 must not stop it.
+        return _bare("div", a, maximum(b, 1) if at_most(0, b) else b)
     if b < 0:
         return -a // -b
     whole = _size({f: n // b for f, n in _terms(a).items() if not f or n % b == 0})
@@ -176,18 +187,17 @@ def _divide(a: Size, b: Size) -> Size:
         return whole
     common = math.gcd(b, *(n for f, n in rest.terms.items() if f))
     rest, b = _size({f: n // common for f, n in rest.terms.items()}), b // common
-    offset = _terms(rest).get((), 0)
-    if (inner := _atom(rest - offset, "div")) and isinstance(inner.operands[1], int):
+    if (inner := _atom(rest - offset(rest), "div")) and isinstance(inner.operands[1], int):
         top, bottom = inner.operands
-        return whole + (top + offset * bottom) // (bottom * b)
+        return whole + (top + offset(rest) * bottom) // (bottom * b)
     return whole + _bare("div", rest, b)
 
 
 @functools.lru_cache(maxsize=4096)
-def _atom_bounds(atom: Atom, least: int) -> tuple[float, float]:
+def _atom_bounds(atom: Atom, most: int) -> tuple[int, int]:
     if atom.kind == "symbol":
-        return 0 if atom.text.endswith(MAY_BE_ZERO) else least, LARGEST
-    lows, highs = zip(*(bounds(size, least) for size in atom.operands), strict=True)
+        return 0, most
+    lows, highs = zip(*(bounds(size, most) for size in atom.operands), strict=True)
     if atom.kind != "div":
         pick = min if atom.kind == "min" else max
         return pick(lows), pick(highs)
@@ -199,34 +209,54 @@ def _atom_bounds(atom: Atom, least: int) -> tuple[float, float]:
     return min(corners), max(corners)
 
 
-def bounds(size: Size, least: int = 1) -> tuple[float, float]:
-    """An interval that holds every value of ``size``, if no input's size is under ``least``."""
-    low: float = 0
-    high: float = 0
+def bounds(size: Size, most: int = LARGEST) -> tuple[int, int]:
+    """An interval that holds every value of ``size``, if no symbol is over ``most``."""
+    low = high = 0
     for factors, count in _terms(size).items():
-        ends: list[float] = [count]
+        ends = [count]
         for atom in factors:
-            ends = [a * b if a and b else 0 for a in ends for b in _atom_bounds(atom, least)]
+            ends = [a * b for a in ends for b in _atom_bounds(atom, most)]
             ends = [min(ends), max(ends)]
         low, high = low + ends[0], high + ends[-1]
     return low, high
 
 
+def _trials(size: Size) -> list[int]:
+    rows = [[[count] * _TRIALS, *(a.trials for a in term)] for term, count in _terms(size).items()]
+    products = [map(math.prod, zip(*row, strict=True)) for row in rows]
+    return [sum(column) for column in zip(*products, strict=True)]
+
+
+@functools.lru_cache(maxsize=16384)
+def _is_not_negative(size: Size, splits: int) -> bool:
+    """Proves it by intervals, after putting each operand of a minimum or maximum in its place."""
+    if bounds(size)[0] >= 0:
+        return True
+    if not splits or min(_trials(size)) < 0:
+        return False
+    terms = [(f[0], n) for f, n in _terms(size).items() if len(f) == 1 and f[0].kind != "symbol"]
+    if not terms:
+        return False
+
+    def needs_all(term: tuple[Atom, int]) -> bool:
+        return term[0].kind == ("min" if term[1] > 0 else "max")
+
+    atom, count = max(terms, key=lambda term: (needs_all(term), len(term[0].text)))
+    rest = size - Dim({(atom,): count})
+    if atom.kind != "div":
+        cases = (_is_not_negative(rest + count * x, splits - 1) for x in atom.operands)
+        return all(cases) if needs_all((atom, count)) else any(cases)
+    top, bottom = atom.operands
+    if isinstance(bottom, Dim):
+        return False
+    worst = top - bottom + 1 if count > 0 else top
+    return _is_not_negative(rest * bottom + count * worst + bottom - 1, splits - 1)
+
+
 def at_most(a: Size, b: Size) -> bool:
     """True where ``a <= b`` is certain."""
-    if bounds(b - a)[0] >= 0:
-        return True
-    if atom := _atom(a, "div"):
-        top, bottom = atom.operands
-        if isinstance(bottom, int) and bounds((b + 1) * bottom - top)[0] > 0:
-            return True
-    if atom := _atom(a, "max"):
-        return all(at_most(x, b) for x in atom.operands)
-    if atom := _atom(b, "min"):
-        return all(at_most(a, x) for x in atom.operands)
-    if (atom := _atom(a, "min")) and any(at_most(x, b) for x in atom.operands):
-        return True
-    return bool((atom := _atom(b, "max")) and any(at_most(a, x) for x in atom.operands))
+    gap = b - a
+    return _is_not_negative(gap, _SPLITS) if isinstance(gap, Dim) else gap >= 0
 
 
 def _extreme(kind: str, beats: Callable[[Size, Size], bool], sizes: Iterable[Size]) -> Size:
@@ -248,16 +278,31 @@ def maximum(*sizes: Size) -> Size:
 
 
 def less(a: Size, b: Size) -> Size:
-    """1 where ``a < b``, else 0."""
+    """1 where ``a < b``, else 0. Truth values are such sizes throughout."""
     if at_most(b, a):
         return 0
     return minimum(maximum(b - a, 0), 1)
 
 
+def equal(a: Size, b: Size) -> Size:
+    return 1 - less(a, b) - less(b, a)
+
+
+def choose(truth: Size, then: Size, otherwise: Size) -> Size:
+    return otherwise + truth * (then - otherwise)
+
+
 def truncating_divide(a: Size, b: Size) -> Size:
     """The quotient rounded toward zero, for a positive ``b``."""
+    if (exact := _exact_quotient(a, b)) is not None:
+        return exact
     above, below = maximum(a, 0), maximum(-a, 0)
     return above // b if at_most(below + 1, b) else above // b - below // b
+
+
+def offset(size: Size) -> int:
+    """The term of a size that is a plain number."""
+    return _terms(size).get((), 0)
 
 
 def product(sizes: Iterable[Size]) -> Size:
@@ -274,11 +319,15 @@ def evaluate(
     functions: Mapping[str, Callable[[Any, Any], Any]] = {},
     number: Callable[[int], Any] = int,
 ) -> Any:
-    """Compute a size from its symbols, in any type that has ``+`` and ``*``.
+    """Compute a size from its symbols, in any type.
 
-    ``functions`` gives that type's ``div``, ``min`` and ``max``, and ``number`` its constants.
+    ``number`` makes that type's constants. ``functions`` gives its ``add``, ``mul``, ``div``,
+    ``min`` and ``max``, where Python's operators will not do.
     """
-    combine = {"div": operator.floordiv, "min": minimum, "max": maximum, **functions}
+    combine = {
+        "add": operator.add, "mul": operator.mul, "div": operator.floordiv,
+        "min": minimum, "max": maximum, **functions,
+    }  # fmt: skip
 
     def of_atom(atom: Atom) -> Any:
         if atom.kind == "symbol":
@@ -287,17 +336,22 @@ def evaluate(
 
     def of_term(factors: tuple[Atom, ...], count: int) -> Any:
         scale = [number(count)] if count != 1 or not factors else []
-        return functools.reduce(operator.mul, [*map(of_atom, factors), *scale])
+        return functools.reduce(combine["mul"], [*map(of_atom, factors), *scale])
 
     def of_size(size: Size) -> Any:
-        return functools.reduce(operator.add, itertools.starmap(of_term, _terms(size).items()))
+        return functools.reduce(combine["add"], itertools.starmap(of_term, _terms(size).items()))
 
     return of_size(size)
 
 
 def at(shape: Iterable[Size], values: Mapping[str, int]) -> list[int]:
     """A shape where its symbols have these values."""
-    return [evaluate(size, values.__getitem__) for size in shape]
+    on_numbers = {"min": min, "max": max, "div": _floor_divide}
+    return [evaluate(size, values.__getitem__, on_numbers) for size in shape]
+
+
+def _floor_divide(a: int, b: int) -> int:
+    return a // (b or 1)
 
 
 def symbols(sizes: Iterable[Any]) -> set[str]:

@@ -4,23 +4,49 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .. import sizes
+from .. import conditions, folding, shapes, sizes
 from ..errors import Unsupported
+from ..shapes import normalize_axis
 from ..sizes import Shape
 from .casting import cast, narrowed, single, widened
-from .folding import fold, fold_reduction, foldable
-from .movement import (
-    broadcast_conditions,
-    broadcast_shapes,
-    permutation_of,
-    reshape,
-    transpose,
-    with_rank,
-)
-from .tensor import Operand, Tensor, add_layer, known, normalize_axis, require_float
+from .movement import permutation_of, reshape, transpose, with_rank
+from .tensor import Operand, Tensor, add_layer, known, require_float
 
 _COMPARISONS = ("equal", "greater", "less")
 _LOGIC = ("and", "or", "xor")
+_NUMPY_NAMES = {
+    "sum": "add", "sub": "subtract", "prod": "multiply", "div": "divide", "pow": "power",
+    "floor_div": "floor_divide", "max": "maximum", "min": "minimum", "neg": "negative",
+    "recip": "reciprocal", **{name: f"logical_{name}" for name in (*_LOGIC, "not")},
+}  # fmt: skip
+
+
+def fold(operation: str, shape: Shape, *operands: Tensor) -> np.ndarray | None:
+    return folding.elementwise(_NUMPY_NAMES.get(operation, operation), shape, *operands)
+
+
+def _unexpanded(*operands: Tensor, whole: int = 0) -> list[Tensor]:
+    """The operands before any broadcast to unknown sizes that the layer does by itself.
+
+    The layer does not broadcast their last ``whole`` axes.
+    """
+
+    def source(x: Tensor) -> Tensor:
+        if not (x.layer and x.layer.broadcasts) or sizes.is_static(
+            x.shape + x.layer.inputs[0].shape
+        ):
+            return x
+        same = x.layer.inputs[0].shape[x.rank - whole :] == x.shape[x.rank - whole :]
+        return source(x.layer.inputs[0]) if same else x
+
+    def result(tensors: Iterable[Tensor]) -> Shape:
+        with conditions.collecting():  # the broadcasts have required all of this already
+            return shapes.broadcast(*(x.shape[: x.rank - whole] for x in tensors))
+
+    sources = [source(x) for x in operands]
+    return (
+        sources if sources == list(operands) or result(sources) == result(operands) else [*operands]
+    )
 
 
 def _tensors(*operands: Operand) -> list[Tensor]:
@@ -49,7 +75,8 @@ def _changes_nothing(operation: str, x: Tensor, shape: Shape, other: Tensor) -> 
 def elementwise(operation: str, a: Operand, b: Operand) -> Tensor:
     """An ``ElementWiseOperation``, with NumPy's broadcasting. Integer ``div`` truncates."""
     a, b = _tensors(a, b)
-    shape = broadcast_shapes(a.shape, b.shape)
+    shape = shapes.broadcast(a.shape, b.shape)
+    a, b = _unexpanded(a, b)
     dtype = "bool" if operation in _COMPARISONS else a.dtype
     if operation == "pow":
         require_float(a)
@@ -66,7 +93,7 @@ def elementwise(operation: str, a: Operand, b: Operand) -> Tensor:
     a, b = widened(a), widened(b)
     result = add_layer(
         "elementwise", _aligned(shape, a, b), "bool" if operation in _COMPARISONS else a.dtype,
-        shape, operation=operation, equal=broadcast_conditions(shape, a, b),
+        shape, operation=operation,
     )  # fmt: skip
     return (narrowed if operation in ("max", "min") else cast)(result, dtype)
 
@@ -113,18 +140,18 @@ def activation(type: str, x: Tensor, alpha: float = 0.0, beta: float = 0.0) -> T
 def select(condition: Tensor, then: Operand, otherwise: Operand) -> Tensor:
     a, b = _tensors(then, otherwise)
     condition = cast(condition, "bool")
-    shape = broadcast_shapes(condition.shape, a.shape, b.shape)
-    if (data := fold("select", shape, condition, a, b)) is not None:
+    shape = shapes.broadcast(condition.shape, a.shape, b.shape)
+    if (data := fold("where", shape, condition, a, b)) is not None:
         return known(data, a.dtype)
+    condition, a, b = _unexpanded(condition, a, b)
     inputs = _aligned(shape, condition, widened(a), widened(b))
-    conditions = broadcast_conditions(shape, *inputs)
-    return narrowed(add_layer("select", inputs, inputs[1].dtype, shape, equal=conditions), a.dtype)
+    return narrowed(add_layer("select", inputs, inputs[1].dtype, shape), a.dtype)
 
 
 def reduce(operation: str, x: Tensor, axes: Iterable[int], keep_dims: bool = False) -> Tensor:
     """A ``ReduceOperation``. 16-bit floats are summed and multiplied in float32."""
     axes = tuple(sorted({normalize_axis(axis, x.rank) for axis in axes}))
-    shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keep_dims or i not in axes]
+    shape = shapes.reduced(x.shape, axes, keep_dims)
     if all(x.shape[axis] == 1 for axis in axes):
         return reshape(x, shape)
     if 0 in x.shape and operation not in ("sum", "prod"):
@@ -135,7 +162,9 @@ def reduce(operation: str, x: Tensor, axes: Iterable[int], keep_dims: bool = Fal
     wide = cast(x, "int32") if x.dtype == "bool" else widened(x)
     if operation not in ("max", "min"):
         wide = single(wide)
-    if (data := fold_reduction(operation, wide, axes, keep_dims)) is not None:
+    if (
+        data := folding.reduce(operation.replace("avg", "mean"), wide, axes, keep_dims)
+    ) is not None:
         return cast(known(data, wide.dtype), x.dtype)
     result = add_layer(
         "reduce", [wide], wide.dtype, shape,
@@ -178,12 +207,9 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         return reshape(product, product.shape[:-2] + product.shape[-1:])
     a, b = _tensors(a, b)
     require_float(a)
-    shape = (*broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
-    if a.is_constant and b.is_constant and foldable(shape, a, b):
+    shape = (*shapes.broadcast(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+    conditions.require_equal(a.shape[-1], b.shape[-2])
+    if a.is_constant and b.is_constant and folding.foldable(shape, a, b):
         return known(np.asarray(single(a).data) @ np.asarray(single(b).data), a.dtype)
-    (left, op0), (right, op1) = map(_matrix_operand, _aligned(shape, a, b))
-    batches = (Tensor(x.dtype, x.shape[:-2]) for x in (a, b))
-    conditions = [(a.shape[-1], b.shape[-2]), *broadcast_conditions(shape[:-2], *batches)]
-    return add_layer(
-        "matrix_multiply", [left, right], a.dtype, shape, op0=op0, op1=op1, equal=conditions
-    )
+    (left, op0), (right, op1) = map(_matrix_operand, _aligned(shape, *_unexpanded(a, b, whole=2)))
+    return add_layer("matrix_multiply", [left, right], a.dtype, shape, op0=op0, op1=op1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import sizes
+from .. import folding
 from .tensor import Tensor, add_layer, known
 
 BYTES = ("int8", "uint8")
@@ -17,13 +17,8 @@ def cast(x: Tensor, dtype: str) -> Tensor:
     """Convert as TVM does: floats truncate, and integers wrap."""
     if x.dtype == dtype:
         return x
-    if x.data is not None:
-        if x.is_constant:
-            return known(x.data, dtype)
-        if dtype == "bool":
-            return known(np.frompyfunc(_is_not_zero, 1, 1)(x.data), dtype)
-        if dtype in ("int32", "int64", "float32"):
-            return known(x.data, dtype)
+    if (data := folding.cast(x, dtype)) is not None:
+        return known(data, dtype)
     if x.dtype in BYTES:
         return cast(_widen(x), dtype)
     if dtype in BYTES:
@@ -33,10 +28,6 @@ def cast(x: Tensor, dtype: str) -> Tensor:
         low = np.iinfo(dtype).min
         return _narrow(wide - (wide - low) // 256 * 256, dtype)
     return _cast_layer(x, dtype)
-
-
-def _is_not_zero(size: sizes.Size) -> sizes.Size:
-    return sizes.less(0, size) + sizes.less(size, 0)
 
 
 def _cast_layer(x: Tensor, dtype: str) -> Tensor:

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import sizes
-from ..errors import Unsupported
-from ..sizes import Dim, Shape, Size
+from .. import folding, shapes, sizes
+from ..conditions import require
+from ..folding import foldable
+from ..shapes import normalize_axis
+from ..sizes import Dim, Size
 from .casting import BYTES, cast, moves_values, narrowed, widened
-from .folding import as_sizes, foldable
-from .tensor import Tensor, add_layer, known, normalize_axis, size_vector
+from .tensor import Tensor, add_layer, known, size_vector
 
 
 def permutation_of(x: Tensor) -> list[int] | None:
@@ -29,23 +30,16 @@ def before_reshape(x: Tensor) -> Tensor:
 @moves_values
 def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     """The same elements in another shape. One size may be -1."""
-    shape = list(shape)
-    total = sizes.product(x.shape)
-    if -1 in shape:
-        others = sizes.product(size for size in shape if size != -1)
-        if others == 0 or shape.count(-1) > 1:
-            raise Unsupported(f"the shape {shape} does not determine its -1")
-        shape[shape.index(-1)] = total // others
+    shape = shapes.reshaped(x.shape, shape)
     if x.data is not None and not sizes.symbols(shape):
         return known(x.data.reshape(shape), x.dtype)  # type: ignore[arg-type]
     x = before_reshape(x)
-    if tuple(shape) == x.shape:
+    if shape == x.shape:
         return x
-    equal = [(sizes.product(x.shape), sizes.product(shape))]
     if sum(isinstance(size, Dim) for size in shape) > 1:
-        return add_layer("shuffle", [x, size_vector(shape)], x.dtype, shape, equal=equal)
+        return add_layer("shuffle", [x, size_vector(shape)], x.dtype, shape)
     spelled = [-1 if isinstance(size, Dim) else size for size in shape]
-    return add_layer("shuffle", [x], x.dtype, shape, reshape=spelled, equal=equal)
+    return add_layer("shuffle", [x], x.dtype, shape, reshape=spelled)
 
 
 def with_rank(x: Tensor, rank: int) -> Tensor:
@@ -97,6 +91,10 @@ def window(
         return known(x.data[np.ix_(*picks)], x.dtype)
     if x.dtype in BYTES:
         return narrowed(window(widened(x), start, size, stride, mode, fill), x.dtype)
+    for own, count in (
+        zip(x.shape, size, strict=True) if mode not in ("fill", "strict_bounds") else ()
+    ):
+        require(own - sizes.minimum(count, 1), 0, None, "there is nothing to pad with")
     inputs: list[Tensor | None] = [x]
     attrs: dict[str, Any] = {}
     for name, values in {"start": start, "size": size, "stride": stride}.items():
@@ -120,34 +118,19 @@ def narrow(x: Tensor, axis: int, start: Size, size: Size, stride: Size = 1) -> T
     )
 
 
-def broadcast_shapes(*shapes: Shape) -> Shape:
-    rank = max(map(len, shapes))
-    result: list[Size] = []
-    for column in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
-        fixed = {size for size in column if isinstance(size, int) and size != 1}
-        if len(fixed) > 1:
-            raise Unsupported(f"shapes {' and '.join(map(str, shapes))} do not broadcast")
-        free = {size for size in column if size != 1}
-        result.append(fixed.pop() if fixed else sizes.maximum(*free) if free else 1)
-    return tuple(result)
-
-
-def broadcast_conditions(shape: Shape, *operands: Tensor) -> list[tuple[Size, Size]]:
-    """Each size is 1 or the result's, said as an equation."""
-    pairs = [pair for x in operands for pair in zip(x.shape[::-1], shape[::-1], strict=False)]
-    return [((own - 1) * (own - full), 0) for own, full in pairs if own not in (1, full)]
-
-
 def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
     shape = tuple(shape)
-    if x.data is not None and foldable(shape, x):
+    if foldable(shape, x):
         return known(np.broadcast_to(x.data, shape), x.dtype)  # type: ignore[arg-type]
     x = with_rank(x, len(shape))
-    stride = [
-        1 if own == full else sizes.minimum(own - 1, 1)
-        for own, full in zip(x.shape, shape, strict=True)
-    ]
-    return window(x, [0] * x.rank, shape, stride)
+    stride: list[Size] = []
+    for own, full in zip(x.shape, shape, strict=True):
+        shapes.require_broadcast(own, full)
+        stride.append(1 if own == full else sizes.less(1, own))
+    result = window(x, [0] * x.rank, shape, stride)
+    if result.layer and result.layer.inputs[0] is x:
+        result.layer.broadcasts = True
+    return result
 
 
 def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
@@ -156,21 +139,11 @@ def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
     parts = [part for part in parts if part.shape[axis] != 0] or [first]
     if len(parts) == 1:
         return parts[0]
-    columns = list(zip(*(part.shape for part in parts), strict=True))
-    shape = [
-        next((size for size in sizes_ if isinstance(size, int)), sizes_[0]) for sizes_ in columns
-    ]
-    shape[axis] = sum(columns[axis])
-    if foldable(tuple(shape), *parts):
-        arrays: list[Any] = [
-            part.data if all(p.is_constant for p in parts) else as_sizes(part) for part in parts
-        ]
-        if all(array is not None for array in arrays):
-            return known(np.concatenate(arrays, axis), first.dtype)
-    equal = [(shape[i], size) for i in range(first.rank) if i != axis for size in columns[i]]
+    shape = shapes.concatenated([part.shape for part in parts], axis)
+    if arrays := folding.arrays(shape, *parts):
+        return known(np.concatenate(arrays, axis), first.dtype)
     wide = [widened(part) for part in parts]
-    result = add_layer("concatenation", wide, wide[0].dtype, shape, axis=axis, equal=equal)
-    return narrowed(result, first.dtype)
+    return narrowed(add_layer("concatenation", wide, wide[0].dtype, shape, axis=axis), first.dtype)
 
 
 def as_indices(indices: Tensor) -> Tensor:
@@ -183,6 +156,8 @@ def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     shape = x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
     if x.data is not None and indices.is_constant and foldable(shape, x, indices):
         return known(np.take(x.data, np.asarray(indices.data, "int64"), axis), x.dtype)
+    picked = sizes.minimum(sizes.product(shape), 1)
+    require(x.shape[axis] - picked, 0, None, "it picks from an empty axis")
     wide = widened(x)
     result = add_layer(
         "gather", [wide, as_indices(indices)], wide.dtype, shape,
@@ -193,7 +168,7 @@ def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 def arange(count: Size) -> Tensor:
     """0, 1, ... below ``count``, as int32."""
-    if isinstance(count, int):
+    if foldable((count,)):
         return known(np.arange(count), "int32")
     inputs = [size_vector([count]), known(0, "int32"), known([1], "int32")]
     return add_layer("fill", inputs, "int32", [count], operation="linspace")

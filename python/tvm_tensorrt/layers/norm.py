@@ -13,6 +13,8 @@ def _parameter_shape(x: Tensor, axes: list[int], *parameters: Tensor) -> list[si
     """The shape of scale and bias in the layer's two forms: layer norm and instance norm."""
     if x.rank < 2 or not axes or axes[0] == 0 or axes != list(range(axes[0], x.rank)):
         return None
+    if sizes.product(x.shape[axes[0] :]) == 1:
+        return None  # TensorRT cannot build the layer for a single element
     varying = {i for p in parameters for i, n in enumerate(with_rank(p, x.rank).shape) if n != 1}
     for own in ([[1]] if axes[0] == 2 and x.rank > 3 else []) + [axes]:
         shape = [size if i in own else 1 for i, size in enumerate(x.shape)]

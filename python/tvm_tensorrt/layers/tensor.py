@@ -11,9 +11,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..conditions import require_equal
 from ..errors import Unsupported
-from ..graph import DTYPES, FLOATS, MAX_RANK, numpy_dtype
+from ..folding import Typed, as_array
+from ..graph import DTYPES, FLOATS, MAX_RANK
 from ..program import type_text
+from ..shapes import normalize_axis as normalize_axis
 from ..sizes import LARGEST, Dim, Shape, Size
 
 
@@ -27,33 +30,10 @@ def _operator(name: str, swap: bool = False) -> Callable[[Tensor, Operand], Tens
 
 
 @dataclass(eq=False, repr=False)
-class Tensor:
-    """A region's input, a layer's output, or a value known while compiling.
+class Tensor(Typed):
+    """A region's input, a layer's output, or a value known while compiling."""
 
-    ``data`` holds a known value. Where that value is computed from shapes that are unknown until
-    run time, it is an array of sizes.
-    """
-
-    dtype: str
-    shape: Shape
-    data: np.ndarray | None = None
     layer: Layer | None = None
-
-    @property
-    def rank(self) -> int:
-        return len(self.shape)
-
-    @property
-    def is_float(self) -> bool:
-        return "float" in self.dtype
-
-    @property
-    def is_constant(self) -> bool:
-        return self.data is not None and self.data.dtype != object
-
-    @property
-    def is_symbolic(self) -> bool:
-        return self.data is not None and self.data.dtype == object
 
     def made_by(self, kind: str, **attrs: Any) -> Layer | None:
         """The layer that made this tensor, if it has this kind and these attributes."""
@@ -88,17 +68,14 @@ class Layer:
     attrs: dict[str, Any]
     weights: dict[str, Tensor] = field(default_factory=dict)
     outputs: list[Tensor] = field(default_factory=list)
-    equal: Sequence[tuple[Size, Size]] = ()  # sizes that must agree at run time
+    broadcasts: bool = False  # it only repeats its input along axes of size 1
     origin: str = ""  # the operator that it comes from
     precise: bool = False
 
 
 def known(data: Any, dtype: str) -> Tensor:
     """A tensor whose value is known: numbers, or sizes."""
-    array = np.asarray(data)
-    if array.dtype != object or not any(isinstance(item, Dim) for item in array.flat):
-        with np.errstate(all="ignore"):
-            array = array.astype(numpy_dtype(dtype), copy=False)
+    array = as_array(data, dtype)
     return Tensor(dtype, array.shape, array)
 
 
@@ -145,12 +122,10 @@ def add_layer(
     equal: Iterable[tuple[Size, Size]] = (),
     **attrs: Any,
 ) -> Tensor:
-    """Any layer of docs/graph-format.md, given its output's type."""
-    pairs = [(a, b) for a, b in equal if a != b]
-    for a, b in pairs:
-        if isinstance(a - b, int):
-            raise Unsupported(f"sizes {a} and {b} must be equal")
-    layer = Layer(kind, list(inputs), attrs, weights or {}, equal=pairs)
+    """Any layer of docs/graph-format.md, given its output's type and the sizes that must agree."""
+    for a, b in equal:
+        require_equal(a, b)
+    layer = Layer(kind, list(inputs), attrs, weights or {})
     output = Tensor(dtype, tuple(shape), layer=layer)
     layer.outputs.append(output)
     for tensor in (*inputs, output):
@@ -178,9 +153,3 @@ def attribute(outputs: Iterable[Tensor], origin: str, precise: bool = False) -> 
     for layer in walk(outputs, stop=lambda layer: layer.origin):
         layer.origin = origin
         layer.precise |= precise
-
-
-def normalize_axis(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise Unsupported(f"axis {axis} is outside a tensor of rank {rank}")
-    return axis % rank

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import Unsupported
-from ..layers.folding import as_sizes
+from ..folding import as_sizes
 from ..layers.movement import transpose
 from ..layers.tensor import Tensor, normalize_axis
 from ..sizes import Dim, Size

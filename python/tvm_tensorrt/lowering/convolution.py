@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ..conditions import require
 from ..errors import Unsupported
 from ..layers.casting import cast, single
 from ..layers.movement import reshape, window
 from ..layers.tensor import Tensor, add_layer, constant, require_float
+from ..shapes import windowed
 from ..sizes import Size
 from .arguments import (
     channels_first,
@@ -69,12 +71,8 @@ def convolution(
             raise Unsupported(f"its kernel {list(kernel.shape)} does not fit {x.shape[1]} channels")
         # Relay's depthwise kernel may be (channels, multiplier, ...).
         kernel = reshape(kernel, [-1, 1, *kernel.shape[2:]])
-    extent = [
-        (x.shape[2 + i] + before[i] + after[i] - (kernel.shape[2 + i] - 1) * dilation[i] - 1)
-        // strides[i]
-        + 1
-        for i in range(count)
-    ]
+    spans = [(size - 1) * step + 1 for size, step in zip(kernel.shape[2:], dilation, strict=True)]
+    extent = map(windowed, x.shape[2:], spans, strides, before, after)
     result = _layer(
         "convolution", x, kernel, [x.shape[0], kernel.shape[0], *extent], groups,
         stride=strides, dilation=dilation, pre_padding=before, post_padding=after,
@@ -116,6 +114,8 @@ def transposed_convolution(
     if kernel.shape[0] != x.shape[1]:
         raise Unsupported(f"its kernel {list(kernel.shape)} does not fit {x.shape[1]} channels")
     count = x.rank - 2
+    for size in x.shape[2:]:
+        require(size, 1, None, "a transposed convolution takes no empty image")
     strides, dilation = per_axis(strides, count), per_axis(dilation, count)
     if max(strides) > 1 and max(dilation) > 1:
         kernel, dilation = _spread(kernel, dilation), [1] * count

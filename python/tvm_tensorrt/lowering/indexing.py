@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import sizes
+from ..conditions import require
 from ..errors import Unsupported
+from ..folding import arrays
 from ..layers.arithmetic import equal, maximum, minimum, select
 from ..layers.casting import cast, narrowed, widened
-from ..layers.folding import foldable
 from ..layers.movement import (
     along,
     arange,
@@ -21,7 +22,7 @@ from ..layers.movement import (
 )
 from ..layers.tensor import Tensor, add_layer, constant, known, normalize_axis
 from ..sizes import Shape, Size
-from .arguments import int_list, static
+from .arguments import int_list, size_list, static
 from .registry import register_lowering
 
 
@@ -33,12 +34,19 @@ def _from_start(indices: Tensor, size: Size) -> Tensor:
     return select(indices < 0, indices + size, indices)
 
 
+@register_lowering("tensorrt.index")
+def index(indices: Tensor, size: Tensor) -> Tensor:
+    """The ONNX importer's indices. Any out of range stays so, for the simulator to find."""
+    (count,) = size_list(size, "size")
+    return select(indices < -count, count, _from_start(indices, count))
+
+
 def _checked_gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     size = x.shape[axis]
-    if indices.is_constant and isinstance(size, int):
-        data = np.asarray(indices.data)
-        if np.any((data < 0) | (data >= size)):
-            raise Unsupported(f"an index is outside an axis of size {size}")
+    if indices.is_constant and indices.data.size:
+        low, high = int(indices.data.min()), int(indices.data.max())
+        message = f"an index is outside an axis of size {size}"
+        require(size - 1 - high if low >= 0 else low, 0, None, message)
     return gather(x, indices, axis)
 
 
@@ -49,10 +57,12 @@ def take(x: Tensor, indices: Tensor, axis: int | None, mode: str, batch_dims: in
         x, axis = reshape(x, [-1]), 0
     axis, indices = normalize_axis(axis, x.rank), as_indices(indices)
     size = x.shape[axis]
+    if indices.layer and indices.layer.origin.startswith("tensorrt.index:"):
+        mode = "fast"  # TVM would have stopped before any index out of range came here
     if mode == "clip":
-        indices = minimum(maximum(indices, 0), size - 1)
+        indices = maximum(minimum(indices, size - 1), 0)
     elif mode == "wrap":
-        indices = indices - indices // size * size
+        indices = indices - indices // sizes.maximum(size, 1) * size
     elif mode != "fast":
         raise Unsupported(f"TensorRT has no mode {mode!r} for indices out of range", "use clip")
     elif indices.is_constant:
@@ -62,7 +72,7 @@ def take(x: Tensor, indices: Tensor, axis: int | None, mode: str, batch_dims: in
     batch_dims = batch_dims % indices.rank
     # Each batch's rows follow those of the batch before, so one flat gather serves them all.
     batch, between, after = x.shape[:batch_dims], x.shape[batch_dims:axis], x.shape[axis + 1 :]
-    rows = reshape(move_axis(x, axis, batch_dims), [-1, *between, *after])
+    rows = reshape(move_axis(x, axis, batch_dims), [sizes.product(batch) * size, *between, *after])
     first = reshape(arange(sizes.product(batch)), batch + (1,) * (indices.rank - batch_dims))
     result = gather(rows, indices + cast(first, indices.dtype) * size, 0)
     for i in range(len(between)):
@@ -115,10 +125,10 @@ def gather_nd(x: Tensor, indices: Tensor, batch_dims: int, coordinate_axis: int)
 def _scatter(x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str) -> Tensor:
     if reduction != "update":
         raise Unsupported(f"TensorRT's scatter cannot combine values by {reduction!r}")
-    if x.rank == 1 and indices.is_constant and foldable(x.shape, x, updates):
+    if x.rank == 1 and indices.is_constant and (known_ := arrays(x.shape, x, updates)):
         # Relay's ONNX importer sets the bounds of a slice this way.
-        data = np.array(x.data, dtype=object)
-        data[np.asarray(indices.data)] = np.array(updates.data, dtype=object)
+        data = known_[0].copy()
+        data[indices.data] = known_[1]
         return known(data, x.dtype)
     wide = widened(x)
     inputs = [wide, indices, widened(updates)]

@@ -12,6 +12,7 @@ from ..layers.arithmetic import matmul, reduce
 from ..layers.casting import BYTES, cast, single
 from ..layers.movement import gather, move_axis, reshape, window
 from ..layers.tensor import Tensor, add_layer, constant, require_float
+from ..shapes import windowed
 from ..sizes import Size
 from .arguments import channels_first, padding_pairs, per_axis, relayout, static
 from .registry import register_lowering
@@ -29,10 +30,7 @@ def _layer(type: str, x: Tensor, count_padding: bool, **attrs: list[int]) -> Ten
     if np.prod(attrs["window"]) >= LARGEST_WINDOW:
         raise Unsupported(f"its window has {LARGEST_WINDOW} elements or more", "use a reduction")
     columns = (attrs[name] for name in ("window", "stride", "pre_padding", "post_padding"))
-    extent = [
-        (size + before + after - span) // step + 1
-        for size, span, step, before, after in zip(x.shape[2:], *columns, strict=True)
-    ]
+    extent = map(windowed, x.shape[2:], *columns)
     options: dict[str, Any] = {**attrs, "average_count_excludes_padding": not count_padding}
     return add_layer("pooling", [x], x.dtype, [*x.shape[:2], *extent], type=type, **options)
 

@@ -1,11 +1,12 @@
 """The table from an operator's name to its lowering."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ..errors import Unsupported
+from ..errors import BugWarning, Unsupported
 from ..layers.tensor import Tensor, attribute
 from ..program import Operator, short_name
 
@@ -99,16 +100,19 @@ def apply(operator: Operator, inputs: Sequence[Tensor]) -> list[Tensor]:
     attrs = {"result_dtype": operator.outputs[0].dtype, **operator.attrs}
     try:
         result = lowering.function(*inputs, **lowering.select(attrs, len(inputs)))
-    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        outputs = list(result) if isinstance(result, list | tuple) else [result]
+        if len(outputs) != len(operator.outputs) or not all(isinstance(x, Tensor) for x in outputs):
+            raise TypeError(
+                f"the lowering of {operator.label} must return {len(operator.outputs)} "
+                f"tensor(s), and returned {result!r}"
+            )
+    except (Unsupported, MemoryError):
+        raise
+    except Exception as error:
         if not lowering.is_ours:
             raise
-        # TVM admits more forms of an operator than anyone has listed, and can run them itself.
-        raise Unsupported(f"its lowering does not take this form ({error!r})") from error
-    outputs = list(result) if isinstance(result, list | tuple) else [result]
-    if len(outputs) != len(operator.outputs) or not all(isinstance(x, Tensor) for x in outputs):
-        raise TypeError(
-            f"the lowering of {operator.label} must return {len(operator.outputs)} "
-            f"tensor(s), and returned {result!r}"
-        )
+        reason = f"its lowering failed with {error!r}, which is a bug in tvm-tensorrt"
+        warnings.warn(f"{operator.label} ({operator.name}) stays in TVM: {reason}", BugWarning, 2)
+        raise Unsupported(reason, "report this bug") from error
     attribute(outputs, f"{operator.kind}:{operator.name}", lowering.precise)
     return outputs

@@ -36,7 +36,7 @@ _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 def _nearest(old: int, new: int, transform: str, rounding: str) -> np.ndarray:
     """The source of each element, in TVM's float32 arithmetic, which decides near-ties."""
     x, scale = np.arange(new, dtype="float32"), np.float32(old) / np.float32(new)
-    if transform == "asymmetric" and new % old == 0:
+    if transform == "asymmetric" and rounding == "floor" and new % old == 0:
         return np.arange(new) // (new // old)
     position: np.ndarray
     if transform == "asymmetric":
@@ -115,6 +115,7 @@ def resize(
     cubic_alpha: float = -0.5,
     cubic_exclude: int = 0,
     out_dtype: str | None = None,
+    whole_factors_floor: bool = False,
 ) -> Tensor:
     """Nearest, linear, and cubic in 2-D. No cropping."""
     transform, dtype = coordinate_transformation_mode, out_dtype or x.dtype
@@ -126,12 +127,18 @@ def resize(
     if nearest:
         rounding = rounding_method or ("round" if transform == "align_corners" else "floor")
         changed = {i: (x.shape[i], new) for i, new in enumerate(shape) if new != x.shape[i]}
-        if x.is_float and all(_repeats(*pair, transform, rounding) for pair in changed.values()):
+
+        def rounding_of(old: Size, new: Size) -> str:
+            whole = isinstance(old, int) and transform == "asymmetric" and _factor(old, new)
+            return "floor" if whole and whole_factors_floor else rounding
+
+        if x.is_float and all(_repeats(*p, transform, rounding_of(*p)) for p in changed.values()):
             x = _repeat(x, shape)
         else:
             for axis, pair in changed.items():
                 old, new = (static(n, "size, at a factor that is not whole,") for n in pair)
-                x = gather(x, constant(_nearest(old, new, transform, rounding), "int32"), axis)
+                picks = _nearest(old, new, transform, rounding_of(old, new))
+                x = gather(x, constant(picks, "int32"), axis)
     elif method == "linear" or (method == "cubic" and x.rank == 4):
         require_float(x)
         first_pixel = transform in ("pytorch_half_pixel", "align_corners")

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import sizes
+from ..conditions import UNBOUNDED, require
 from ..errors import Unsupported
 from ..layers.casting import cast
 from ..layers.movement import along, broadcast_to, concatenate, move_axis, reshape, transpose
 from ..layers.tensor import Tensor, known, normalize_axis, size_vector
+from ..shapes import copied
 from ..sizes import Size
 from .arguments import axis_list, int_list, relayout, size_list
 from .registry import register_lowering
@@ -24,9 +26,19 @@ def shape_value(x: Tensor) -> Tensor:
     return size_vector(size_list(x, "shape"))
 
 
+@register_lowering("tensorrt.check_size")
+def check_size(x: Tensor, size: Tensor, low: int, high: int, message: str) -> Tensor:
+    """What the ONNX importer relies on. It becomes a guard of the region."""
+    for one in size_list(size, "size"):
+        require(
+            one, None if low <= -UNBOUNDED else low, None if high >= UNBOUNDED else high, message
+        )
+    return x
+
+
 @register_lowering("size")
 def size(x: Tensor, dtype: str = "int64") -> Tensor:
-    return known(sizes.product(x.shape), dtype)
+    return cast(known(sizes.product(x.shape), "int64"), dtype)
 
 
 def _decode(old: Sequence[Size], codes: Sequence[Size], allowzero: bool) -> list[Size]:
@@ -45,7 +57,7 @@ def _decode(old: Sequence[Size], codes: Sequence[Size], allowzero: bool) -> list
             a, b = rest.pop(0), rest.pop(0)
             shape += [old[position] // b if a == -1 else a, old[position] // a if b == -1 else b]
         else:
-            shape.append(old[position] if code == 0 and not allowzero else code)
+            shape.append(code if allowzero else copied(old, position, code))
         position += 1
     return shape
 
@@ -141,7 +153,7 @@ def stack(*parts: Tensor, axis: int | None) -> Tensor:
     return concatenate([expand_dims(x, axis or 0) for x in parts], axis or 0)
 
 
-@register_lowering("broadcast_to")
+@register_lowering("broadcast_to", "tensorrt.expand")
 def broadcast_to_(x: Tensor, shape: Any) -> Tensor:
     return broadcast_to(x, size_list(shape, "shape"))
 

@@ -11,17 +11,12 @@ from ..errors import Unsupported
 from ..layers.casting import cast
 from ..layers.movement import gather, narrow, reshape, window
 from ..layers.tensor import Tensor, constant, normalize_axis
+from ..shapes import sliced
 from ..sizes import Size
 from .arguments import axis_list, int_list, size_list, static
 from .registry import register_lowering
 
-
-def _position(index: Size, size: Size, low: Size, high: Size) -> Size:
-    """A slice's bound, counted from the end if it is negative, and clamped."""
-    if isinstance(index, int) and abs(index) >= sizes.LARGEST:
-        return high if index > 0 else low
-    index = index + sizes.less(index, 0) * size
-    return sizes.minimum(sizes.maximum(index, low), high)
+FAR = 2**63 - 1  # a slice's bound that no size reaches
 
 
 @register_lowering("strided_slice")
@@ -43,15 +38,12 @@ def strided_slice(
         strict=False,
     ):  # fmt: skip
         size, step = x.shape[axis], 1 if step is None else static(step, "stride")
-        if step == 0:
-            raise Unsupported("its stride is 0")
-        low, high = (0, size) if step > 0 else (-1, size - 1)
-        first = (low if step > 0 else high) if first is None else _position(first, size, low, high)
+        front, back = (-FAR, FAR) if step > 0 else (FAR, -FAR)
+        first = front if first is None else first
         if slice_mode == "size" and last is not None:
-            last = None if static(last, "size") < 0 else first + last
-        last = (high if step > 0 else low) if last is None else _position(last, size, low, high)
-        start[axis], stride[axis] = first, step
-        count[axis] = sizes.maximum(((last - first) * (step // abs(step)) - 1) // abs(step) + 1, 0)
+            last = None if static(last, "size") < 0 else sliced(size, first, back, 1)[0] + last
+        start[axis], count[axis] = sliced(size, first, back if last is None else last, step)
+        stride[axis] = step
     return window(x, start, count, stride)
 
 

@@ -31,7 +31,7 @@ def _has_effect(binding: Any, in_dataflow: bool) -> bool:
 
 def read_runs(mod: Any, function: Any) -> list[list[Run]]:
     """Each block's runs. They are read from the last, to know what is used later."""
-    symbols = Symbols(function.params)
+    symbols = Symbols()
     needed = set(relax.analysis.all_vars(function.body.body))
     blocks: list[list[Run]] = []
     for block in reversed(list(function.body.blocks)):

@@ -1,11 +1,11 @@
 """Relax's symbolic sizes as ours, and back."""
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import tvm
-from tvm import relax, tirx
+from tvm import tirx
 
 from .. import sizes
 from ..program import Names
@@ -13,11 +13,9 @@ from ..sizes import Size
 
 
 def _truncating(combine: Callable[[Size, Size], Size]) -> Callable[[Size, Size], Size | None]:
-    return lambda a, b: combine(a, b) if sizes.at_most(0, a) and sizes.at_most(1, b) else None
-
-
-def _equal(a: Size, b: Size) -> Size:
-    return 1 - sizes.less(a, b) - sizes.less(b, a)
+    return lambda a, b: (
+        combine(a, b) if sizes.at_most(0, a) and b != 0 and sizes.at_most(0, b) else None
+    )
 
 
 # A truth value is a size that is 0 or 1.
@@ -29,17 +27,14 @@ _BINARY: dict[str, Callable[[Size, Size], Size | None]] = {
     "Min": sizes.minimum, "Max": sizes.maximum, "And": sizes.minimum, "Or": sizes.maximum,
     "LT": sizes.less, "GT": lambda a, b: sizes.less(b, a),
     "LE": lambda a, b: 1 - sizes.less(b, a), "GE": lambda a, b: 1 - sizes.less(a, b),
-    "EQ": _equal, "NE": lambda a, b: 1 - _equal(a, b),
+    "EQ": sizes.equal, "NE": lambda a, b: 1 - sizes.equal(a, b),
 }  # fmt: skip
 
 
 class Symbols:
     """The symbolic variables of one function."""
 
-    def __init__(self, params: Iterable[Any] | None = None) -> None:
-        """Given the function's parameters, it marks the sizes that they do not define."""
-        types = relax.TupleType([param.ty for param in params or ()])
-        self._given = None if params is None else set(relax.analysis.tir_vars_in_type(types))
+    def __init__(self) -> None:
         self._names = Names()
         self._symbols: dict[Any, Size] = {}
         self._variables: dict[str, Any] = {}
@@ -56,10 +51,7 @@ class Symbols:
             return None
         if isinstance(expr, tvm.ir.Var):
             if expr not in self._symbols:
-                hint = str(expr.name)
-                from_data = self._given is not None and expr not in self._given
-                mark = sizes.MAY_BE_ZERO * (from_data or hint.endswith(sizes.MAY_BE_ZERO))
-                name = self._names.fresh(hint.removesuffix(sizes.MAY_BE_ZERO)) + mark
+                name = self._names.fresh(str(expr.name))
                 self._symbols[expr], self._variables[name] = sizes.symbol(name), expr
             return self._symbols[expr]
         kind = type(expr).__name__
@@ -68,9 +60,9 @@ class Symbols:
         if kind in _BINARY:
             return self._combine(_BINARY[kind], expr.a, expr.b)
         if kind == "Select":
-            return self._combine(_choose, expr.condition, expr.true_value, expr.false_value)
+            return self._combine(sizes.choose, expr.condition, expr.true_value, expr.false_value)
         if kind == "Call" and str(getattr(expr.op, "name", "")).endswith("if_then_else"):
-            return self._combine(_choose, *expr.args)
+            return self._combine(sizes.choose, *expr.args)
         return None
 
     def _combine(self, function: Callable[..., Size | None], *exprs: Any) -> Size | None:
@@ -85,8 +77,8 @@ class Symbols:
         return variable
 
     def define_index(self, variable: Any) -> Size:
-        """A loop's variable, which unlike a symbol may be 0."""
-        self._symbols[variable] = sizes.symbol(self._names.fresh(str(variable.name))) - 1
+        """A loop's variable."""
+        self._symbols[variable] = sizes.symbol(self._names.fresh(str(variable.name)))
         return self._symbols[variable]
 
     def renamed(self) -> dict[Any, Any]:
@@ -98,7 +90,3 @@ class Symbols:
 
     def expr(self, size: Size) -> Any:
         return sizes.evaluate(size, self._variables.__getitem__, {"min": tirx.min, "max": tirx.max})
-
-
-def _choose(condition: Size, a: Size, b: Size) -> Size:
-    return b + condition * (a - b)

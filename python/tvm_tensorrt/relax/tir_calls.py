@@ -121,12 +121,12 @@ def _picks(nest: _Nest, args: list[Any]) -> Any:
     _require(len(shape) == len(nest.axes))
     result = args[which]
     for number, (axis, index, size) in enumerate(zip(nest.axes, indices, shape, strict=True)):
-        extent, name = nest.extents[axis], sizes.symbol_name(axis + 1)
+        extent, name = nest.extents[axis], sizes.symbol_name(axis)
         if (index, size) == (axis, extent):
             continue
         _require(isinstance(extent, int) and extent <= LONGEST_AXIS)
         _require(sizes.symbols([index]) <= {name})
-        picks = [sizes.at([index], {str(name): i + 1})[0] for i in range(extent)]
+        picks = [sizes.at([index], {str(name): i})[0] for i in range(extent)]
         _require(min(picks, default=-1) >= 0)
         result = relax.op.take(result, relax.const(picks, "int32"), number)
     return result

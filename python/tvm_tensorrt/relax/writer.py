@@ -139,7 +139,7 @@ def _region_function(
     builder.end_scope()
     attrs = {"Codegen": "tensorrt", "global_symbol": symbol, ATTRIBUTE: settings.to_json()}
     function = relax.Function(params, body, attrs=tvm.ir.DictAttrs(attrs))
-    # Functions may not share variables, and the new names tell the code generator which may be 0.
+    # Functions may not share variables.
     own = set(relax.analysis.defined_symbolic_vars(function))
     renamed = {old: new for old, new in outer.symbols.renamed().items() if old in own}
     return function.bind_symbolic_vars(renamed)

@@ -1,6 +1,6 @@
 """Relay (TVM 0.19): its reader, its writer and its code generator."""
 
-from . import sealing, shape_functions
+from . import operators, sealing, shape_functions  # noqa: F401
 from .codegen import build, compile_region, run
 from .partition import host_programs, hosts, inline, partition, region_program, regions, typed
 

@@ -8,13 +8,14 @@ stays in place for every reader. Shape inference follows only the arguments in u
 
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tvm
 from tvm import relay, te, tir
 
 from .. import sizes
+from ..conditions import Condition
 from ..layers.tensor import Tensor
 
 OPERATOR = "tensorrt.outputs"
@@ -38,12 +39,24 @@ def _result_shapes(attrs: Any, inputs: Sequence[Any], _: Any) -> list[Any]:
         index, axis = place[name]
         return inputs[index][axis]
 
+    def value(size: Any) -> Any:
+        return sizes.evaluate(sizes.from_json(size), lookup, functions, number)
+
+    # The VM skips a call whose output is empty. One that breaks a guard has to reach the region.
+    valid = tir.const(True, "bool")
+    for size, low, high in json.loads(str(attrs["guards"])) if "guards" in attrs else ():
+        valid = tir.all(valid, value(size) >= number(low), value(size) <= number(high))
+
     def vector(shape: list[Any]) -> Any:
         def element(*index: Any) -> Any:
             result = tir.const(1, "int64")  # Relay takes a scalar's shape for its size
             for axis, size in enumerate(shape):
-                value = sizes.evaluate(sizes.from_json(size), lookup, functions, number)
-                result = tir.Select(index[0] == axis, value, result)
+                own = (
+                    value(size)
+                    if isinstance(size, int)
+                    else tir.Select(valid, value(size), number(1))
+                )
+                result = tir.Select(index[0] == axis, own, result)
             return result
 
         return te.compute((len(shape),) if shape else (), element, name="output_shape")
@@ -62,7 +75,13 @@ def register() -> None:
     relay.op.op.register_shape_func(OPERATOR, False, _result_shapes)
 
 
-def seal(body: Any, params: list[Any], inputs: list[Tensor], outputs: list[Tensor]) -> Any:
+def seal(
+    body: Any,
+    params: list[Any],
+    inputs: list[Tensor],
+    outputs: list[Tensor],
+    required: Iterable[Condition],
+) -> Any:
     place = {
         name: (index, axis)
         for index, x in enumerate(inputs)
@@ -70,7 +89,10 @@ def seal(body: Any, params: list[Any], inputs: list[Tensor], outputs: list[Tenso
         if name
     }
     types = [(x.dtype, [sizes.to_json(size) for size in x.shape]) for x in outputs]
-    attrs = tvm.ir.make_node("DictAttrs", symbols=json.dumps(place), outputs=json.dumps(types))
+    guards = [(sizes.to_json(one.size), *one.limits) for one in dict.fromkeys(required)]
+    attrs = tvm.ir.make_node(
+        "DictAttrs", symbols=json.dumps(place), outputs=json.dumps(types), guards=json.dumps(guards)
+    )
     own = [relay.Var(var.name_hint, var.type_annotation) for var in params]
     typed = relay.Call(relay.op.get(OPERATOR), [relay.Tuple(own)], attrs)
     return relay.Function([relay.Var("original"), *own], typed)(body, *params)

@@ -65,7 +65,8 @@ def _region_function(plan: Plan, region: Region, symbol: str, settings: Settings
         inputs, outputs = (
             [plan.tensor(v) for v in side] for side in (region.inputs, region.outputs)
         )
-        body = seal(body, params, inputs, outputs)
+        required = (one for op in region.operators for one in plan.analysis.conditions[op])
+        body = seal(body, params, inputs, outputs, required)
     attrs = {"Compiler": "tensorrt", "global_symbol": symbol, ATTRIBUTE: settings.to_json()}
     attrs |= {flag: tvm.tir.IntImm("int32", 1) for flag in ("Primitive", "Inline")}
     return relay.Function(params, body, result_type, attrs=tvm.ir.make_node("DictAttrs", **attrs))

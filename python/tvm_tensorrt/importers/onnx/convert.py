@@ -8,8 +8,8 @@ import onnx
 
 from ...errors import Error, ModelError
 from ...host import generation
-from ...sizes import MAY_BE_ZERO, Dim, symbol
-from .builders import Builder, MustBeEqual
+from ...sizes import symbol
+from .builders import Builder
 from .signature import Shapes, TensorSpec, shaped_inputs, signature
 from .tensor import DTYPES, Refusal, Tensor
 from .walker import Walker
@@ -25,24 +25,11 @@ def convert(model: onnx.ModelProto, shapes: Shapes | None = None) -> Any:
             if spec.dtype not in DTYPES and (kind, spec.dtype) != ("output", "undefined"):
                 raise ModelError(_unsupported_type(model, kind, spec.name, spec.dtype))
     inputs = _name_dimensions(shaped_inputs(model, shapes))
-    while True:
-        try:
-            return _convert(model, inputs)
-        except MustBeEqual as equal:
-            inputs = [_substitute(spec, equal.name, equal.size) for spec in inputs]
-
-
-def _input_size(name: str) -> Dim:
-    """A file's name for a dimension must not pass for that of a size that depends on data."""
-    return symbol(f"{name}_" if name.endswith(MAY_BE_ZERO) else name)
-
-
-def _convert(model: onnx.ModelProto, inputs: list[TensorSpec]) -> Any:
     builder = _builder()
     typed = [
         (
             name,
-            tuple(n if isinstance(n, int) else _input_size(str(n)) for n in shape or ()),
+            tuple(n if isinstance(n, int) else symbol(str(n)) for n in shape or ()),
             dtype,
         )
         for name, shape, dtype in inputs
@@ -55,7 +42,7 @@ def _convert(model: onnx.ModelProto, inputs: list[TensorSpec]) -> Any:
             if dtype not in DTYPES:
                 raise ModelError(_unsupported_type(model, "output", value.name, dtype))
         try:
-            return builder.finish(outputs)
+            return builder.finish(builder.results(outputs))
         except Refusal as refusal:
             raise ModelError(f"cannot import an output: {refusal}") from refusal
 
@@ -91,10 +78,6 @@ def _name_dimensions(inputs: list[TensorSpec]) -> list[TensorSpec]:
         )
         for spec in inputs
     ]
-
-
-def _substitute(spec: TensorSpec, name: str, size: int | str) -> TensorSpec:
-    return spec._replace(shape=tuple(size if own == name else own for own in spec.shape or ()))
 
 
 def _unsupported_type(model: onnx.ModelProto, kind: str, name: str, dtype: str) -> str:

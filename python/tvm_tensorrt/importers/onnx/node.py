@@ -61,7 +61,7 @@ def known(tensor: Tensor, name: str) -> np.ndarray:
     """The values of an input that must be a constant."""
     if not tensor.is_constant:
         raise Refusal(f"its input {name} is known only at run time: make it an initializer")
-    return np.asarray(tensor.values)
+    return np.asarray(tensor.data)
 
 
 CONVERTERS: dict[tuple[str, str], Callable[..., Any]] = {}

@@ -5,39 +5,29 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import ml_dtypes  # noqa: F401  (gives NumPy the name "bfloat16")
 import numpy as np
 
-from ...sizes import Dim, Shape, is_static
+from ...errors import Unsupported as Refusal
+from ...folding import Typed, as_array
+from ...sizes import Dim
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 DTYPES = (*FLOATS, *INTEGERS, "bool")
 
 
-class Refusal(Exception):
-    """A node cannot be converted. The walker adds which node it is."""
+__all__ = ["DTYPES", "FLOATS", "INTEGERS", "Operand", "Refusal", "Tensor", "constant"]
 
 
-@dataclass(eq=False)
-class Tensor:
+@dataclass(eq=False, repr=False)
+class Tensor(Typed):
     """A TVM expression, a constant, or an array of sizes, some known only at run time.
 
-    The last two have `values`, and become expressions only if an operator needs them as data.
+    The last two have `data`, and become expressions only if an operator needs them.
     """
 
-    shape: Shape
-    dtype: str
     expr: Any = None
-    values: Any = None
-
-    @property
-    def rank(self) -> int:
-        return len(self.shape)
-
-    @property
-    def is_constant(self) -> bool:
-        return self.values is not None and self.values.dtype != object
+    checked: int = 0  # a bit for each condition whose check the expression depends on
 
     @property
     def is_float(self) -> bool:
@@ -45,7 +35,7 @@ class Tensor:
 
     def is_all(self, value: float) -> bool:
         """Whether this is a constant with that value everywhere."""
-        return self.is_constant and bool(np.all(self.values == value))
+        return self.is_constant and bool(np.all(self.data == value))
 
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
@@ -108,8 +98,5 @@ Operand: TypeAlias = Tensor | Dim | float
 def constant(values: Any, dtype: str | None = None) -> Tensor:
     """A tensor of numbers or sizes. Arrays of that dtype are not copied."""
     array = np.asarray(values)
-    if array.dtype == object and not is_static(array.flat):
-        return Tensor(array.shape, dtype or "int64", values=array)
-    with np.errstate(all="ignore"):
-        array = np.asarray(array, dtype or ("int64" if array.dtype == object else None))
-    return Tensor(array.shape, array.dtype.name, values=array)
+    dtype = dtype or ("int64" if array.dtype == object else array.dtype.name)
+    return Tensor(dtype, array.shape, as_array(array, dtype))

@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from ...errors import ModelError
 from ..limits import MAX_DEPTH, Expansion, check_filled, check_nodes
 from . import operators  # noqa: F401  (importing the operators registers them)
-from .builders import MustBeEqual, current
+from .builders import current
 from .functions import bind_attributes, body_of, domain_of, opsets_of, schema_of
 from .node import CONVERTERS, Node, Value
 from .operators.control import MAX_STEPS
@@ -83,7 +83,7 @@ class Walker:
             if any(wanted[len(results) :]):
                 raise Refusal(f"its output {wanted.index(True, len(results))} is not supported")
             return results
-        except (MustBeEqual, MemoryError):
+        except MemoryError:
             raise
         except Exception as error:
             if isinstance(error, ModelError) and self.depth > 1:

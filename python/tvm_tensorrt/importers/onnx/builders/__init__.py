@@ -1,5 +1,5 @@
 """Writes primitive operators as Relay or Relax."""
 
-from .base import Builder, MustBeEqual, current
+from .base import Builder, current
 
-__all__ = ["Builder", "MustBeEqual", "current"]
+__all__ = ["Builder", "current"]

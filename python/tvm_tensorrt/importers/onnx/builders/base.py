@@ -3,12 +3,18 @@
 import abc
 import contextlib
 import contextvars
+import functools
+import itertools
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ....sizes import MAY_BE_ZERO, Dim, Shape, Size, is_static, symbol, symbol_name
+from .... import conditions, shapes
+from ....conditions import Condition
+from ....program import Names
+from ....sizes import Dim, Shape, Size, is_static, symbol, symbols
 from ..tensor import DTYPES, Refusal, Tensor, constant
 
 Branch = Callable[[], list[Tensor]]
@@ -21,14 +27,6 @@ def current() -> "Builder":
     return _current.get()
 
 
-class MustBeEqual(Exception):
-    """An input's dimension turned out to equal another size, so the conversion starts over."""
-
-    def __init__(self, name: str, size: int | str) -> None:
-        super().__init__(name, size)
-        self.name, self.size = name, size
-
-
 class Builder(abc.ABC):
     """Builds one function. Callers work out each result's type, so TVM never has to infer it."""
 
@@ -39,14 +37,20 @@ class Builder(abc.ABC):
     def __init__(self) -> None:
         self.label = ""
         self.params: list[Tensor] = []
+        self._inputs: list[str] = []
         self.symbols: dict[str, Any] = {}
         self.cache: dict[Any, Any] = {}
+        self._names = Names()
+        self._conditions = conditions.Conditions()
+        self._bits: dict[Condition, int] = {}  # those of this scope that have been checked
+        self._count = itertools.count()
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         token = _current.set(self)
         try:
-            yield
+            with conditions.collecting() as self._conditions:
+                yield
         finally:
             _current.reset(token)
 
@@ -54,13 +58,13 @@ class Builder(abc.ABC):
         self, name: str, operands: Sequence[Tensor], shape: Shape, dtype: str, /, **attrs: Any
     ) -> Tensor:
         """The result of a primitive, which has the given type."""
+        shapes.require_shape(shape)
         if 0 in shape:
-            if not is_static(shape):
-                return Tensor(shape, dtype)  # Enough for a concatenation, which drops it.
-            return constant(np.zeros(shape, dtype))
+            return constant(np.zeros(shape, dtype)) if is_static(shape) else Tensor(dtype, shape)
         check_dtype(dtype)
+        operands, checked = self._after_checks(operands)
         expr = self.emitters[name](*map(self.expr, operands), **attrs)
-        return Tensor(shape, dtype, self.bind(expr, shape))
+        return Tensor(dtype, shape, None, self.bind(expr, shape), checked)
 
     def call_for_tuple(
         self,
@@ -71,22 +75,76 @@ class Builder(abc.ABC):
         **attrs: Any,
     ) -> list[Tensor]:
         """Some of the results of a primitive that has several, with their types by position."""
-        results = self.emitters[name](*map(self.expr, operands), **attrs)
+        operands, checked = self._after_checks(operands)
+        whole = self.emitters[name](*map(self.expr, operands), **attrs)
         return [
-            Tensor(shape, dtype, self.bind(self.emitters["item"](results, index), shape))
-            for index, (shape, dtype) in types.items()
+            Tensor(dtype, shape, None, self.bind(self.emitters["item"](whole, i), shape), checked)
+            for i, (shape, dtype) in types.items()
         ]
+
+    def _after_checks(self, operands: Sequence[Tensor]) -> tuple[list[Tensor], int]:
+        """Puts the checks of the new conditions before an operator, which may rely on them."""
+        operands = list(operands)
+        for index, x in enumerate(operands):
+            if x.data is None:
+                operands[index] = self._checked(x, self._conditions.found[len(self._bits) :])
+                break
+        return operands, functools.reduce(operator.or_, (x.checked for x in operands), 0)
+
+    def _checked(self, x: Tensor, required: Sequence[Condition]) -> Tensor:
+        for condition in required:
+            names, (low, high) = symbols([condition.size]), condition.limits
+            pairs = zip(self._inputs, self.params, strict=True)
+            inputs = " and ".join(
+                f"input {name!r}" for name, x in pairs if names & symbols(x.shape)
+            )
+            message = f"{condition.message} (from {inputs})" if inputs else condition.message
+            check = self.emitters["check_size"]
+            expr = check(self.expr(x), size=condition.size, low=low, high=high, message=message)
+            bit = self._bits.setdefault(condition, 1 << next(self._count))
+            x = Tensor(x.dtype, x.shape, None, self.bind(expr, x.shape), x.checked | bit)
+        return x
+
+    def results(self, outputs: Sequence[Tensor]) -> list[Tensor]:
+        """The outputs of the function or of a branch, behind the checks that none depends on yet.
+
+        A check is lost with its operator where only that operator's shape is used.
+        """
+        done = functools.reduce(operator.or_, (x.checked for x in outputs), 0)
+        missed = [c for c in self._conditions.found if not done & self._bits.get(c, 0)]
+        last = max(outputs, key=lambda x: (x.data is None, x not in self.params, x.checked))
+        return [self._checked(x, missed) if x is last else x for x in outputs]
+
+    def branch(self, condition: Tensor, then: Branch, otherwise: Branch) -> list[Tensor]:
+        """The results of one of two branches, chosen at run time."""
+
+        def scoped(convert: Branch) -> list[Tensor]:
+            outer = self._conditions, self._bits, self.cache, self.label
+            self._bits, self.cache = {}, dict(self.cache)
+            with conditions.collecting() as self._conditions:
+                results = [
+                    Tensor(x.dtype, x.shape, None, self.expr(x)) for x in self.results(convert())
+                ]
+            self._conditions, self._bits, self.cache, self.label = outer
+            return results
+
+        outputs = self.choose(self.expr(condition), lambda: scoped(then), lambda: scoped(otherwise))
+        for output in outputs:
+            output.checked = condition.checked
+        return outputs
 
     def expr(self, tensor: Tensor) -> Any:
         if tensor.expr is not None:
             return tensor.expr
         check_dtype(tensor.dtype)
-        if tensor.values is None:
-            raise Refusal(f"{tensor} is both empty and of unknown size")
+        if tensor.data is None:
+            zero = self.constant(np.zeros((1,) * tensor.rank, tensor.dtype))
+            return self.bind(self.emitters["expand"](zero, shape=tensor.shape), tensor.shape)
         if tensor.is_constant:
-            tensor.expr = self.constant(np.asarray(tensor.values, order="C"))
-            return tensor.expr
-        key = (tuple(tensor.values.flat), tensor.shape, tensor.dtype)
+            expr = self.constant(np.asarray(tensor.data, order="C"))
+            tensor.expr = expr if tensor.data.size else None  # an empty one is an operator
+            return expr
+        key = (tuple(tensor.data.flat), tensor.shape, tensor.dtype)
         if key not in self.cache:
             expr = self.vector(key[0])
             if tensor.rank != 1:
@@ -98,13 +156,23 @@ class Builder(abc.ABC):
 
     def fresh(self, value: Callable[[str], Any]) -> Dim:
         """A new size that depends on data. `value` makes its expression from its name."""
-        name = f"size_{len(self.symbols)}"
-        self.symbols[name + MAY_BE_ZERO] = value(name)
-        return symbol(name + MAY_BE_ZERO)
+        name = self._names.fresh("size")
+        self.symbols[name] = value(name)
+        return symbol(name)
 
-    @abc.abstractmethod
     def start(self, inputs: Sequence[tuple[str, Shape, str]]) -> list[Tensor]:
         """Opens the function, and returns its parameters."""
+        self._inputs = [name for name, _, _ in inputs]
+        self._names.reserve(symbols(size for _, shape, _ in inputs for size in shape))
+        self.params = [
+            Tensor(dtype, shape, None, self.parameter(name, shape, dtype))
+            for name, shape, dtype in inputs
+        ]
+        return self.params
+
+    @abc.abstractmethod
+    def parameter(self, name: str, shape: Shape, dtype: str) -> Any:
+        """A parameter's variable. It defines the symbols that no earlier parameter has."""
 
     @abc.abstractmethod
     def finish(self, outputs: Sequence[Tensor]) -> Any:
@@ -126,16 +194,12 @@ class Builder(abc.ABC):
         """Names the elements, none negative, of an int64 vector computed at run time."""
 
     @abc.abstractmethod
-    def agree(self, a: Size, b: Size, broadcast: bool) -> Size:
-        """The size to go on with where the model needs two to be equal, and that is not proven."""
-
-    @abc.abstractmethod
     def assume(self, tensor: Tensor, shape: Shape) -> Tensor:
         """The tensor under a shape that it has in fact."""
 
     @abc.abstractmethod
-    def branch(self, condition: Tensor, then: Branch, otherwise: Branch) -> list[Tensor]:
-        """The results of one of two branches, chosen at run time."""
+    def choose(self, test: Any, then: Branch, otherwise: Branch) -> list[Tensor]:
+        """TVM's own `if`."""
 
 
 def check_dtype(dtype: str) -> None:
@@ -145,12 +209,8 @@ def check_dtype(dtype: str) -> None:
         )
 
 
-def simpler(a: Size, b: Size) -> Size:
-    """A number over a formula, and a short formula over a long one."""
-    return min(a, b, key=lambda size: (isinstance(size, Dim), len(repr(size))))
-
-
-def input_name(size: Size) -> str:
-    """The name of a size that is just an input's dimension, else ""."""
-    name = symbol_name(size) or ""
-    return "" if name.endswith(MAY_BE_ZERO) else name
+def common_type(a: Tensor, b: Tensor) -> list[Size | None]:
+    """The sizes in which the results of two branches agree."""
+    if (a.rank, a.dtype) != (b.rank, b.dtype):
+        raise Refusal(f"its branches give {a} and {b}")
+    return [m if m == n else None for m, n in zip(a.shape, b.shape, strict=True)]

@@ -11,9 +11,11 @@ import tvm
 from tvm import relax, tirx
 from tvm.relax import op
 
-from ....sizes import Shape, Size, evaluate, is_static
+from ....program import Names
+from ....relax import operators
+from ....sizes import Shape, Size, evaluate, is_static, symbol_name
 from ..tensor import Refusal, Tensor
-from .base import Branch, Builder, MustBeEqual, input_name, simpler
+from .base import Branch, Builder, common_type
 
 _ARITHMETIC = {"min": tirx.min, "max": tirx.max}
 _SAME_NAME = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor isinf
@@ -32,6 +34,7 @@ class RelaxBuilder(Builder):
         super().__init__()
         self.blocks = relax.BlockBuilder()
         self.open_blocks = 0
+        self._identifiers = Names()
         self.emitters = _emitters(self)
 
     @contextlib.contextmanager
@@ -59,22 +62,17 @@ class RelaxBuilder(Builder):
     def shape(self, sizes: Sequence[Size]) -> Any:
         return relax.ShapeExpr([self.size(size) for size in sizes])
 
+    def parameter(self, name: str, shape: Shape, dtype: str) -> Any:
+        for symbol in filter(None, map(symbol_name, shape)):
+            if symbol not in self.symbols:
+                self.symbols[symbol] = _variable(self._identifiers.fresh(_identifier(symbol)))
+        return relax.Var(name, relax.TensorType(self.shape(shape), dtype))
+
     def start(self, inputs: Sequence[tuple[str, Shape, str]]) -> list[Tensor]:
-        taken = set()
-        for name, shape, dtype in inputs:
-            for size in filter(input_name, shape):
-                symbol = input_name(size)
-                if symbol not in self.symbols:
-                    identifier = _identifier(symbol)
-                    while identifier in taken:
-                        identifier += "_"
-                    taken.add(identifier)
-                    self.symbols[symbol] = _variable(identifier)
-            param = relax.Var(name, relax.TensorType(self.shape(shape), dtype))
-            self.params.append(Tensor(shape, dtype, param))
-        self.blocks.begin_scope([param.expr for param in self.params])
+        params = super().start(inputs)
+        self.blocks.begin_scope([param.expr for param in params])
         self._begin_block()
-        return self.params
+        return params
 
     def finish(self, outputs: Sequence[Tensor]) -> Any:
         results = [self.expr(output) for output in outputs]
@@ -123,35 +121,20 @@ class RelaxBuilder(Builder):
         self.blocks.match_cast(shape, relax.ShapeType([self.size(size) for size in sizes]))
         return sizes
 
-    def agree(self, a: Size, b: Size, broadcast: bool) -> Size:
-        # Where it can, this goes into the signature, which the VM checks on every call.
-        for kept, other in ((a, b), (b, a)):
-            if input_name(other) and (isinstance(kept, int) or input_name(kept)):
-                raise MustBeEqual(
-                    input_name(other), kept if isinstance(kept, int) else input_name(kept)
-                )
-        return simpler(a, b)
-
     def assume(self, tensor: Tensor, shape: Shape) -> Tensor:
         return self.call("reshape", [tensor], shape, tensor.dtype, source=tensor.shape, shape=shape)
 
-    def branch(self, condition: Tensor, then: Branch, otherwise: Branch) -> list[Tensor]:
-        test, cache, label = self.expr(condition), self.cache, self.label
+    def choose(self, test: Any, then: Branch, otherwise: Branch) -> list[Tensor]:
         bodies, results = [], []
         for convert in (then, otherwise):
-            self.cache = dict(cache)
             self._begin_block()
             results.append(convert())
-            bodies.append(self._close(relax.Tuple([self.expr(x) for x in results[-1]])))
-        self.cache, self.label = cache, label
+            bodies.append(self._close(relax.Tuple([x.expr for x in results[-1]])))
         chosen = self.blocks.emit(relax.If(test, *bodies))
-        outputs = []
-        for index, (a, b) in enumerate(zip(*results, strict=True)):
-            if (a.rank, a.dtype) != (b.rank, b.dtype):
-                raise Refusal(f"its branches give {a} and {b}")
-            known = [m if m == n else None for m, n in zip(a.shape, b.shape, strict=True)]
-            outputs.append(self._adopt(relax.TupleGetItem(chosen, index), known, a.dtype))
-        return outputs
+        return [
+            self._adopt(relax.TupleGetItem(chosen, index), common_type(a, b), a.dtype)
+            for index, (a, b) in enumerate(zip(*results, strict=True))
+        ]
 
     def _adopt(self, expr: Any, known: Sequence[Size | None], dtype: str) -> Tensor:
         """A tensor with new names for its unknown sizes."""
@@ -159,7 +142,7 @@ class RelaxBuilder(Builder):
         shape = tuple(self.fresh(_variable) if size is None else size for size in known)
         if not is_static(shape):
             var = self.blocks.match_cast(var, relax.TensorType(self.shape(shape), dtype))
-        return Tensor(shape, dtype, var)
+        return Tensor(dtype, shape, expr=var)
 
 
 def _identifier(name: str) -> str:
@@ -189,12 +172,17 @@ def _emitters(builder: RelaxBuilder) -> dict[str, Callable[..., Any]]:
         "leaky_relu": op.nn.leakyrelu,
         "reshape": lambda x, source, shape: op.reshape(x, builder.shape(shape)),
         "transpose": op.permute_dims,
-        "broadcast_to": lambda x, shape: op.broadcast_to(x, builder.shape(shape)),
+        "broadcast_to": lambda x, shape: op.broadcast_to(x, shape),
+        "expand": lambda x, shape: operators.expand(x, builder.shape(shape)),
+        "check_size": lambda x, size, **attrs: operators.check_size(
+            x, builder.shape([size]), **attrs
+        ),
+        "index": operators.index,
         "concat": lambda *xs, axis: op.concat(xs, axis),
         "slice": lambda x, axes, begin, end, strides: op.strided_slice(
             x, axes, begin, end, strides
         ),
-        "take": lambda x, at, axis, wrap: op.take(x, at, axis, "wrap" if wrap else "clip"),
+        "take": lambda x, at, axis: op.take(x, at, axis, "clip"),
         "pad": lambda x, widths, mode, value: op.nn.pad(
             x, [n for pair in widths for n in pair], mode.replace("edge", "replicate"), value
         ),

@@ -9,9 +9,11 @@ import numpy as np
 import tvm
 from tvm import relay
 
-from ....sizes import Dim, Shape, Size, bounds, evaluate, is_static, maximum
-from ..tensor import Refusal, Tensor
-from .base import Branch, Builder, input_name, simpler
+from ....conditions import at_most
+from ....relay import operators
+from ....sizes import Dim, Shape, Size, evaluate, is_static, symbol_name
+from ..tensor import Tensor
+from .base import Branch, Builder, common_type
 
 _SAME_NAME = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor isinf
     isnan log logical_not negative sigmoid sign sin sinh sqrt tan tanh add subtract multiply
@@ -19,6 +21,10 @@ _SAME_NAME = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh e
     greater_equal logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor left_shift
     right_shift where sum prod max min mean cumsum cumprod scatter_elements cast transpose"""
 _SAME_NAME_IN_NN = "relu leaky_relu softmax log_softmax prelu dense batch_matmul"
+_ARITHMETIC = {
+    "add": relay.add, "mul": relay.multiply, "div": relay.floor_divide,
+    "min": relay.minimum, "max": relay.maximum,
+}  # fmt: skip
 
 
 class RelayBuilder(Builder):
@@ -28,21 +34,19 @@ class RelayBuilder(Builder):
         super().__init__()
         self.emitters = _emitters(self)
 
-    def start(self, inputs: Sequence[tuple[str, Shape, str]]) -> list[Tensor]:
-        for name, shape, dtype in inputs:
-            param = relay.var(name, shape=_relay_shape(shape), dtype=dtype)
-            self.params.append(Tensor(shape, dtype, param))
-            actual = relay.shape_of(param, "int64")
-            for axis, size in enumerate(shape):
-                if input_name(size):
-                    self.symbols.setdefault(input_name(size), _element(actual, axis))
-        return self.params
+    def parameter(self, name: str, shape: Shape, dtype: str) -> Any:
+        param = relay.var(name, shape=_relay_shape(shape), dtype=dtype)
+        actual = relay.shape_of(param, "int64")
+        for axis, symbol in enumerate(map(symbol_name, shape)):
+            if symbol:
+                self.symbols.setdefault(symbol, _element(actual, axis))
+        return param
 
     def finish(self, outputs: Sequence[Tensor]) -> Any:
         results = [self.expr(output) for output in outputs]
         body = results[0] if len(results) == 1 else relay.Tuple(results)
         main = relay.Function([param.expr for param in self.params], body)
-        names = [[input_name(size) for size in param.shape] for param in self.params]
+        names = [[symbol_name(size) or "" for size in param.shape] for param in self.params]
         if any(map(any, names)):
             main = main.with_attr("tensorrt.dim_names", json.dumps(names))
         return relay.transform.InferType()(tvm.IRModule.from_expr(main))
@@ -54,17 +58,17 @@ class RelayBuilder(Builder):
         return relay.Constant(tvm.nd.empty(array.shape, dtype).copyfrom(bits))
 
     def vector(self, sizes: Sequence[Size]) -> Any:
-        key = ("vector", *sizes)
-        if key not in self.cache and len(sizes) > 1:
-            self.cache[key] = relay.concatenate([self.vector([size]) for size in sizes], 0)
-        elif key not in self.cache:
-            self.cache[key] = evaluate(
-                sizes[0],
-                self.symbols.__getitem__,
-                {"div": relay.floor_divide, "min": relay.minimum, "max": relay.maximum},
-                lambda number: self.constant(np.array([number], "int64")),
-            )
-        return self.cache[key]
+        def once(function: Callable[..., Any]) -> Callable[..., Any]:
+            def cached(*operands: Any) -> Any:
+                if (function, *operands) not in self.cache:
+                    self.cache[(function, *operands)] = function(*operands)
+                return self.cache[(function, *operands)]
+
+            return cached
+
+        functions = {name: once(function) for name, function in _ARITHMETIC.items()}
+        parts = [evaluate(n, self.symbols.__getitem__, functions, once(_number)) for n in sizes]
+        return once(_joined)(*parts) if len(parts) > 1 else parts[0]
 
     def bind(self, expr: Any, shape: Shape) -> Any:
         if not isinstance(expr, relay.Call) or not self.label:
@@ -79,25 +83,17 @@ class RelayBuilder(Builder):
     def _fresh_element(self, vector: Any, index: int) -> Dim:
         return self.fresh(lambda name: _element(vector, index))
 
-    def agree(self, a: Size, b: Size, broadcast: bool) -> Size:
-        # Relay broadcasts unknown sizes at run time, so either of two inputs may bring a 1.
-        return maximum(a, b) if broadcast and input_name(a) and input_name(b) else simpler(a, b)
-
     def assume(self, tensor: Tensor, shape: Shape) -> Tensor:
-        return Tensor(shape, tensor.dtype, self.expr(tensor))
+        return Tensor(tensor.dtype, shape, None, self.expr(tensor), tensor.checked)
 
-    def branch(self, condition: Tensor, then: Branch, otherwise: Branch) -> list[Tensor]:
+    def choose(self, test: Any, then: Branch, otherwise: Branch) -> list[Tensor]:
         results = [then(), otherwise()]
-        shapes = []
-        for a, b in zip(*results, strict=True):
-            if (a.rank, a.dtype) != (b.rank, b.dtype):
-                raise Refusal(f"its branches give {a} and {b}")
-            shapes.append([m if m == n else None for m, n in zip(a.shape, b.shape, strict=True)])
+        shapes = [common_type(a, b) for a, b in zip(*results, strict=True)]
         bodies = [
             relay.Tuple([self._loosen(x, shape) for x, shape in zip(xs, shapes, strict=True)])
             for xs in results
         ]
-        chosen = relay.If(self.expr(condition), *bodies)
+        chosen = relay.If(test, *bodies)
         return [
             self._adopt(relay.TupleGetItem(chosen, index), shape, results[0][index].dtype)
             for index, shape in enumerate(shapes)
@@ -113,7 +109,7 @@ class RelayBuilder(Builder):
     def _adopt(self, expr: Any, known: Sequence[Size | None], dtype: str) -> Tensor:
         actual = relay.shape_of(expr, "int64")
         shape = [self._fresh_element(actual, i) if n is None else n for i, n in enumerate(known)]
-        return Tensor(tuple(shape), str(dtype), expr)
+        return Tensor(str(dtype), tuple(shape), expr=expr)
 
     def reshape(self, x: Any, source: Shape, shape: Shape) -> Any:
         if is_static(source) and is_static(shape):
@@ -123,15 +119,10 @@ class RelayBuilder(Builder):
             size if isinstance(size, int) else 0 if source[axis : axis + 1] == (size,) else -1
             for axis, size in enumerate(shape)
         ]
-        if code.count(-1) <= 1:
+        filled = all(at_most(1, size) for size, own in zip(shape, code, strict=True) if own != -1)
+        if code.count(-1) <= filled:
             return relay.reshape(x, code)
-        may_be_empty = any(bounds(size)[0] < 1 for size in shape)
-        return _restore(relay.reshape(x, self.vector(shape), allowzero=may_be_empty), shape)
-
-    def broadcast_to(self, x: Any, shape: Shape) -> Any:
-        if is_static(shape):
-            return relay.broadcast_to(x, shape)
-        return _restore(relay.broadcast_to(x, self.vector(shape)), shape)
+        return _restore(relay.reshape(x, self.vector(shape), allowzero=True), shape)
 
     def resize(self, x: Any, source: Shape, size: Shape, **attrs: Any) -> Any:
         if is_static(size):
@@ -150,6 +141,14 @@ class RelayBuilder(Builder):
 
 def _relay_shape(shape: Shape) -> list[Any]:
     return [size if isinstance(size, int) else relay.Any() for size in shape]
+
+
+def _number(number: int) -> Any:
+    return relay.const([number], "int64")
+
+
+def _joined(*parts: Any) -> Any:
+    return relay.concatenate(parts, 0)
 
 
 def _element(vector: Any, index: int) -> Any:
@@ -178,10 +177,15 @@ def _emitters(builder: RelayBuilder) -> dict[str, Callable[..., Any]]:
         "argmin": lambda x, **attrs: relay.cast(relay.argmin(x, **attrs), "int64"),
         "argsort": lambda x, axis, descending, dtype: relay.argsort(x, axis, not descending, dtype),
         "reshape": builder.reshape,
-        "broadcast_to": builder.broadcast_to,
+        "broadcast_to": relay.broadcast_to,
+        "expand": lambda x, shape: operators.expand(x, builder.vector(shape), shape),
+        "check_size": lambda x, size, **attrs: operators.check_size(
+            x, builder.vector([size]), **attrs
+        ),
+        "index": operators.index,
         "concat": lambda *xs, axis: relay.concatenate(xs, axis),
         "slice": lambda x, **attrs: relay.strided_slice(x, **attrs),
-        "take": lambda x, at, axis, wrap: relay.take(x, at, axis, mode="wrap" if wrap else "clip"),
+        "take": lambda x, at, axis: relay.take(x, at, axis, mode="clip"),
         "gather_elements": lambda x, at, axis: relay.gather(x, axis, at),
         "tile": lambda x, repeats: relay.tile(x, repeats),
         "pad": lambda x, widths, mode, value: relay.nn.pad(x, widths, value, mode),

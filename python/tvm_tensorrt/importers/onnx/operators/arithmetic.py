@@ -121,7 +121,7 @@ def _clip(node: Node, x: Tensor, low: Tensor | None = None, high: Tensor | None 
         if given is None:
             number = node.get(name)
             return number if number is not None and abs(number) < 3.4e38 else None
-        return np.asarray(given.values).item() if given.is_constant else ops.reshape(given, ())
+        return np.asarray(given.data).item() if given.is_constant else ops.reshape(given, ())
 
     least, most = bound(low, "min"), bound(high, "max")
     if least is not None and most is not None:

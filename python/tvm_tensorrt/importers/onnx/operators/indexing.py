@@ -2,25 +2,29 @@
 
 import numpy as np
 
-from ....sizes import Size, product
+from ....shapes import sliced
+from ....sizes import LARGEST, Size, product
 from .. import ops
 from ..node import Node, converts
 from ..tensor import Operand, Refusal, Tensor, constant
-
-_TO_THE_END = 10**9  # exporters write this or more for a slice with no bound
 
 
 def _element(vector: Tensor, index: int) -> Tensor:
     return ops.take(ops.cast(vector, "int64"), constant(index, "int64"), 0)
 
 
-def _bound(index: Tensor, size: Size, low: int, high: Size) -> Tensor:
-    """A slice's start or end, counted from the front and clamped."""
-    if index.is_constant and not isinstance(size, int):
-        number = np.asarray(index.values).item()
-        if abs(number) >= _TO_THE_END:
-            return constant(high if number > 0 else low, "int64")
-    return ops.clip(ops.wrapped(index, size), low, high)
+def _range(start: Tensor, end: Tensor, step: int, size: Size) -> tuple[Operand, Size]:
+    """The first index and the length of a slice."""
+    if start.data is not None and end.data is not None:
+        return sliced(size, ops.sizes_of(start)[0], ops.sizes_of(end)[0], step, least=0)
+    # The bounds are clamped first, since an exporter's largest one would overflow.
+    start, end = (ops.wrapped(ops.clip(x, -LARGEST - 1, LARGEST), size) for x in (start, end))
+    start, end = (
+        ops.clip(start, 0, size - (step < 0)),
+        ops.clip(end, -(step < 0), size - (step < 0)),
+    )
+    length = ops.maximum(end - start if step > 0 else start - end, 0)
+    return start, ops.sizes_of((length + (abs(step) - 1)) / abs(step))[0]
 
 
 @converts("Slice")
@@ -42,11 +46,8 @@ def _slice(
         size = x.shape[axis]
         if step == 0:
             raise Refusal("a step is 0")
-        step = max(-_TO_THE_END, min(step, _TO_THE_END))
-        start = _bound(_element(starts, index), size, 0, size - (step < 0))
-        end = _bound(_element(ends, index), size, -(step < 0), size - (step < 0))
-        length = ops.maximum(end - start if step > 0 else start - end, 0)
-        (count,) = ops.sizes_of((length + (abs(step) - 1)) / abs(step))
+        step = max(-LARGEST, min(step, LARGEST))
+        start, count = _range(_element(starts, index), _element(ends, index), step, size)
         ranges[axis] = (start, 0 if size == 0 else count, step)
     return ops.slices(x, ranges)
 
@@ -70,7 +71,7 @@ def _pad(
     ):
         raise Refusal(f"{pads} and the mode {node['mode']!r} do not fit {x}")
     amounts: list[Operand] = [_element(pads, index) for index in range(2 * len(axes))]
-    if pads.values is not None:
+    if pads.data is not None:
         amounts = list(ops.sizes_of(pads))
     widths: list[tuple[Operand, Operand]] = [(0, 0)] * x.rank
     for index, axis in enumerate(axes):
@@ -81,13 +82,14 @@ def _pad(
 
 @converts("Gather")
 def _gather(node: Node, x: Tensor, indices: Tensor) -> Tensor:
-    return ops.take(x, indices, node["axis"], wrap=True)
+    axis = ops.axis_of(node["axis"], x.rank)
+    return ops.take(x, ops.checked(indices, x.shape[axis]), axis)
 
 
 @converts("GatherElements")
 def _gather_elements(node: Node, x: Tensor, indices: Tensor) -> Tensor:
     axis = ops.axis_of(node["axis"], x.rank)
-    return ops.gather_elements(x, ops.wrapped(indices, x.shape[axis]), axis)
+    return ops.gather_elements(x, ops.checked(indices, x.shape[axis]), axis)
 
 
 def _offsets(x: Tensor, indices: Tensor, batch: int) -> tuple[Tensor, Tensor]:
@@ -99,10 +101,14 @@ def _offsets(x: Tensor, indices: Tensor, batch: int) -> tuple[Tensor, Tensor]:
     if batch:
         shape = x.shape[:batch] + (1,) * (indices.rank - 1 - batch)
         places = ops.reshape(ops.arange(product(shape)), shape)
+    rows, inside = product(x.shape[: batch + depth]), constant(True)
     for index, size in enumerate(x.shape[batch : batch + depth]):
         column = ops.squeeze(ops.narrow(ops.cast(indices, "int64"), -1, index, 1), -1)
-        places = places * size + ops.wrapped(column, size)
-    return ops.reshape(x, (product(x.shape[: batch + depth]), *x.shape[batch + depth :])), places
+        column = ops.checked(column, size)
+        places, inside = places * size + column, inside & (column < size)
+    # An engine checks no index. One past its own axis must not reach into the next row there.
+    places = ops.checked(ops.where(inside, places, rows), rows) if batch + depth > 1 else places
+    return ops.reshape(x, (rows, *x.shape[batch + depth :])), places
 
 
 @converts("GatherND")
@@ -117,7 +123,7 @@ def _reduction(node: Node) -> str:
 @converts("ScatterElements", "Scatter")
 def _scatter_elements(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     axis = ops.axis_of(node["axis"], x.rank)
-    indices = ops.wrapped(indices, x.shape[axis])
+    indices = ops.checked(indices, x.shape[axis])
     return ops.scatter_elements(x, indices, updates, axis, _reduction(node))
 
 
@@ -175,7 +181,7 @@ def _reverse_sequence(node: Node, x: Tensor, lengths: Tensor) -> Tensor:
 def true_places(mask: Tensor) -> Tensor:
     """The indices at which a boolean vector is true, in order."""
     if mask.is_constant:
-        return constant(np.flatnonzero(mask.values), "int64")
+        return constant(np.flatnonzero(mask.data), "int64")
     ones, (size,) = ops.cast(mask, "int64"), mask.shape
     (count,) = ops.sizes_of(ops.reduce("sum", ones, [0]))
     # Each true element goes to its rank among them, and the others to a spare last place.

@@ -1,5 +1,6 @@
 """Reductions, running sums and selections of the largest."""
 
+from ....conditions import require
 from .. import ops
 from ..builders import current
 from ..node import Node, converts, known
@@ -62,8 +63,8 @@ def _top_k(node: Node, x: Tensor, given: Tensor | None = None) -> tuple[Tensor, 
     node.ignore("sorted")
     size = x.shape[axis]
     (count,) = [node["k"]] if given is None else ops.sizes_of(given)
-    if isinstance(count, int) and isinstance(size, int) and not 0 <= count <= size:
-        raise Refusal(f"it asks for {count} of {size} elements")
+    for room in (count, size - count):
+        require(room, 0, None, f"it asks for {count} of {size} elements")
     # Where k is known only at run time, sort everything and then cut.
     sorted_count = count if isinstance(count, int) and count else size
     if not isinstance(sorted_count, int):

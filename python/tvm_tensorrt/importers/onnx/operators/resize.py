@@ -110,7 +110,7 @@ def _resize(node: Node, x: Tensor, *inputs: Tensor | None) -> Tensor:
 
 def _from_scale(old: Size, scale: Tensor) -> _Axis:
     if scale.is_constant:
-        ratio = Fraction(np.asarray(scale.values).item())
+        ratio = Fraction(np.asarray(scale.data).item())
         if ratio <= 0:
             raise Refusal("a scale is not positive")
         if ratio.denominator <= 1024:

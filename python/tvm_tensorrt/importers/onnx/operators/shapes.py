@@ -1,8 +1,12 @@
 """Constants, shapes, and operators that only rearrange."""
 
+import itertools
+
 import numpy as np
 
 from .... import sizes as dims
+from ....conditions import require
+from ....shapes import copied
 from ....sizes import Size, product
 from .. import ops
 from ..node import Node, Value, converts, known
@@ -82,14 +86,10 @@ def _range(node: Node, *operands: Tensor) -> Tensor:
 def _reshape(node: Node, x: Tensor, given: Tensor | None = None) -> Tensor:
     target = constant(node["shape"], "int64") if given is None else given
     copies = not node.get("allowzero")
-    if target.values is None:
+    if target.data is None:
         return ops.reshape(x, ops.sizes_of(_resolve_at_run_time(x, target, copies)))
-    shape = [x.shape[i] if copies and n == 0 else n for i, n in enumerate(ops.sizes_of(target))]
-    if shape.count(-1) > 1 or any(isinstance(size, int) and size < -1 for size in shape):
-        raise Refusal(f"{shape} is not a shape")
-    if -1 in shape:
-        shape[shape.index(-1)] = product(x.shape) // product(n for n in shape if n != -1)
-    return ops.reshape(x, shape)
+    shape = ops.sizes_of(target)
+    return ops.reshape(x, [copied(x.shape, i, n) for i, n in enumerate(shape)] if copies else shape)
 
 
 def _resolve_at_run_time(x: Tensor, target: Tensor, copies: bool) -> Tensor:
@@ -129,14 +129,6 @@ def _transpose(node: Node, x: Tensor) -> Tensor:
 
 @converts("Expand")
 def _expand(node: Node, x: Tensor, shape: Tensor) -> Tensor:
-    if shape.values is None and dims.is_static(shape.shape):
-        # At run time a 1 may stand for the input's own size.
-        x = ops.reshape(x, (1,) * (shape.shape[0] - x.rank) + x.shape)  # type: ignore[operator]
-        shape = ops.pad(shape, [(x.rank - shape.shape[0], 0)], value=1)
-        wanted = ops.sizes_of(shape)
-        return ops.broadcast_to(
-            x, [n if m == 1 else m for m, n in zip(x.shape, wanted, strict=True)]
-        )
     return ops.broadcast_to(x, ops.sizes_of(shape))
 
 
@@ -151,10 +143,9 @@ def _concat(node: Node, *parts: Tensor) -> Tensor:
 
 
 def split(x: Tensor, axis: int, sizes: list[Size]) -> list[Tensor]:
-    total = sum(sizes)
-    if dims.is_static((total, x.shape[axis])) and total != x.shape[axis]:
-        raise Refusal(f"parts of {sizes} do not add up to {x.shape[axis]}")
-    return [ops.narrow(x, axis, sum(sizes[:i]), size) for i, size in enumerate(sizes)]
+    require(sum(sizes) - x.shape[axis], 0, 0, f"parts of {sizes} do not add up to {x.shape[axis]}")
+    starts = itertools.accumulate(sizes, initial=0)
+    return [ops.narrow(x, axis, start, size) for start, size in zip(starts, sizes, strict=False)]
 
 
 @converts("Split")

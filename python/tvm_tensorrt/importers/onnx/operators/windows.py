@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .... import sizes as dims
+from ....shapes import windowed
 from ....sizes import Shape, Size
 from ..node import Node
 from ..tensor import Refusal
@@ -29,10 +30,7 @@ class Window:
 
     def output(self, sizes: Shape) -> Shape:
         axes = zip(sizes, self.pads, self.spans, self.strides, strict=True)
-        result = tuple((size + sum(pads) - span) // stride + 1 for size, pads, span, stride in axes)
-        if any(isinstance(size, int) and size < 1 for size in result):
-            raise Refusal(f"a window of {self.spans} does not fit into {list(sizes)}")
-        return result
+        return tuple(windowed(size, span, stride, *pads) for size, pads, span, stride in axes)
 
     def attributes(self) -> dict[str, Any]:
         """As TVM's operators take them."""

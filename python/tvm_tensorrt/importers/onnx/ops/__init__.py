@@ -14,6 +14,7 @@ from .elementwise import (
 )
 from .indexing import (
     arange,
+    checked,
     gather_elements,
     narrow,
     pad,
@@ -43,7 +44,8 @@ from .reductions import arg_reduce, argsort, matmul, reduce, same_type, sortable
 __all__ = [
     "along", "arange", "arg_reduce", "argsort",
     "axis_of", "binary", "broadcast_shapes", "broadcast_to",
-    "cast", "clip", "concat", "equal", "full", "gather_elements", "matmul", "maximum", "minimum",
+    "cast", "checked", "clip", "concat",
+    "equal", "full", "gather_elements", "matmul", "maximum", "minimum",
     "move_axis", "narrow", "pad", "reduce", "reshape", "round_half_even", "same_type",
     "scatter_elements", "sizes_of", "slices", "sortable",
     "squeeze", "stack", "take", "tile", "transpose",

@@ -4,55 +4,37 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .... import folding, shapes
+from ....folding import foldable
+from ....shapes import broadcast as broadcast_shapes
+from ....shapes import common as agree
+from ....shapes import normalize_axis as axis_of
 from ....sizes import Shape, Size, is_static, product
 from ..builders import current
 from ..tensor import Refusal, Tensor, constant
 
-
-def axis_of(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise Refusal(f"axis {axis} is out of range for rank {rank}")
-    return axis % rank
-
-
-def agree(a: Size, b: Size, broadcast: bool = False) -> Size:
-    """The common size of two that the model needs to be equal, or to broadcast."""
-    if a == b or (broadcast and b == 1):
-        return a
-    if broadcast and a == 1:
-        return b
-    if is_static((a, b)):
-        raise Refusal(f"the sizes {a} and {b} do not match")
-    return current().agree(a, b, broadcast)
-
-
-def broadcast_shapes(*shapes: Shape) -> Shape:
-    result: list[Size] = [1] * max(map(len, shapes))
-    for shape in shapes:
-        for axis in range(-len(shape), 0):
-            result[axis] = agree(result[axis], shape[axis], broadcast=True)
-    return tuple(result)
+__all__ = ["agree", "axis_of", "broadcast_shapes"]
 
 
 def assume(x: Tensor, shape: Shape) -> Tensor:
-    """x under the shape that `agree` settled on."""
+    """x under a shape that has been required of it."""
     return x if x.shape == shape else current().assume(x, shape)
 
 
 def conform(x: Tensor, shape: Shape) -> Tensor:
-    """x, ready to broadcast against a shape from `broadcast_shapes`."""
+    """x, ready to broadcast against a shape. TVM takes no unknown size for one that may be 1."""
     tail = shape[len(shape) - x.rank :]
-    return assume(x, tuple(1 if m == 1 else n for m, n in zip(x.shape, tail, strict=True)))
+    own = tuple(1 if m == 1 else n for m, n in zip(x.shape, tail, strict=True))
+    return x if own == x.shape else current().call("expand", [x], own, x.dtype, shape=own)
 
 
 def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
-    shape = tuple(shape)
+    """One size may be -1."""
+    shape = shapes.reshaped(x.shape, shape)
     if shape == x.shape:
         return x
-    if is_static(x.shape + shape) and product(shape) != product(x.shape):
-        raise Refusal(f"{x} cannot take the shape {list(shape)}")
-    if x.values is not None and is_static(shape):
-        return constant(x.values.reshape(shape), x.dtype)
+    if x.data is not None and is_static(shape):
+        return constant(x.data.reshape(shape), x.dtype)
     return current().call("reshape", [x], shape, x.dtype, source=x.shape, shape=shape)
 
 
@@ -79,8 +61,8 @@ def transpose(x: Tensor, axes: Sequence[int]) -> Tensor:
         raise Refusal(f"{axes} is not a permutation of the axes of {x}")
     if axes == sorted(axes):
         return x
-    if x.values is not None:
-        return constant(x.values.transpose(axes), x.dtype)
+    if x.data is not None:
+        return constant(x.data.transpose(axes), x.dtype)
     return current().call("transpose", [x], tuple(x.shape[i] for i in axes), x.dtype, axes=axes)
 
 
@@ -93,13 +75,14 @@ def move_axis(x: Tensor, source: int, target: int) -> Tensor:
 def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
     """Broadcasts both ways, as ONNX's Expand does."""
     shape = broadcast_shapes(x.shape, tuple(shape))
-    x = conform(x, shape)
-    if x.values is not None and is_static(shape):
-        return constant(np.broadcast_to(x.values, shape), x.dtype)  # type: ignore[arg-type]
+    if foldable(shape, x):
+        return constant(np.broadcast_to(x.data, shape), x.dtype)  # type: ignore[arg-type]
     x = reshape(x, (1,) * (len(shape) - x.rank) + x.shape)
     if x.shape == shape:
         return x
-    return current().call("broadcast_to", [x], shape, x.dtype, shape=shape)
+    # Relay would fold its own operator on a constant, however large the result.
+    plain = is_static(x.shape + shape) and not x.is_constant
+    return current().call("broadcast_to" if plain else "expand", [x], shape, x.dtype, shape=shape)
 
 
 def full(shape: Sequence[Size], value: float, dtype: str) -> Tensor:
@@ -116,13 +99,11 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
         return first
     if any((x.rank, x.dtype) != (first.rank, first.dtype) for x in parts):
         raise Refusal(f"{parts} cannot be joined")
-    if all(x.values is not None for x in parts):
-        return constant(np.concatenate([x.values for x in parts], axis), first.dtype)
-    sizes = list(first.shape)
-    for x in parts[1:]:
-        sizes = [n + x.shape[i] if i == axis else agree(n, x.shape[i]) for i, n in enumerate(sizes)]
-    parts = [assume(x, (*sizes[:axis], x.shape[axis], *sizes[axis + 1 :])) for x in parts]
-    return current().call("concat", parts, tuple(sizes), first.dtype, axis=axis)
+    shape = shapes.concatenated([x.shape for x in parts], axis)
+    if arrays := folding.arrays(shape, *parts):
+        return constant(np.concatenate(arrays, axis), first.dtype)
+    parts = [assume(x, (*shape[:axis], x.shape[axis], *shape[axis + 1 :])) for x in parts]
+    return current().call("concat", parts, shape, first.dtype, axis=axis)
 
 
 def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
@@ -133,9 +114,9 @@ def tile(x: Tensor, repeats: Sequence[Size]) -> Tensor:
     shape = tuple(size * count for size, count in zip(x.shape, repeats, strict=True))
     if shape == x.shape:
         return x
-    if x.values is not None and is_static(repeats):
-        return constant(np.tile(x.values, repeats), x.dtype)  # type: ignore[arg-type]
-    if is_static(shape):
+    if foldable(shape, x) and is_static(repeats):
+        return constant(np.tile(x.data, repeats), x.dtype)  # type: ignore[arg-type]
+    if is_static((*shape, *repeats)) and not x.is_constant:
         return current().call("tile", [x], shape, x.dtype, repeats=list(repeats))
     for axis, count in enumerate(repeats):
         if count != 1:

@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ....sizes import Shape, product
+from .... import folding
+from ....conditions import require
+from ....shapes import reduced
+from ....sizes import Shape, maximum, product
 from ..builders import current
 from ..tensor import Refusal, Tensor, constant
 from .elementwise import binary, cast
@@ -29,14 +32,10 @@ def same_type(name: str, x: Tensor, *others: Tensor, **attrs: Any) -> Tensor:
     return current().call(name, [x, *others], x.shape, x.dtype, **attrs)
 
 
-def _reduced(x: Tensor, axes: Sequence[int], keep: bool) -> Shape:
-    return tuple(1 if i in axes else n for i, n in enumerate(x.shape) if keep or i not in axes)
-
-
 def reduce(name: str, x: Tensor, axes: Sequence[int], keep: bool = True) -> Tensor:
     """`sum`, `prod`, `max`, `min` or `mean`."""
     axes = sorted({axis_of(axis, x.rank) for axis in axes})
-    shape = _reduced(x, axes, keep)
+    shape = reduced(x.shape, axes, keep)
     if all(x.shape[axis] == 1 for axis in axes):
         return reshape(x, shape)
     if x.dtype == "bool":
@@ -49,18 +48,21 @@ def reduce(name: str, x: Tensor, axes: Sequence[int], keep: bool = True) -> Tens
             shape, {"sum": 0, "prod": 1, "max": low, "min": high, "mean": np.nan}[name], x.dtype
         )
     if name == "mean" and not x.is_float:
-        return reduce("sum", x, axes, keep) / product(x.shape[axis] for axis in axes)
-    if x.is_constant or (x.values is not None and name in ("sum", "prod")):
-        values = np.asarray(x.values, "float64" if x.is_float and x.is_constant else None)
-        return constant(getattr(np, name)(values, tuple(axes), keepdims=keep), x.dtype)
+        return reduce("sum", x, axes, keep) / maximum(product(x.shape[axis] for axis in axes), 1)
+    if (data := folding.reduce(name, x, axes, keep)) is not None:
+        return constant(data, x.dtype)
     return current().call(name, [x], shape, x.dtype, axis=axes, keepdims=keep)
 
 
 def arg_reduce(name: str, x: Tensor, axis: int, keep: bool) -> Tensor:
     """`argmax` or `argmin`: the first of equal elements."""
+    if isinstance(x.shape[axis], int):
+        require(x.shape[axis], 1, None, "it searches an empty axis")
     if x.is_constant:
-        return constant(getattr(np, name)(x.values, axis, keepdims=keep), "int64")
-    return current().call(name, [x], _reduced(x, [axis], keep), "int64", axis=axis, keepdims=keep)
+        return constant(getattr(np, name)(x.data, axis, keepdims=keep), "int64")
+    return current().call(
+        name, [x], reduced(x.shape, [axis], keep), "int64", axis=axis, keepdims=keep
+    )
 
 
 def sortable(x: Tensor) -> Tensor:
@@ -92,8 +94,8 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     shape = (*batch, rows, columns)
     if depth == 0:
         return full(shape, 0, a.dtype)
-    if a.is_constant and b.is_constant:
-        return constant(np.matmul(a.values, b.values), a.dtype)
+    if a.is_constant and b.is_constant and folding.foldable(shape, a, b):
+        return constant(np.matmul(a.data, b.data), a.dtype)
     a = conform(assume(a, (*a.shape[:-1], depth)), (*batch, rows, depth))
     b = conform(assume(b, (*b.shape[:-2], depth, columns)), (*batch, depth, columns))
     if "matmul" in current().emitters:

@@ -1,0 +1,218 @@
+"""Values that are known while compiling, and arithmetic on them in NumPy.
+
+The importer and the lowerings share these rules. Each function returns the result's array, or None
+where the result has to be computed at run time.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import conditions, sizes
+from .graph import numpy_dtype
+from .sizes import Dim, Shape, Size
+
+GROWTH_LIMIT = 1 << 18  # the elements up to which a result may outgrow its operands
+JOINED_LIMIT = 1 << 26  # and up to which it may outgrow the largest of them
+SYMBOLIC_LIMIT = 64  # sizes are Python objects, so only short vectors of them are followed
+LONGEST_FORMULA = 2000  # characters; a longer size is left to run time
+
+# The types that hold sizes, and the magnitude up to which each holds every whole number.
+_EXACT = {"bool": 1, "int32": 2**31 - 1, "int64": 2**63 - 1, "float32": 2**24, "float64": 2**53}
+# What outgrows its type at sizes this small is a hash or the like, and is computed as a value.
+_SMALL = 64
+
+
+@dataclass(eq=False, repr=False)
+class Typed:
+    """A tensor's type, and in ``data`` its value if that is known while compiling.
+
+    A value that is computed from shapes which are unknown until run time is an array of sizes.
+    """
+
+    dtype: str
+    shape: Shape
+    data: Any = None
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_float(self) -> bool:
+        return "float" in self.dtype
+
+    @property
+    def is_constant(self) -> bool:
+        return self.data is not None and self.data.dtype != object
+
+    @property
+    def is_symbolic(self) -> bool:
+        return self.data is not None and self.data.dtype == object
+
+
+def as_array(data: Any, dtype: str) -> np.ndarray:
+    """Numbers in their dtype, without a copy if they have it, or else an array of sizes."""
+    array = np.asarray(data)
+    if array.dtype == object and any(isinstance(item, Dim) for item in array.flat):
+        return array
+    with np.errstate(all="ignore"):
+        return array.astype(numpy_dtype(dtype), copy=False)
+
+
+def as_sizes(x: Typed) -> np.ndarray | None:
+    """The value as an array of sizes, or None if it is unknown or not made of whole numbers."""
+    if not x.is_constant:
+        return x.data
+    if x.is_float:
+        wide = x.data.astype("float64")
+        if not np.all((np.abs(wide) <= _EXACT.get(x.dtype, 0)) & (wide == np.floor(wide))):
+            return None
+    return x.data.astype("int64").astype(object)
+
+
+def foldable(shape: Shape, *operands: Typed) -> bool:
+    """Whether the operands are known, and a result of this shape is small enough to store."""
+    if any(x.data is None for x in operands) or not sizes.is_static(shape):
+        return False
+    if any(x.is_symbolic for x in operands):
+        return sizes.at_most(sizes.product(shape), SYMBOLIC_LIMIT)
+    counts = [x.data.size for x in operands]
+    limit = max(GROWTH_LIMIT, min(sum(counts), JOINED_LIMIT), *counts)
+    return sizes.at_most(sizes.product(shape), limit)
+
+
+def arrays(shape: Shape, *operands: Typed) -> list[np.ndarray] | None:
+    """The operands' values for a result of this shape: all numbers, or all sizes."""
+    if not foldable(shape, *operands):
+        return None
+    if all(x.is_constant for x in operands):
+        return [x.data for x in operands]
+    found = [array for x in operands if (array := as_sizes(x)) is not None]
+    return found if len(found) == len(operands) else None
+
+
+def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return (a - np.fmod(a, b)) // b if a.dtype.kind in "iub" else a / b
+
+
+# Operations go by NumPy's names. These are the ones that NumPy lacks or means otherwise.
+_ON_NUMBERS: dict[str, Callable[..., Any]] = {
+    "divide": _divide,
+    "floor_divide": lambda a, b: a // b if a.dtype.kind in "iub" else np.floor(a / b),
+    "mod": np.fmod,
+    "floor_mod": np.mod,
+    "round": np.rint,
+    "relu": lambda x: np.maximum(x, np.zeros((), x.dtype)),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "erf": np.vectorize(math.erf, otypes=[float]),
+}
+
+_less = conditions.less
+
+
+def _differ(a: Size, b: Size) -> Size:
+    return _less(a, b) + _less(b, a)
+
+
+_COMPARISONS: dict[str, Callable[..., Size]] = {
+    "equal": lambda a, b: 1 - _differ(a, b), "not_equal": _differ,
+    "less": _less, "less_equal": lambda a, b: 1 - _less(b, a),
+    "greater": lambda a, b: _less(b, a), "greater_equal": lambda a, b: 1 - _less(a, b),
+}  # fmt: skip
+_DIVISIONS: dict[str, Callable[..., Size]] = {
+    "divide": sizes.truncating_divide, "mod": lambda a, b: a - sizes.truncating_divide(a, b) * b,
+    "floor_divide": operator.floordiv, "floor_mod": operator.mod,
+}  # fmt: skip
+_ON_SIZES: dict[str, Callable[..., Size]] = {
+    "add": operator.add, "subtract": operator.sub, "multiply": operator.mul,
+    "maximum": conditions.maximum, "minimum": conditions.minimum, "where": sizes.choose,
+    "negative": operator.neg, "abs": lambda a: conditions.maximum(a, -a),
+    "relu": lambda a: conditions.maximum(a, 0), "sign": lambda a: _less(0, a) - _less(a, 0),
+    "logical_and": sizes.minimum, "logical_or": sizes.maximum, "logical_xor": _differ,
+    "logical_not": lambda a: 1 - a, **dict.fromkeys(("ceil", "floor", "round"), lambda a: a),
+    **_COMPARISONS, **_DIVISIONS,
+}  # fmt: skip
+
+
+def _require_exact(data: np.ndarray, dtype: str) -> None:
+    for size in data.flat:
+        message = f"the size {size} must fit {dtype}"
+        conditions.require(size, -_EXACT[dtype], _EXACT[dtype], message)
+
+
+def _kept(data: Any, dtype: str) -> np.ndarray | None:
+    """Sizes as values of a type, if they are short and fit it."""
+    data = np.asarray(data, object)
+    for size in data.flat:
+        too_large = dtype != "bool" and max(map(abs, sizes.bounds(size, _SMALL))) > _EXACT[dtype]
+        if too_large or len(repr(size)) > LONGEST_FORMULA:
+            return None
+    if dtype == "int32":
+        _require_exact(data, dtype)
+    return data
+
+
+def _can_divide(a: np.ndarray, b: np.ndarray, is_float: bool) -> bool:
+    """Integers need a positive divisor. Floats must also leave no remainder."""
+    if is_float:
+        return all(conditions.at_most(1, n) and m % n == 0 for m, n in np.broadcast(a, b))
+    if not all(n != 0 and conditions.at_most(0, n) for n in b.flat):
+        return False
+    for size in b.flat:
+        conditions.require(size, 1, None, f"the divisor {size} must not be 0")
+    return True
+
+
+def elementwise(operation: str, shape: Shape, *operands: Typed) -> Any:
+    if (values := arrays(shape, *operands)) is None:
+        return None
+    if all(x.is_constant for x in operands):
+        with np.errstate(all="ignore"):
+            function = _ON_NUMBERS.get(operation) or getattr(np, operation, None)
+            return function and function(*values)
+    like = operands[-1]
+    if operation not in _ON_SIZES or like.dtype not in _EXACT:
+        return None
+    if operation in _DIVISIONS and not _can_divide(values[0], values[1], like.is_float):
+        return None
+    if operation in _COMPARISONS and like.is_float and all(x.is_symbolic for x in operands):
+        for value in values:  # two large floats may be equal where the sizes are not
+            _require_exact(value, like.dtype)
+    result = np.frompyfunc(_ON_SIZES[operation], len(values), 1)(*values)
+    return _kept(result, "bool" if operation in _COMPARISONS else like.dtype)
+
+
+def cast(x: Typed, dtype: str) -> np.ndarray | None:
+    """A float made from a size is rounded, so it gives the size back only if that is small."""
+    if not x.is_symbolic:
+        return x.data
+    if dtype == "bool":
+        return np.frompyfunc(_differ, 2, 1)(x.data, 0)
+    if dtype not in _EXACT or x.dtype not in _EXACT:
+        return None
+    if x.is_float:
+        if _kept(x.data, x.dtype) is None:
+            return None
+        _require_exact(x.data, x.dtype)
+    return x.data if "float" in dtype else _kept(x.data, dtype)
+
+
+def reduce(operation: str, x: Typed, axes: Sequence[int], keep: bool) -> Any:
+    """``sum``, ``prod``, ``max``, ``min`` or ``mean``."""
+    if x.is_constant:
+        wide = x.data.astype("float64") if x.is_float else x.data
+        return getattr(np, operation)(wide, tuple(axes), keepdims=keep)
+    names = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+    if not x.is_symbolic or operation not in names or x.dtype not in _EXACT:
+        return None
+    combine = functools.partial(
+        np.frompyfunc(_ON_SIZES[names[operation]], 2, 1).reduce, keepdims=True
+    )
+    data = functools.reduce(combine, axes, x.data)
+    return _kept(data if keep else data.squeeze(tuple(axes)), x.dtype)

@@ -1,0 +1,53 @@
+"""What TVM computes for the importer's own operators, in either generation.
+
+``tensorrt.check_size`` passes a tensor on once a size is within its limits. ``tensorrt.index``
+counts indices from the start, once they are all in range. ``tensorrt.expand`` broadcasts, also
+along an axis whose size of 1 is known only at run time, which TVM's own operators get wrong.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tvm import te
+
+CHECK_SIZE, INDEX, EXPAND = "tensorrt.check_size", "tensorrt.index", "tensorrt.expand"
+
+
+def error_text(message: str) -> str:
+    """A line of its own in TVM's error, where ``load_library`` finds it."""
+    return f"\ntvm-tensorrt: {message}\n"
+
+
+def _wide(index: Any) -> Any:
+    return index.astype("int64")
+
+
+def expand(x: Any, shape: Sequence[Any]) -> Any:
+    def element(*at: Any) -> Any:
+        return x(*(te.if_then_else(n == 1, 0, 1) * i for i, n in zip(at, x.shape, strict=True)))
+
+    return te.compute(shape, element, name="expand")
+
+
+def strays(indices: Any, size: Any) -> Any:
+    """How many of the indices are out of range, as a vector of one."""
+    axes = [te.reduce_axis((0, n), f"k{axis}") for axis, n in enumerate(indices.shape)]
+    index = _wide(indices(*axes))
+    stray = _wide(te.any(index < -size[0], index >= size[0]))
+    return te.compute((1,), lambda _: te.sum(stray, axes) if axes else stray, name="strays")
+
+
+def from_start(indices: Any, size: Any) -> Any:
+    def element(*at: Any) -> Any:
+        index = indices(*at)
+        return te.if_then_else(index < 0, index + size[0].astype(indices.dtype), index)
+
+    return te.compute(indices.shape, element, name="from_start")
+
+
+def after(x: Any, zero: Any) -> Any:
+    """A copy of ``x`` that waits for a check, whose result is a vector of one 0."""
+    blank = te.const(0, x.dtype)
+    return te.compute(
+        x.shape, lambda *at: te.if_then_else(zero[0] == 0, x(*at), blank), name="after"
+    )

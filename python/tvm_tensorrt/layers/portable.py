@@ -1,0 +1,16 @@
+"""Constants in a form that every TensorRT documents."""
+
+from .casting import cast
+from .movement import with_rank
+from .tensor import Tensor, add_layer, attribute, walk
+
+
+def cast_bool_constants(outputs: list[Tensor]) -> None:
+    """TensorRT's constant layer takes no bool, so those are stored as int32. It folds the cast."""
+    for layer in list(walk(outputs)):
+        for slot, x in enumerate(layer.inputs):
+            if x is not None and x.is_constant and x.dtype == "bool":
+                if layer.kind in ("elementwise", "select"):  # only a constant is aligned for them
+                    x = with_rank(x, layer.outputs[0].rank)
+                layer.inputs[slot] = add_layer("cast", [cast(x, "int32")], "bool", x.shape)
+                attribute([layer.inputs[slot]], layer.origin)

@@ -1,0 +1,72 @@
+"""The importer's own operators in Relax. kernels.py says what each does."""
+
+from typing import Any
+
+import tvm
+from tvm import relax, tirx
+
+from .. import kernels
+
+_ASSERT_EQUAL = 0  # the VM's code for comparing a size with a number
+
+
+def _call(name: str, *args: Any, **attrs: Any) -> Any:
+    return relax.Call(tvm.ir.Op.get(name), args, tvm.ir.DictAttrs(attrs) if attrs else None)
+
+
+def check_size(x: Any, size: Any, *, low: int, high: int, message: str) -> Any:
+    return _call(kernels.CHECK_SIZE, x, size, low=low, high=high, message=message)
+
+
+def index(indices: Any, size: Any, *, message: str) -> Any:
+    return _call(kernels.INDEX, indices, size, message=message)
+
+
+def expand(x: Any, shape: Any) -> Any:
+    return _call(kernels.EXPAND, x, shape)
+
+
+def _after_zero(builder: Any, x: Any, shape: Any, message: str) -> Any:
+    """``x``, once the VM has found that a shape is ``(0,)``. That works on every device."""
+
+    def builtin(name: str, *args: Any, type_: Any) -> Any:
+        return builder.emit(relax.call_pure_packed(f"vm.builtin.{name}", *args, ty_args=type_))
+
+    numbers = map(relax.prim_value, (1, _ASSERT_EQUAL, 0))
+    text, nothing = tvm.ir.StringImm(kernels.error_text(message)), relax.op.null_value()
+    done = builtin("match_shape", shape, nothing, *numbers, text, type_=relax.AnyType())
+    # A call whose result is unused would be removed.
+    zero = relax.const([0], "int64")
+    pair = builtin("make_tuple", zero, done, type_=relax.AnyType())
+    zero = builtin("tuple_getitem", pair, relax.prim_value(0), type_=zero.ty)
+    return builder.call_te(kernels.after, x, zero)
+
+
+def _legalize_check_size(builder: Any, call: Any) -> Any:
+    (size,), attrs = call.args[1].ty.values, call.attrs
+    excess = tirx.max(attrs["low"] - size, 0) + tirx.max(size - attrs["high"], 0)
+    return _after_zero(builder, call.args[0], relax.ShapeExpr([excess]), attrs["message"])
+
+
+def _legalize_index(builder: Any, call: Any) -> Any:
+    count = builder.emit(relax.op.tensor_to_shape(builder.emit_te(kernels.strays, *call.args)))
+    indices = builder.emit_te(kernels.from_start, *call.args)
+    return _after_zero(builder, indices, count, call.attrs["message"])
+
+
+def _expanded_type(call: Any, _: Any) -> Any:
+    x, shape = call.args
+    return relax.TensorType(shape, x.ty.dtype, x.ty.vdevice)
+
+
+def _legalize_expand(builder: Any, call: Any) -> Any:
+    return builder.call_te(kernels.expand, call.args[0], list(call.args[1].ty.values))
+
+
+for _name, _type, _legalize in (
+    (kernels.CHECK_SIZE, lambda call, _: call.args[0].ty, _legalize_check_size),
+    (kernels.INDEX, lambda call, _: call.args[0].ty, _legalize_index),
+    (kernels.EXPAND, _expanded_type, _legalize_expand),
+):
+    for _key, _value in {"FInferType": _type, "FLegalize": _legalize, "FPurity": True}.items():
+        tvm.ir.register_op_attr(_name, _key, _value)
