@@ -1,0 +1,62 @@
+"""One graph for each seed, with inputs for several calls."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from .draft import Draft, Value, model_of
+from .steps import grow
+
+CALLS = 3
+
+
+class Sample(NamedTuple):
+    model: onnx.ModelProto
+    calls: list[dict[str, np.ndarray]]
+    guarded: set[int]  # the calls that may be refused
+
+
+def generate(seed: int) -> Sample:
+    """The first call has ordinary sizes. In the others, sizes of 0 and 1 are common."""
+    g = Draft(seed, CALLS)
+    edges = g.one_of((0, 1, 1, 2, 3, 4), (0, 0, 1, 2, 5), (1, 1, 2, 4, 7))
+    usual = g.between(2, 6)
+    sizes = {
+        name: [
+            g.one_of(usual, usual, g.between(2, 6)),
+            *(g.one_of(*edges) for _ in range(CALLS - 1)),
+        ]
+        for name in "NMP"
+    }
+    declared = []
+    for index in range(g.between(1, 3)):
+        dtype = g.one_of(*["float32"] * 4, "int64", "int32", "bool") if index else "float32"
+        unknown = "NNMP" * (seed % 8 > 0)
+        shape = [
+            g.one_of(*unknown, 1, 2, 3, 4) for _ in range(g.between(not index, 3 + (seed % 5 == 0)))
+        ]
+        shapes = [[sizes[n][i] if n in sizes else n for n in shape] for i in range(CALLS)]
+        g.values.append(Value(f"x{seed}_{index}", [g.noise(one, dtype) for one in shapes]))
+        declared.append(g.values[-1].info([f"{n}{seed}" if n in sizes else n for n in shape]))
+    inputs = list(g.values)
+    grow(g, g.between(3, 8))
+    used = {name for node in g.nodes for name in node.input}
+    outputs = [value.info() for value in g.values[len(inputs) :] if value.name not in used]
+    model = model_of(helper.make_graph(g.nodes, f"random_{seed}", declared, outputs))
+    return Sample(model, [{x.name: x.arrays[i] for x in inputs} for i in range(CALLS)], g.guarded)
+
+
+def side_by_side(seeds: Sequence[int]) -> Sample:
+    """Several graphs as one model, since most of what a small one costs is spent on any model."""
+    whole = Sample(
+        model_of(helper.make_graph([], "random", [], [])), [{} for _ in range(CALLS)], set()
+    )
+    for part in map(generate, seeds):
+        whole.model.graph.MergeFrom(part.model.graph)
+        whole.guarded.update(part.guarded)
+        for feeds, own in zip(whole.calls, part.calls, strict=True):
+            feeds.update(own)
+    return whole
