@@ -17,12 +17,12 @@ import tvm_tensorrt
 def describe() -> dict[str, str]:
     import tvm
 
-    from tvm_tensorrt import host
-    from tvm_tensorrt.drivers import library
+    from tvm_tensorrt.hosts import detection
+    from tvm_tensorrt.runtime.drivers import library
 
     processors = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return {
-        "generation": str(host.generation()),
+        "generation": str(detection.generation()),
         "tvm": tvm.__version__,
         "tensorrt": f"{library.load().__name__} {library.load().__version__}",
         "processor": f"{os.cpu_count()} cores of {processors[0] if processors else 'unknown kind'}",

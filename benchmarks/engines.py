@@ -11,9 +11,9 @@ from unittest import mock
 import onnx
 
 import tvm_tensorrt
-from tvm_tensorrt.benchmark.direct import build_plan
-from tvm_tensorrt.benchmark.onnx_copy import for_parser
-from tvm_tensorrt.drivers.diagnostics import LOGGER
+from tvm_tensorrt.runtime.drivers.diagnostics import LOGGER
+from tvm_tensorrt.tools.bench.direct import build_plan
+from tvm_tensorrt.tools.bench.onnx_copy import for_parser
 
 from . import networks
 from .common import cpu_seconds, imported, plans

@@ -37,9 +37,9 @@ def _relay(module: Any, inputs: list[np.ndarray], empty: str) -> list[_Executor]
     import tvm
     from tvm.contrib import graph_executor
 
-    from tvm_tensorrt import compiler
+    from tvm_tensorrt.hosts import api
 
-    built = compiler.build(module)
+    built = api.build(module)
     executors = [
         graph_executor.create(built.get_graph_json(), library, tvm.cpu())
         for library in (built.get_lib(), tvm.runtime.load_module(empty))
@@ -99,12 +99,13 @@ def measure_all(paths: list[str], folder: str) -> list[dict[str, Any]]:
 
 def _measure(path: Path, folder: str) -> dict[str, Any]:
     import tvm_tensorrt
-    from tvm_tensorrt import host, runtime
+    from tvm_tensorrt import runtime
+    from tvm_tensorrt.hosts import detection
 
     model = path.name.split(".")[0]
     inputs = list(np.load(path.with_name(f"{model}.npz")).values())
     module = tvm_tensorrt.partition_for_tensorrt(tvm_tensorrt.load_model(path))
-    make = _relay if host.generation() == "relay" else _relax
+    make = _relay if detection.generation() == "relay" else _relax
     ours, empty = make(module, inputs, str(Path(folder, "empty_region.so")))
 
     ours.call()

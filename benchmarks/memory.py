@@ -36,10 +36,11 @@ def _peak(work: Callable[[Path], Any], path: str) -> tuple[dict[str, int], Any]:
 
 def ours(path: str) -> dict[str, int]:
     """From the file to TVM's executable with its plan, and then to a library."""
-    from tvm_tensorrt import compiler, load_model, partition_for_tensorrt
+    from tvm_tensorrt import load_model, partition_for_tensorrt
+    from tvm_tensorrt.hosts import api
 
     def compile_file(file: Path) -> Any:
-        return compiler.build(partition_for_tensorrt(load_model(file)))
+        return api.build(partition_for_tensorrt(load_model(file)))
 
     figures, built = _peak(compile_file, path)
     with tempfile.TemporaryDirectory() as folder:
@@ -48,6 +49,6 @@ def ours(path: str) -> dict[str, int]:
 
 
 def theirs(path: str) -> dict[str, int]:
-    from tvm_tensorrt.benchmark.direct import build_plan
+    from tvm_tensorrt.tools.bench.direct import build_plan
 
     return _peak(lambda file: build_plan(file.read_bytes(), tf32=False), path)[0]

@@ -6,7 +6,7 @@ from typing import Any
 
 import tvm_ffi
 
-from tvm_tensorrt.drivers.definition import Definition
+from tvm_tensorrt.runtime.drivers.definition import Definition
 
 from . import networks
 from .common import cpu_seconds, imported, plans

@@ -19,9 +19,9 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from tvm_tensorrt.drivers import library
-from tvm_tensorrt.drivers.diagnostics import LOGGER
-from tvm_tensorrt.drivers.simulator import Program
+from tvm_tensorrt.runtime.drivers import library
+from tvm_tensorrt.runtime.drivers.diagnostics import LOGGER
+from tvm_tensorrt.runtime.simulator import Program
 
 TARGET = 20  # times onnxruntime's time, on ResNet-18
 

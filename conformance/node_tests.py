@@ -17,7 +17,7 @@ import onnx
 from onnx import numpy_helper
 
 from tvm_tensorrt.errors import ModelError
-from tvm_tensorrt.host import generation
+from tvm_tensorrt.hosts.detection import generation
 from tvm_tensorrt.importers import load_model
 
 from . import expected, offload

@@ -10,16 +10,17 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from tvm_tensorrt import compiler, runtime
+from tvm_tensorrt import runtime
+from tvm_tensorrt.compiler.report import explain
+from tvm_tensorrt.hosts import api
 from tvm_tensorrt.importers import load_model
-from tvm_tensorrt.report import explain
 
 from .sweep import Result
 
 
 def partition(module: Any) -> tuple[Any, Result]:
     """The partitioned module, and how much of it is TensorRT's."""
-    partitioned = compiler.partition_for_tensorrt(module)
+    partitioned = api.partition_for_tensorrt(module)
     report = explain(partitioned)
     left = sorted({f"{item.operator}: {item.reason}" for item in report.left_in_tvm})
     status = "in TVM" if not report.regions else "partly" if left else "offloaded"
@@ -29,13 +30,13 @@ def partition(module: Any) -> tuple[Any, Result]:
 def build(module: Any, plain: bool = False) -> tuple[Any, Result]:
     """The executable, and how much of it is TensorRT's. `plain` leaves all of it to TVM."""
     if plain:
-        return compiler.build(module), {"status": "in TVM", "regions": 0, "left": []}
+        return api.build(module), {"status": "in TVM", "regions": 0, "left": []}
     partitioned, result = partition(module)
-    return compiler.build(partitioned), result
+    return api.build(partitioned), result
 
 
 def run(built: Any, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-    return list(compiler.run(built, list(inputs)))
+    return list(api.run(built, list(inputs)))
 
 
 def has_plans() -> bool:

@@ -3,8 +3,8 @@
 import inspect
 from collections import defaultdict
 
-from tvm_tensorrt.lowering import FAMILIES
-from tvm_tensorrt.lowering.registry import LOWERINGS, SYNONYMS
+from tvm_tensorrt.compiler.lowerings import FAMILIES
+from tvm_tensorrt.compiler.lowerings.registry import LOWERINGS, SYNONYMS
 
 HEAD = """\
 # Supported operators

@@ -4,7 +4,7 @@ import pytest
 
 os.environ["TOPHUB_LOCATION"] = "NONE"
 
-from tvm_tensorrt.host import generation
+from tvm_tensorrt.hosts.detection import generation
 
 OTHER = {"relay": ("relax",), "relax": ("relay",), None: ("relay", "relax")}[generation()]
 

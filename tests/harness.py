@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tests.documented import undocumented
-from tvm_tensorrt import build_engines, compiler, explain, partition_for_tensorrt
-from tvm_tensorrt.graph import numpy_dtype
+from tvm_tensorrt import build_engines, explain, partition_for_tensorrt
+from tvm_tensorrt.hosts import api
+from tvm_tensorrt.ir.graph import numpy_dtype
 
 TOLERANCE = {"float16": 1e-2, "bfloat16": 5e-2}
 
@@ -87,16 +88,16 @@ class BaseCase:
         return run(self.module(other), self.inputs(other))
 
     def check(self, dynamic=False, **options):
-        built = compiler.build(offloaded(self.module(dynamic=dynamic), self.left, **options))
+        built = api.build(offloaded(self.module(dynamic=dynamic), self.left, **options))
         for other in (False, True)[: 1 + dynamic]:
-            outputs = compiler.run(built, self.inputs(other))
+            outputs = api.run(built, self.inputs(other))
             assert_close(outputs, self.reference(other))
             if self.shapes and not other:
                 assert [y.shape for y in outputs] == self.shapes
 
 
 def run(mod, inputs):
-    return compiler.run(compiler.build(mod), inputs)
+    return api.run(api.build(mod), inputs)
 
 
 def offloaded(mod, left=None, regions=None, **options):
@@ -109,7 +110,7 @@ def offloaded(mod, left=None, regions=None, **options):
         assert left[entry.operator] in entry.reason
     if regions is not None or not left:
         assert len(report.regions) == (1 if regions is None else regions), str(report)
-    for graph in compiler.region_graphs(partitioned).values():
+    for graph in api.region_graphs(partitioned).values():
         assert undocumented(graph) == []
     plans = build_engines(partitioned)
     assert set(plans) == {region.name for region in report.regions}

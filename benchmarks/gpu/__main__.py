@@ -10,9 +10,9 @@ from pathlib import Path
 
 from benchmarks.gpu import contenders
 from tests.gpu import bundle
-from tvm_tensorrt.benchmark import machine, text
-from tvm_tensorrt.benchmark.timing import Effort
 from tvm_tensorrt.importers.model import gist
+from tvm_tensorrt.tools.bench import machine, text
+from tvm_tensorrt.tools.bench.timing import Effort
 
 MOST_RATIO = 1.03
 COLUMNS = {

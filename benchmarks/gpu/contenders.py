@@ -9,11 +9,11 @@ import tvm_ffi
 
 from benchmarks.gpu import WEIGHTS_FILE
 from tvm_tensorrt import runtime
-from tvm_tensorrt.benchmark import direct
-from tvm_tensorrt.benchmark.agreement import TOLERANCES, difference
-from tvm_tensorrt.benchmark.timing import event_clock
-from tvm_tensorrt.graph import Graph
+from tvm_tensorrt.ir.graph import Graph
 from tvm_tensorrt.runtime import cuda
+from tvm_tensorrt.tools.bench import direct
+from tvm_tensorrt.tools.bench.agreement import TOLERANCES, difference
+from tvm_tensorrt.tools.bench.timing import event_clock
 
 # The engines take turns, so that a card which warms up or throttles treats them alike.
 ROUNDS = 3

@@ -16,10 +16,10 @@ from onnx import external_data_helper, numpy_helper
 from benchmarks.gpu import WEIGHTS_FILE, models
 from tests.gpu import bundle
 from tvm_tensorrt import explain, partition_for_tensorrt
-from tvm_tensorrt.benchmark import onnx_copy
-from tvm_tensorrt.benchmark.sweep import PRECISIONS
-from tvm_tensorrt.compiler import region_graphs
+from tvm_tensorrt.hosts.api import region_graphs
 from tvm_tensorrt.importers.onnx import convert
+from tvm_tensorrt.tools.bench import onnx_copy
+from tvm_tensorrt.tools.bench.sweep import PRECISIONS
 
 
 def export(model, inputs):

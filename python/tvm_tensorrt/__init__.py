@@ -6,23 +6,15 @@ Importing this package lets TVM compile TensorRT regions and load libraries that
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import hooks
 from .errors import Error, ModelError, Unsupported
+from .hosts import hooks
 from .runtime import is_tensorrt_runtime_enabled
 
 if TYPE_CHECKING:
-    from .benchmark import bench
-    from .compiler import (
-        build_engines,
-        partition_for_tensorrt,
-        prune_tensorrt_subgraphs,
-    )
-    from .deploy import compile_model, load_library
-    from .importers import load_model, register_operator
-    from .lowering.registry import register_lowering
-    from .report import explain
-    from .runtime.arrays import load_region
-    from .target import (
+    from .compiler.lowerings.registry import register_lowering
+    from .compiler.report import explain
+    from .hosts.api import build_engines, partition_for_tensorrt, prune_tensorrt_subgraphs
+    from .hosts.target import (
         get_tensorrt_remove_no_mac_subgraphs,
         get_tensorrt_target,
         get_tensorrt_use_fp16,
@@ -30,25 +22,29 @@ if TYPE_CHECKING:
         get_tensorrt_version,
         is_tensorrt_compiler_enabled,
     )
+    from .importers import load_model, register_operator
+    from .library import compile_model, load_library
+    from .runtime.arrays import load_region
+    from .tools.bench import bench
 
 # Loaded on first use, so that a deployment pays only for the runtime.
 _MODULES = {
-    "bench": "benchmark",
-    "build_engines": "compiler",
-    "compile_model": "deploy",
-    "explain": "report",
-    "get_tensorrt_remove_no_mac_subgraphs": "target",
-    "get_tensorrt_target": "target",
-    "get_tensorrt_use_fp16": "target",
-    "get_tensorrt_use_implicit_batch_mode": "target",
-    "get_tensorrt_version": "target",
-    "is_tensorrt_compiler_enabled": "target",
-    "load_library": "deploy",
+    "bench": "tools.bench",
+    "build_engines": "hosts.api",
+    "compile_model": "library",
+    "explain": "compiler.report",
+    "get_tensorrt_remove_no_mac_subgraphs": "hosts.target",
+    "get_tensorrt_target": "hosts.target",
+    "get_tensorrt_use_fp16": "hosts.target",
+    "get_tensorrt_use_implicit_batch_mode": "hosts.target",
+    "get_tensorrt_version": "hosts.target",
+    "is_tensorrt_compiler_enabled": "hosts.target",
+    "load_library": "library",
     "load_model": "importers",
     "load_region": "runtime.arrays",
-    "partition_for_tensorrt": "compiler",
-    "prune_tensorrt_subgraphs": "compiler",
-    "register_lowering": "lowering.registry",
+    "partition_for_tensorrt": "hosts.api",
+    "prune_tensorrt_subgraphs": "hosts.api",
+    "register_lowering": "compiler.lowerings.registry",
     "register_operator": "importers",
 }
 

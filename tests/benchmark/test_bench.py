@@ -9,9 +9,9 @@ import pytest
 import tvm_tensorrt
 from tests.benchmark.models import classifier
 from tvm_tensorrt import Error, bench
-from tvm_tensorrt.cli import main
-from tvm_tensorrt.host import generation
+from tvm_tensorrt.hosts.detection import generation
 from tvm_tensorrt.runtime import cuda
+from tvm_tensorrt.tools.cli import main
 
 pytestmark = pytest.mark.skipif(not cuda.why_unavailable(), reason="is about machines with no GPU")
 

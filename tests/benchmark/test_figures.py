@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tvm_tensorrt import Error
-from tvm_tensorrt.benchmark.agreement import difference
-from tvm_tensorrt.benchmark.remote import parse_address
-from tvm_tensorrt.benchmark.timing import Effort, speed, summarize
+from tvm_tensorrt.tools.bench.agreement import difference
+from tvm_tensorrt.tools.bench.remote import parse_address
+from tvm_tensorrt.tools.bench.timing import Effort, speed, summarize
 
 pytestmark = pytest.mark.once
 

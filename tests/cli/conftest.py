@@ -1,7 +1,7 @@
 import pytest
 
 from tests.cli.support import Result, own_registries  # noqa: F401
-from tvm_tensorrt.cli import main
+from tvm_tensorrt.tools.cli import main
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ import onnx
 import onnx.parser
 import pytest
 
-from tvm_tensorrt import compiler
+from tvm_tensorrt.compiler.lowerings.registry import LOWERINGS
+from tvm_tensorrt.hosts import api
 from tvm_tensorrt.importers.custom import DEFINITIONS
-from tvm_tensorrt.lowering.registry import LOWERINGS
 
 MODELS = Path(__file__).parents[1] / "data" / "models"
 TENSORFLOW = MODELS.with_name("tensorflow")
@@ -83,7 +83,7 @@ def write_onnx(path, graph, rename=None, opset=17):
 
 
 def run_plain(module, *arrays):
-    return compiler.run(compiler.build(module), arrays)
+    return api.run(api.build(module), arrays)
 
 
 def assert_close(actual, expected):

@@ -15,9 +15,10 @@ import pytest
 
 import tvm_tensorrt
 from tests.cli.support import MODELS, TENSORFLOW, needs_tensorflow, write_onnx
-from tvm_tensorrt import compiler, runtime
-from tvm_tensorrt.deploy import compiling
-from tvm_tensorrt.host import generation
+from tvm_tensorrt import runtime
+from tvm_tensorrt.hosts import api
+from tvm_tensorrt.hosts.detection import generation
+from tvm_tensorrt.library import compiling
 
 DENSE = MODELS / "d_dense.onnx"
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n"
@@ -297,7 +298,7 @@ def test_tracebacks_come_only_with_verbose(cli, monkeypatch):
     def fail(*_, **__):
         raise KeyError("unforeseen")
 
-    monkeypatch.setattr(compiler, "partition_for_tensorrt", fail)
+    monkeypatch.setattr(api, "partition_for_tensorrt", fail)
     brief = cli("explain", DENSE, "--json")
     assert brief.status == 1 and "Traceback" not in brief.err and "d_dense.onnx" in brief.err
     assert "unforeseen" in brief.json["error"]

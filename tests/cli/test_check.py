@@ -9,8 +9,8 @@ import onnx
 import pytest
 
 from tests.cli.support import MODELS, write_onnx
-from tvm_tensorrt.checking import locate, tolerance
 from tvm_tensorrt.importers import from_onnx
+from tvm_tensorrt.tools.check import locate, tolerance
 
 CHAIN = """g (float[{0},4] x) => (float[{0},4] y) <float[4] w = {{1, -2, 3, 4}}> {{
     a = Mul(x, w)  b = Sigmoid(a)  first = Tanh(b)  c = Add(first, a)  second = Tanh(c)

@@ -10,10 +10,10 @@ import pytest
 
 from tests.cli.support import MODELS, assert_close, write_onnx
 from tvm_tensorrt import runtime
-from tvm_tensorrt.cli import dispatch, doctor
-from tvm_tensorrt.cli.shapes import parse_shapes
-from tvm_tensorrt.deploy.metadata import read_metadata
-from tvm_tensorrt.host import generation
+from tvm_tensorrt.hosts.detection import generation
+from tvm_tensorrt.library.metadata import read_metadata
+from tvm_tensorrt.tools.cli import dispatch, doctor
+from tvm_tensorrt.tools.cli.shapes import parse_shapes
 
 TWO = "g (float[n,3] b, float[n,3] a) => (float[n,3] d, float[n,3] r) { d = Sub(b, a) r = Relu(a) }"
 
@@ -133,7 +133,7 @@ def test_help_has_examples_that_parse(cli, name):
 @pytest.mark.once
 def test_help_imports_no_framework():
     script = (
-        "import sys, tvm_tensorrt.cli as cli; cli.main(['--help'])\n"
+        "import sys, tvm_tensorrt.tools.cli as cli; cli.main(['--help'])\n"
         "assert not {'tvm', 'onnx', 'tensorrt_rtx'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

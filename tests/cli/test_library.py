@@ -16,10 +16,10 @@ import pytest
 import tvm_tensorrt
 from tests.cli.support import assert_close, write_onnx
 from tvm_tensorrt import runtime
-from tvm_tensorrt.deploy import inputs, metadata
 from tvm_tensorrt.errors import Error
-from tvm_tensorrt.host import generation
+from tvm_tensorrt.hosts.detection import generation
 from tvm_tensorrt.importers import TensorSpec
+from tvm_tensorrt.library import inputs, metadata
 
 pytestmark = pytest.mark.usefixtures("simulate")
 

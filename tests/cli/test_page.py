@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from tests.cli.support import write_onnx
-from tvm_tensorrt.cli import page
+from tvm_tensorrt.compiler.report import LeftInTvm, Node, RegionReport, Report
 from tvm_tensorrt.importers import TensorSpec
-from tvm_tensorrt.report import LeftInTvm, Node, RegionReport, Report
+from tvm_tensorrt.tools.cli import page
 
 MARKUP = "<script>alert(1)</script>\"'><img src=x onerror=alert(2)>&amp;"
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.cli.support import MODELS, SCALED_TANH, assert_close
-from tvm_tensorrt.host import generation
+from tvm_tensorrt.hosts.detection import generation
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^(?:<!-- ([\w ]+) -->\n)?```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)

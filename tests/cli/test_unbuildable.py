@@ -9,7 +9,7 @@ import pytest
 import tvm_tensorrt
 from tests.cli.support import assert_close, write_onnx
 from tvm_tensorrt import layers, runtime
-from tvm_tensorrt.deploy import building
+from tvm_tensorrt.library import building
 
 pytestmark = pytest.mark.usefixtures("simulate")
 

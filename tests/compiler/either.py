@@ -4,7 +4,7 @@ import importlib
 
 import tvm
 
-from tvm_tensorrt.host import generation
+from tvm_tensorrt.hosts.detection import generation
 
 IS_RELAY = generation() == "relay"
 base = importlib.import_module(f"tests.{generation()}.cases.base")

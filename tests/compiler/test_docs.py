@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import tvm_tensorrt
-from tvm_tensorrt.options import Options
+from tvm_tensorrt.compiler.options import Options
 
 pytestmark = pytest.mark.once
 

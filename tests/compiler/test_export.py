@@ -7,7 +7,8 @@ import pytest
 
 from tests.compiler.either import IS_RELAY, UNSUPPORTED, case, dense, nn, op, unsupported, weight
 from tests.harness import T, offloaded
-from tvm_tensorrt import compiler, runtime
+from tvm_tensorrt import runtime
+from tvm_tensorrt.hosts import api
 
 RELOAD = """
 import sys, numpy as np, tvm_tensorrt, tvm
@@ -27,7 +28,7 @@ np.save(sys.argv[2], y.numpy())
 def test_an_export_runs_in_a_new_process(tmp_path):
     model = case(lambda x: op.tanh(unsupported(dense(x, weight(4, 8)))), T(2, 8))
     library, data = tmp_path / "model.so", tmp_path / "x.npy"
-    compiler.build(offloaded(model.module(), UNSUPPORTED)).export_library(str(library))
+    api.build(offloaded(model.module(), UNSUPPORTED)).export_library(str(library))
     np.save(data, model.inputs()[0])
     environment = {**os.environ, "TVM_TENSORRT_SIMULATE": "1"}
     subprocess.run([sys.executable, "-c", RELOAD, library, data], env=environment, check=True)
@@ -37,7 +38,7 @@ def test_an_export_runs_in_a_new_process(tmp_path):
 @pytest.mark.parametrize(("export", "copies"), [("both", 2), ("graph", 1), ("plan", 1)])
 def test_tvm_stores_no_copy_of_the_weights(tmp_path, export, copies):
     model = case(lambda x: nn.relu(dense(x, weight(1024, 1024))), T(1, 1024))
-    compiler.build(offloaded(model.module(), export=export)).export_library(str(tmp_path / "m.so"))
+    api.build(offloaded(model.module(), export=export)).export_library(str(tmp_path / "m.so"))
     assert round((tmp_path / "m.so").stat().st_size / (4 << 20)) == copies
 
 
@@ -46,17 +47,15 @@ def test_without_a_gpu_compiling_works_and_running_names_the_variable(monkeypatc
     if not runtime.gpu_status()["why_not"]:
         pytest.skip("this machine has a GPU")
     model = case(nn.relu, T(2, 3))
-    built = compiler.build(offloaded(model.module()))
+    built = api.build(offloaded(model.module()))
     with pytest.raises(Exception, match="TVM_TENSORRT_SIMULATE"):
-        compiler.run(built, model.inputs())
+        api.run(built, model.inputs())
 
 
 @pytest.mark.skipif(IS_RELAY, reason="the Relay wheel has no CUDA")
 def test_cuda_target_with_operators_left_in_tvm(tmp_path):
     model = case(lambda x: op.tanh(unsupported(dense(x, weight(4, 8)))), T(2, 8))
-    built = compiler.build(
-        offloaded(model.module(), UNSUPPORTED), {"kind": "cuda", "arch": "sm_86"}
-    )
+    built = api.build(offloaded(model.module(), UNSUPPORTED), {"kind": "cuda", "arch": "sm_86"})
     built.export_library(str(tmp_path / "model.so"))
     content = (tmp_path / "model.so").read_bytes()
     assert b"left_shift_kernel" in content

@@ -3,20 +3,20 @@ import pytest
 from tests.compiler.either import case, dense, nn, op, weight
 from tests.harness import N, S, T, assert_close, offloaded, run
 from tvm_tensorrt import (
-    compiler,
     get_tensorrt_version,
     is_tensorrt_runtime_enabled,
     partition_for_tensorrt,
     runtime,
 )
 from tvm_tensorrt.errors import OptionError
+from tvm_tensorrt.hosts import api
 
 MODEL = case(lambda x: nn.softmax(dense(x, weight(4, 8))), T(N, 8))
 PAIR = case(lambda a, b: op.exp(a) + b, T(N, S), T(N, 1))
 
 
 def document(mod):
-    (graph,) = compiler.region_graphs(mod).values()
+    (graph,) = api.region_graphs(mod).values()
     return graph.document
 
 
@@ -95,13 +95,13 @@ def test_shape_ranges_give_one_engine_and_a_limit(simulate):
     ranges = {"x0": [(1, 2), (2, 5), (4, 9)], "x1": [(1, 1), (2, 1), (4, 1)]}
     mod = offloaded(PAIR.module(dynamic=True), shape_ranges=ranges)
     assert document(mod)["inputs"][0]["profile"] == {"min": [1, 2], "opt": [2, 5], "max": [4, 9]}
-    built = compiler.build(mod)
+    built = api.build(mod)
     region = runtime.live_modules()[-1]
     for other in (False, True):
-        assert_close(compiler.run(built, PAIR.inputs(other)), PAIR.reference(other))
+        assert_close(api.run(built, PAIR.inputs(other)), PAIR.reference(other))
     assert runtime.stats(region)["builds"] == 1
     with pytest.raises(Exception, match=r"tensorrt_main_0.*x0"):
-        compiler.run(built, [T(2, 10).array(), T(2, 1).array()])
+        api.run(built, [T(2, 10).array(), T(2, 1).array()])
 
 
 def test_use_fp16_keeps_the_interface(simulate):
@@ -120,4 +120,4 @@ def test_a_range_that_the_model_cannot_take_fails_while_compiling():
     mod = case(lambda x: nn.conv1d(x, weight(1, 2, 4)), T(1, 2, S)).module(dynamic=True)
     mod = partition_for_tensorrt(mod, shape_ranges={"x0": [(1, 2, 3), (1, 2, 8), (1, 2, 9)]})
     with pytest.raises(OptionError, match=r": 3\}, where conv1d"):
-        compiler.region_graphs(mod)
+        api.region_graphs(mod)

@@ -5,8 +5,9 @@ import importlib
 import pytest
 
 from tests.drivers.parity import assert_same_plans, native_driver_absent
-from tvm_tensorrt import compiler, partition_for_tensorrt
-from tvm_tensorrt.host import generation
+from tvm_tensorrt import partition_for_tensorrt
+from tvm_tensorrt.hosts import api
+from tvm_tensorrt.hosts.detection import generation
 
 CASES = importlib.import_module(f"tests.{generation()}.cases").CASES
 
@@ -16,5 +17,5 @@ CASES = importlib.import_module(f"tests.{generation()}.cases").CASES
 def test_same_plans(name):
     for dynamic in {False, CASES[name].can_be_dynamic}:
         mod = partition_for_tensorrt(CASES[name].module(dynamic=dynamic))
-        (graph,) = compiler.region_graphs(mod).values()
+        (graph,) = api.region_graphs(mod).values()
         assert_same_plans(graph)

@@ -16,7 +16,8 @@ from tests.compiler.either import (
     weight,
 )
 from tests.harness import N, S, T, assert_close, check, offloaded, run
-from tvm_tensorrt import compiler, explain, partition_for_tensorrt, prune_tensorrt_subgraphs
+from tvm_tensorrt import explain, partition_for_tensorrt, prune_tensorrt_subgraphs
+from tvm_tensorrt.hosts import api
 
 pytestmark = pytest.mark.usefixtures("simulate")
 
@@ -144,5 +145,5 @@ def test_a_long_chain_needs_no_deep_recursion():
             x = op.tanh(x) if IS_RELAY else tvm.relax.BlockBuilder.current().emit(op.tanh(x))
         return x
 
-    (graph,) = compiler.region_graphs(partition_for_tensorrt(case(build, T(2)).module())).values()
+    (graph,) = api.region_graphs(partition_for_tensorrt(case(build, T(2)).module())).values()
     assert len(graph.document["layers"]) == 1500

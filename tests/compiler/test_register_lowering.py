@@ -2,8 +2,9 @@ import pytest
 
 from tests.compiler.either import PREFIX, case, nn, op, unsupported
 from tests.harness import T, check, offloaded
-from tvm_tensorrt import Unsupported, compiler, layers, partition_for_tensorrt, register_lowering
-from tvm_tensorrt.lowering import registry
+from tvm_tensorrt import Unsupported, layers, partition_for_tensorrt, register_lowering
+from tvm_tensorrt.compiler.lowerings import registry
+from tvm_tensorrt.hosts import api
 
 RELU = case(nn.relu, T(2, 3))
 
@@ -41,7 +42,7 @@ def test_a_layer_that_tensorrt_refuses_fails_the_compilation_by_name():
         lambda x: layers.add_layer("unary", [x], x.dtype, x.shape, operation="not")
     )
     with pytest.raises(Exception, match=r"(?s)tensorrt_main_0.*relu"):
-        compiler.build(partition_for_tensorrt(RELU.module()))
+        api.build(partition_for_tensorrt(RELU.module()))
 
 
 def test_misuse_is_explained():

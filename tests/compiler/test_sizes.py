@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tvm_tensorrt import sizes
+from tvm_tensorrt.ir import sizes
 
 pytestmark = pytest.mark.once
 

@@ -6,8 +6,9 @@ import pytest
 
 import tvm_tensorrt
 from tests.benchmark.models import classifier, reference
-from tvm_tensorrt import Error, ModelError, compiler, runtime
-from tvm_tensorrt.graph import FORMAT, VERSION, Graph
+from tvm_tensorrt import Error, ModelError, runtime
+from tvm_tensorrt.hosts import api
+from tvm_tensorrt.ir.graph import FORMAT, VERSION, Graph
 
 pytestmark = pytest.mark.usefixtures("simulate")
 
@@ -76,7 +77,7 @@ def test_a_region_comes_from_a_partitioned_module_or_a_library(tmp_path):
     x = np.random.default_rng(0).random((2, 8), np.float32)
     module = tvm_tensorrt.partition_for_tensorrt(tvm_tensorrt.load_model(path))
     tvm_tensorrt.compile_model(path, library)
-    for source in (module, library, tvm_tensorrt.load_library(library), compiler.build(module)):
+    for source in (module, library, tvm_tensorrt.load_library(library), api.build(module)):
         np.testing.assert_allclose(
             tvm_tensorrt.load_region(source)(x), reference(path, x), atol=1e-5
         )
@@ -91,7 +92,7 @@ def test_a_missing_or_ambiguous_region_is_named(tmp_path):
     with pytest.raises(TypeError, match="not a int"):
         tvm_tensorrt.load_region(3)
     split = tvm_tensorrt.partition_for_tensorrt(plain, keep_in_tvm=["tanh"])
-    first, second = compiler.region_graphs(split)
+    first, second = api.region_graphs(split)
     with pytest.raises(Error, match=f"name one of the regions: {first}, {second}"):
         tvm_tensorrt.load_region(split)
     with pytest.raises(Error, match="'other' is none of the regions"):

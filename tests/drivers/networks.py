@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tvm_tensorrt.drivers.builder import build
-from tvm_tensorrt.drivers.simulator import SimulatedEngine
-from tvm_tensorrt.graph import FORMAT, VERSION, Graph, numpy_dtype
+from tvm_tensorrt.ir.graph import FORMAT, VERSION, Graph, numpy_dtype
+from tvm_tensorrt.runtime.drivers.builder import build
+from tvm_tensorrt.runtime.simulator import SimulatedEngine
 
 
 class Net:

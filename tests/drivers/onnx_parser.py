@@ -4,9 +4,9 @@ import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper, shape_inference
 
-from tvm_tensorrt.drivers import library
-from tvm_tensorrt.drivers.diagnostics import LOGGER
-from tvm_tensorrt.drivers.simulator import Program
+from tvm_tensorrt.runtime.drivers import library
+from tvm_tensorrt.runtime.drivers.diagnostics import LOGGER
+from tvm_tensorrt.runtime.simulator import Program
 
 trt = library.load()
 

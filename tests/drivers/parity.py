@@ -12,7 +12,7 @@ import pytest
 
 from tests.runtime.native import compile_cxx, run_python
 from tvm_tensorrt import runtime
-from tvm_tensorrt.drivers import library
+from tvm_tensorrt.runtime.drivers import library
 
 DRIVERS = ("native", "bindings")
 

@@ -6,9 +6,9 @@ import pytest
 import tvm_ffi
 
 from tests.drivers.cases import Case
-from tvm_tensorrt import drivers
-from tvm_tensorrt.drivers import builder, library
-from tvm_tensorrt.drivers.diagnostics import LOGGER
+from tvm_tensorrt.runtime import drivers
+from tvm_tensorrt.runtime.drivers import builder, library
+from tvm_tensorrt.runtime.drivers.diagnostics import LOGGER
 
 pytestmark = pytest.mark.once
 

@@ -7,8 +7,8 @@ import pytest
 
 from tests.drivers.networks import Net
 from tests.drivers.parity import native_driver_absent, plan_of
-from tvm_tensorrt.drivers import builder, library
-from tvm_tensorrt.drivers.diagnostics import LOGGER, trt
+from tvm_tensorrt.runtime.drivers import builder, library
+from tvm_tensorrt.runtime.drivers.diagnostics import LOGGER, trt
 
 pytestmark = pytest.mark.once
 

@@ -9,9 +9,9 @@ import pytest
 from tests.drivers.cases import CASES, Case
 from tests.drivers.networks import Net
 from tests.drivers.parity import assert_same_plans
-from tvm_tensorrt.drivers.builder import create_config
-from tvm_tensorrt.drivers.definition import Definition
-from tvm_tensorrt.drivers.layers import KINDS, trt
+from tvm_tensorrt.runtime.drivers.builder import create_config
+from tvm_tensorrt.runtime.drivers.definition import Definition
+from tvm_tensorrt.runtime.drivers.layers import KINDS, trt
 
 pytestmark = pytest.mark.once
 

@@ -9,8 +9,8 @@ import types
 import pytest
 import tvm_ffi
 
-from tvm_tensorrt import drivers
-from tvm_tensorrt.drivers import library
+from tvm_tensorrt.runtime import drivers
+from tvm_tensorrt.runtime.drivers import library
 
 pytestmark = pytest.mark.once
 
@@ -67,8 +67,8 @@ def test_describe(driver):
 
 def test_registering_does_not_import_tensorrt():
     script = """
-import sys, tvm_tensorrt.drivers
-tvm_tensorrt.drivers.register()
+import sys, tvm_tensorrt.runtime.drivers
+tvm_tensorrt.runtime.drivers.register()
 assert not [name for name in sys.modules if name.startswith("tensorrt")]
 """
     subprocess.run([sys.executable, "-c", script], check=True)

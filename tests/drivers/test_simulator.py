@@ -8,9 +8,9 @@ import pytest
 
 from tests.drivers.cases import CASES, Case
 from tests.drivers.networks import Net
-from tvm_tensorrt.drivers.simulator import SimulatedEngine, windows
-from tvm_tensorrt.drivers.simulator.pointwise import erf
-from tvm_tensorrt.graph import numpy_dtype
+from tvm_tensorrt.ir.graph import numpy_dtype
+from tvm_tensorrt.runtime.simulator import SimulatedEngine, windows
+from tvm_tensorrt.runtime.simulator.pointwise import erf
 
 pytestmark = pytest.mark.once
 

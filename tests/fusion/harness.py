@@ -6,14 +6,16 @@ from unittest import mock
 import numpy as np
 import tvm_ffi
 
-from tvm_tensorrt import emit, runtime, sizes
-from tvm_tensorrt.graph import numpy_dtype
+from tvm_tensorrt import runtime
+from tvm_tensorrt.compiler import emit
+from tvm_tensorrt.compiler.layers.tensor import attribute
+from tvm_tensorrt.compiler.lowerings import convolution, registry
+from tvm_tensorrt.compiler.options import Options
+from tvm_tensorrt.compiler.region_spec import RegionSpec
+from tvm_tensorrt.ir import sizes
+from tvm_tensorrt.ir.graph import numpy_dtype
+from tvm_tensorrt.ir.program import Operator, Program, Value
 from tvm_tensorrt.layers import Tensor, constant
-from tvm_tensorrt.layers.tensor import attribute
-from tvm_tensorrt.lowering import convolution, registry
-from tvm_tensorrt.options import Options
-from tvm_tensorrt.program import Operator, Program, Value
-from tvm_tensorrt.settings import Settings
 
 N = sizes.symbol("n")
 _SIZES = {"n": 3}
@@ -64,7 +66,7 @@ def graph_of(model, shapes, dtype="float32", fused=True, **options):
         mock.patch.dict(registry.LOWERINGS, model=registry.Lowering(model, False, {})),
         mock.patch.object(emit.fusion, "fuse", emit.fusion.fuse if fused else list),
     ):
-        return emit.region_graph("region", program, Settings(Options(**options)))
+        return emit.region_graph("region", program, RegionSpec(Options(**options)))
 
 
 def run(graph, arrays):

@@ -3,9 +3,9 @@ import math
 import pytest
 
 from tests.fusion.harness import check, fuses, named, weight
+from tvm_tensorrt.compiler.layers.arithmetic import maximum, minimum
+from tvm_tensorrt.compiler.lowerings.elementwise import clip
 from tvm_tensorrt.layers import activation, cast, select, unary
-from tvm_tensorrt.layers.arithmetic import maximum, minimum
-from tvm_tensorrt.lowering.elementwise import clip
 
 pytestmark = pytest.mark.once
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from tests.fusion.harness import N, check, conv, fuses, named, noise, weight
+from tvm_tensorrt.compiler.lowerings.normalization import batch_norm
+from tvm_tensorrt.compiler.lowerings.quantization import dequantize
+from tvm_tensorrt.compiler.lowerings.slicing import pad
 from tvm_tensorrt.layers import activation, cast, constant, reshape, unary
-from tvm_tensorrt.lowering.normalization import batch_norm
-from tvm_tensorrt.lowering.quantization import dequantize
-from tvm_tensorrt.lowering.slicing import pad
 
 pytestmark = pytest.mark.once
 

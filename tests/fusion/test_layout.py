@@ -2,6 +2,10 @@ import numpy as np
 import pytest
 
 from tests.fusion.harness import N, check, conv, fuses, kinds, named, noise, weight
+from tvm_tensorrt.compiler.layers.movement import narrow
+from tvm_tensorrt.compiler.lowerings.activation import prelu
+from tvm_tensorrt.compiler.lowerings.quantization import dequantize, quantize
+from tvm_tensorrt.compiler.lowerings.slicing import pad
 from tvm_tensorrt.layers import (
     activation,
     add_layer,
@@ -17,10 +21,6 @@ from tvm_tensorrt.layers import (
     transpose,
     unary,
 )
-from tvm_tensorrt.layers.movement import narrow
-from tvm_tensorrt.lowering.activation import prelu
-from tvm_tensorrt.lowering.quantization import dequantize, quantize
-from tvm_tensorrt.lowering.slicing import pad
 
 pytestmark = pytest.mark.once
 

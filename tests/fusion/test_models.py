@@ -8,7 +8,7 @@ import pytest
 from benchmarks import engines, networks, tables
 from tests.fusion.harness import kinds
 from tvm_tensorrt import load_model, partition_for_tensorrt
-from tvm_tensorrt.compiler import region_graphs
+from tvm_tensorrt.hosts.api import region_graphs
 
 MODELS = Path(__file__).parents[1] / "data/models"
 

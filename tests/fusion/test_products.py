@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from tests.fusion.harness import N, check, fuses, graph_of, kinds, named, noise, run, weight
-from tvm_tensorrt import sizes
+from tvm_tensorrt.compiler.layers.arithmetic import swap_last_axes
+from tvm_tensorrt.ir import sizes
 from tvm_tensorrt.layers import cast, matmul, reshape, select, softmax, transpose, unary
-from tvm_tensorrt.layers.arithmetic import swap_last_axes
 
 pytestmark = pytest.mark.once
 

@@ -7,7 +7,10 @@ import pytest
 
 from tests.fusion.harness import N, check, conv, graph_of, kinds, weight
 from tests.fusion.test_norms import layer_norm
-from tvm_tensorrt import sizes
+from tvm_tensorrt.compiler.layers.arithmetic import maximum, minimum
+from tvm_tensorrt.compiler.layers.movement import narrow
+from tvm_tensorrt.compiler.lowerings.slicing import pad
+from tvm_tensorrt.ir import sizes
 from tvm_tensorrt.layers import (
     activation,
     concatenate,
@@ -18,9 +21,6 @@ from tvm_tensorrt.layers import (
     transpose,
     unary,
 )
-from tvm_tensorrt.layers.arithmetic import maximum, minimum
-from tvm_tensorrt.layers.movement import narrow
-from tvm_tensorrt.lowering.slicing import pad
 
 pytestmark = pytest.mark.once
 

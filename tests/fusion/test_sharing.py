@@ -1,8 +1,8 @@
 import pytest
 
 from tests.fusion.harness import conv, fuses, noise, weight
+from tvm_tensorrt.compiler.lowerings.quantization import dequantize, quantize
 from tvm_tensorrt.layers import cast, constant, matmul, reduce, unary
-from tvm_tensorrt.lowering.quantization import dequantize, quantize
 
 pytestmark = pytest.mark.once
 

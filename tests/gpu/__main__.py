@@ -15,7 +15,7 @@ from pathlib import Path
 
 from tests.gpu.checks import PREPARED, all_checks
 from tests.gpu.worker import Worker
-from tvm_tensorrt.benchmark import machine
+from tvm_tensorrt.tools.bench import machine
 
 
 def parse(argv):

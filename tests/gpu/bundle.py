@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from tvm_tensorrt.graph import numpy_dtype
+from tvm_tensorrt.ir.graph import numpy_dtype
 
 LIMIT = 4 * 2**20
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from tests.gpu import bundle, copy_driver, layer_checks, region_checks
 from tvm_tensorrt import runtime
-from tvm_tensorrt.benchmark.machine import simulating
-from tvm_tensorrt.graph import Graph
+from tvm_tensorrt.ir.graph import Graph
 from tvm_tensorrt.runtime import cuda
 from tvm_tensorrt.runtime.arrays import load_region
+from tvm_tensorrt.tools.bench.machine import simulating
 
 PREPARED = Path(__file__).with_name("cases.xz")
 

@@ -9,7 +9,7 @@ import math
 import tvm_ffi
 
 from tests.gpu import libcuda
-from tvm_tensorrt.graph import FORMAT, VERSION, Graph
+from tvm_tensorrt.ir.graph import FORMAT, VERSION, Graph
 from tvm_tensorrt.runtime import cuda
 
 WIDTH = 1 << 16

@@ -15,7 +15,8 @@ from tests.gpu import bundle
 from tests.gpu.checks import PREPARED
 from tests.harness import TOLERANCE
 from tests.relay.cases import CASES
-from tvm_tensorrt import compiler, explain, partition_for_tensorrt
+from tvm_tensorrt import explain, partition_for_tensorrt
+from tvm_tensorrt.hosts import api
 
 
 def resnet50():
@@ -84,7 +85,7 @@ def minilm():
 def prepared_case(name, module, runs, tolerance, **options):
     """`runs` holds each run's inputs and expected outputs. None unless the module is one region."""
     partitioned = partition_for_tensorrt(module, **options)
-    graphs = list(compiler.region_graphs(partitioned).values())
+    graphs = list(api.region_graphs(partitioned).values())
     if len(graphs) != 1 or explain(partitioned).left_in_tvm:
         return None
     main, calls = partitioned["main"], []
@@ -122,7 +123,7 @@ def all_cases(compute=True):
     for model in (resnet50, minilm):
         module, inputs, seeds = model()
         all_seeds += seeds
-        runs = [(inputs, compiler.run(compiler.build(module), inputs) if compute else [])]
+        runs = [(inputs, api.run(api.build(module), inputs) if compute else [])]
         cases += [
             prepared_case(model.__name__, module, runs, 1e-4, use_tf32=False),
             prepared_case(f"{model.__name__}-fp16", module, runs, 2e-2, use_fp16=True),

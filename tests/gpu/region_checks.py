@@ -8,7 +8,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 from tvm_tensorrt import runtime
-from tvm_tensorrt.graph import FORMAT, VERSION, Graph
+from tvm_tensorrt.ir.graph import FORMAT, VERSION, Graph
 from tvm_tensorrt.runtime import cuda, self_test
 from tvm_tensorrt.runtime.arrays import load_region
 

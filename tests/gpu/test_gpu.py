@@ -104,9 +104,9 @@ def find_carried(name, *arguments):
     return find(name, *arguments) if there or name.startswith(CARRIED) else None
 
 PathFinder.find_spec = find_carried
-import benchmarks.gpu.__main__, tests.gpu.__main__, tvm_tensorrt.drivers.engine
+import benchmarks.gpu.__main__, tests.gpu.__main__, tvm_tensorrt.runtime.drivers.engine
 from tests.gpu.checks import all_checks
-from tvm_tensorrt.benchmark import machine
+from tvm_tensorrt.tools.bench import machine
 
 machine.describe()
 list(all_checks().values())[-1]()

@@ -3,8 +3,8 @@ import pytest
 
 import tvm_tensorrt
 from tests.cli.support import assert_close
-from tvm_tensorrt.cli import main
 from tvm_tensorrt.importers import read_model
+from tvm_tensorrt.tools.cli import main
 
 pytestmark = pytest.mark.relax
 

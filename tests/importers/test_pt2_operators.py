@@ -3,7 +3,8 @@
 import pytest
 
 from tests.cli.support import assert_close
-from tvm_tensorrt import ModelError, compiler, explain, load_model
+from tvm_tensorrt import ModelError, explain, load_model
+from tvm_tensorrt.hosts import api
 
 pytestmark = pytest.mark.relax
 
@@ -25,11 +26,11 @@ def save(torch, function, path, dynamic=()):
 
 
 def assert_offloaded_and_equal(path, calls, *inputs):
-    module = compiler.partition_for_tensorrt(load_model(path))
+    module = api.partition_for_tensorrt(load_model(path))
     assert not explain(module).left_in_tvm
-    built = compiler.build(module)
+    built = api.build(module)
     for x in inputs:
-        results = compiler.run(built, [x.numpy()])
+        results = api.run(built, [x.numpy()])
         for (name, expected), result in zip(calls(x).items(), results, strict=True):
             print(name)
             assert result.dtype == expected.numpy().dtype

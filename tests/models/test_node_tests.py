@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from conformance import expected, node_tests, sweep
-from tvm_tensorrt.host import generation
+from tvm_tensorrt.hosts.detection import generation
 
 DATA = Path(os.environ.get("ONNX_NODE_TESTS", node_tests.INSTALLED))
 needs_data = pytest.mark.skipif(

@@ -9,7 +9,8 @@ from tvm.relax import op
 
 from tests.harness import T, assert_close, check, offloaded, run
 from tests.relax.cases.base import case, emit, weight
-from tvm_tensorrt import compiler, runtime
+from tvm_tensorrt import runtime
+from tvm_tensorrt.hosts import api
 
 pytestmark = pytest.mark.usefixtures("simulate")
 
@@ -71,7 +72,7 @@ def test_a_size_that_only_a_shape_argument_gives_stays_in_tvm():
     n = tvm.ir.Var("n", "int64")
     params = [tensor("x", [6]), relax.Var("shape", relax.ShapeType([n]))]
     mod = module(params, lambda x, _: op.reshape(emit(op.exp(x)), [n, 6 // n]))
-    built = compiler.build(offloaded(mod, {"relax.reshape": "the size n"}, 1))
+    built = api.build(offloaded(mod, {"relax.reshape": "the size n"}, 1))
     x = T(6).array()
     y = relax.VirtualMachine(built, tvm.cpu())["main"](tvm.runtime.tensor(x), tvm_ffi.Shape([2]))
     assert_close([y.numpy()], [np.exp(x).reshape(2, 3)])
@@ -83,8 +84,8 @@ def test_several_functions(private):
     helper = function(builder, "helper", [tensor("y", [3])], op.exp, private=private)
     function(builder, "main", [tensor("x", [3])], lambda x: helper(op.tanh(x)))
     checked(builder.get(), [T(3).array()], {"@helper": "another function"}, 2)
-    built = compiler.build(offloaded(builder.get(), {"@helper": ""}))
-    compiler.run(built, [T(3).array()])
+    built = api.build(offloaded(builder.get(), {"@helper": ""}))
+    api.run(built, [T(3).array()])
     assert [runtime.stats(region)["runs"] for region in runtime.live_modules()[-2:]] == [1, 1]
 
 

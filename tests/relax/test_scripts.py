@@ -12,7 +12,8 @@ from tvm.relax.frontend import nn
 import tvm_tensorrt
 from tests.harness import N, T, assert_close, offloaded, run
 from tests.relax.cases.base import case, emit, weight
-from tvm_tensorrt import compiler, explain, partition_for_tensorrt
+from tvm_tensorrt import explain, partition_for_tensorrt
+from tvm_tensorrt.hosts import api
 
 pytestmark = pytest.mark.usefixtures("simulate")
 CONFIG = "relax.ext.tensorrt.options"
@@ -58,7 +59,7 @@ def test_a_region_of_composite_functions_is_pruned():
 
 def result(mod, options=None):
     built = tvm.compile(relax.transform.RunCodegen(options)(mod), "llvm")
-    return compiler.run(built, DENSE.inputs())[0]
+    return api.run(built, DENSE.inputs())[0]
 
 
 @pytest.mark.parametrize("partition", [partition_for_tensorrt, builtin.partition_for_tensorrt])
@@ -105,8 +106,8 @@ def test_params_bind_in_a_module_without_main(as_parameters):
         parameter.data = arrays[name]
     params = dict(named) if as_parameters else arrays
     mod = offloaded(mod, params=params, shape_ranges={"x": [[1, 8], [3, 8], [9, 8]]})
-    assert compiler.region_graphs(mod)["tensorrt_forward_0"].document["inputs"][0]["profile"]
-    y = relax.VirtualMachine(compiler.build(mod), tvm.cpu())["forward"](tvm.runtime.tensor(x))
+    assert api.region_graphs(mod)["tensorrt_forward_0"].document["inputs"][0]["profile"]
+    y = relax.VirtualMachine(api.build(mod), tvm.cpu())["forward"](tvm.runtime.tensor(x))
     assert_close([y.numpy()], [x @ arrays["weight"].T + arrays["bias"]])
 
 

@@ -11,12 +11,12 @@ from tvm.relay.loops import while_loop
 from tests.harness import N, T, assert_close, check, offloaded, run
 from tests.relay.cases.base import case, weight
 from tvm_tensorrt import (
-    compiler,
     explain,
     get_tensorrt_version,
     partition_for_tensorrt,
     prune_tensorrt_subgraphs,
 )
+from tvm_tensorrt.hosts import api
 
 pytestmark = pytest.mark.usefixtures("simulate")
 
@@ -27,7 +27,7 @@ def test_a_script_for_tvms_backend():
     params = {"x1": tvm.nd.array(w)}
     target = tvm.target.Target("tensorrt -use_implicit_batch=False -tensorrt_version=8,6,1")
     mod = partition_for_tensorrt(model.module(), params=params, target=target)
-    (graph,) = compiler.region_graphs(mod).values()
+    (graph,) = api.region_graphs(mod).values()
     assert graph.document["options"]["implicit_batch"] is False
     with target:
         assert get_tensorrt_version() == (8, 6, 1)
@@ -58,7 +58,7 @@ def test_layouts_are_converted_at_any_opt_level(level):
         mod = offloaded(model.module())
         outputs = run(mod, model.inputs())
     assert_close(outputs, model.reference())
-    (graph,) = compiler.region_graphs(mod).values()
+    (graph,) = api.region_graphs(mod).values()
     assert sum(layer["kind"] == "shuffle" for layer in graph.document["layers"]) == 2
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from tests.harness import T, assert_close, offloaded, run
 from tests.relay.cases.unit_weights import CASES
-from tvm_tensorrt import compiler, runtime
+from tvm_tensorrt import runtime
+from tvm_tensorrt.hosts import api
 
 pytestmark = [
     pytest.mark.usefixtures("simulate"),
@@ -18,13 +19,13 @@ pytestmark = [
 
 @functools.cache
 def plain(name):
-    return compiler.build(CASES[name].module())
+    return api.build(CASES[name].module())
 
 
 def check_batch(name, run_offloaded, batch):
     """Each row of the result is what plain TVM gives for that row alone."""
     inputs = [T(batch, *spec.shape[1:]).array() for spec in CASES[name].specs]
-    rows = [compiler.run(plain(name), [x[i : i + 1] for x in inputs]) for i in range(batch)]
+    rows = [api.run(plain(name), [x[i : i + 1] for x in inputs]) for i in range(batch)]
     assert_close(
         run_offloaded(inputs), [np.concatenate(parts) for parts in zip(*rows, strict=True)]
     )
@@ -37,8 +38,8 @@ def test_fixed_batch(name, implicit, batch):
 
 
 def test_unknown_batch_needs_no_third_build(name, implicit):
-    built = compiler.build(offloaded(CASES[name].module(dynamic=True), use_implicit_batch=implicit))
+    built = api.build(offloaded(CASES[name].module(dynamic=True), use_implicit_batch=implicit))
     region = runtime.live_modules()[-1]
     for batch, builds in ((1, 1), (8, 2), (3, 2)):
-        check_batch(name, functools.partial(compiler.run, built), batch)
+        check_batch(name, functools.partial(api.run, built), batch)
         assert runtime.stats(region)["builds"] == builds

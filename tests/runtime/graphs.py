@@ -4,7 +4,7 @@ import numpy as np
 import tvm_ffi
 
 from tvm_tensorrt import runtime
-from tvm_tensorrt.graph import FORMAT, VERSION, Graph, numpy_dtype
+from tvm_tensorrt.ir.graph import FORMAT, VERSION, Graph, numpy_dtype
 
 
 class Writer:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tvm_tensorrt import partition_for_tensorrt
-from tvm_tensorrt.host import generation
+from tvm_tensorrt.hosts.detection import generation
 
 ONES = np.ones((2, 3), "float32")
 

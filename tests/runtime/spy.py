@@ -53,7 +53,7 @@ class Spy:
         }
 
     def engine(self, network, constants):
-        from tvm_tensorrt.drivers.simulator import SimulatedEngine
+        from tvm_tensorrt.runtime.simulator import SimulatedEngine
 
         return SimulatedEngine(network, constants)
 

@@ -11,7 +11,7 @@ import pytest
 from tests.runtime.models import export_model
 from tests.runtime.native import ROOT, run, run_python
 from tvm_tensorrt import runtime
-from tvm_tensorrt.host import generation
+from tvm_tensorrt.hosts.detection import generation
 
 pytestmark = pytest.mark.skipif(
     generation() is None or shutil.which("cmake") is None, reason="needs TVM and cmake"

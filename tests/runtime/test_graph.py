@@ -10,7 +10,7 @@ import pytest
 from tests.runtime.graphs import Writer, adder, random
 from tests.runtime.native import ROOT
 from tvm_tensorrt import runtime
-from tvm_tensorrt.graph import Graph
+from tvm_tensorrt.ir.graph import Graph
 from tvm_tensorrt.runtime.library import function
 
 pytestmark = pytest.mark.once

@@ -13,7 +13,7 @@ import pytest
 from tests.runtime.exports import SAMPLES, split_sections
 from tests.runtime.graphs import invoke
 from tvm_tensorrt import runtime
-from tvm_tensorrt.graph import Graph
+from tvm_tensorrt.ir.graph import Graph
 
 pytestmark = pytest.mark.once
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import Error, ModelError
-from ..host import generation
+from ..hosts.detection import generation
 from . import formats
 from .custom import register_operator
 from .model import Dimension, Model, Shapes, TensorSpec
@@ -80,7 +80,7 @@ def _read(
         if inputs or outputs or constants:
             raise ModelError("a .pt2 program cannot be cut or given constants; export it anew")
         _require("torch", "torch")
-        from .pt2 import import_pt2
+        from .torch import import_pt2
 
         return import_pt2(path, shapes)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ModelError
-from ..host import generation
+from ..hosts.detection import generation
 
 # A size, or an unknown dimension: None, or a name that it shares with the dimensions it equals.
 Dimension = int | str | None

@@ -2,8 +2,8 @@
 
 import functools
 
-from .. import drivers, host
-from . import relay_adapter
+from ..hosts import detection
+from . import drivers, relay_adapter
 from .library import load_runtime
 from .modules import (
     create_module,
@@ -46,7 +46,7 @@ def register() -> None:
     """Makes exported libraries loadable in this process. Imports neither TVM nor TensorRT."""
     load_runtime()
     drivers.register()
-    if host.generation() == "relay":
+    if detection.generation() == "relay":
         relay_adapter.register_loader()
 
 

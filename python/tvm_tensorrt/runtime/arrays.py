@@ -122,11 +122,11 @@ def load_region(source: Any, name: str | None = None) -> Region:
 
 def _modules(source: Any) -> list[tvm_ffi.Module]:
     if isinstance(source, getattr(sys.modules.get("tvm"), "IRModule", ())):
-        from ..compiler import region_graphs
+        from ..hosts.api import region_graphs
 
         return [create_module(graph) for graph in region_graphs(source).values()]
     if isinstance(source, str | os.PathLike):
-        from ..deploy import load_library
+        from ..library import load_library
 
         source = load_library(source)
     # A Library, and what TVM's builders return, each keep a runtime module under one of these.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import tvm_ffi
 
-from ..graph import numpy_dtype
+from ..ir.graph import numpy_dtype
 from . import library
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tvm_ffi
 
-from ..graph import numpy_dtype
+from ..ir.graph import numpy_dtype
 from . import cuda
 
 _GPU_MEMORY = (tvm_ffi.DLDeviceType.kDLCUDA, tvm_ffi.DLDeviceType.kDLCUDAManaged)

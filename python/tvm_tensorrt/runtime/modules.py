@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tvm_ffi
 
-from ..graph import DTYPES, Graph, numpy_dtype
+from ..ir.graph import DTYPES, Graph, numpy_dtype
 from .library import function
 from .relay_adapter import ffi_module
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..graph import FORMAT, VERSION, Graph
+from ..ir.graph import FORMAT, VERSION, Graph
 from .arrays import load_region
 from .modules import create_module
 

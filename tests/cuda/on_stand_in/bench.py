@@ -11,8 +11,8 @@ import pytest
 from tests.benchmark.models import classifier
 from tests.cuda.on_stand_in import direct_runtime
 from tvm_tensorrt import bench, register_operator
-from tvm_tensorrt.benchmark import measure
-from tvm_tensorrt.cli import main
+from tvm_tensorrt.tools.bench import measure
+from tvm_tensorrt.tools.cli import main
 
 BRIEF = {"warmup": 2, "repeat": 8}
 MODELS = Path(__file__).parents[2] / "data" / "models"

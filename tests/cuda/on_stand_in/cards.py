@@ -8,7 +8,7 @@ from tests.cuda import simulated_gpu
 from tests.runtime.graphs import adder, builds
 from tests.runtime.spy import Spy, refuse_if
 from tvm_tensorrt import runtime
-from tvm_tensorrt.cli import doctor
+from tvm_tensorrt.tools.cli import doctor
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import onnx
 import onnxruntime
 
 from tests.cuda import simulated_gpu
-from tvm_tensorrt.benchmark import direct
-from tvm_tensorrt.drivers import library
+from tvm_tensorrt.runtime.drivers import library
+from tvm_tensorrt.tools.bench import direct
 
 trt = library.load()
 TYPES = {"tensor(float)": ("FLOAT", np.float32), "tensor(int64)": ("INT64", np.int64)}

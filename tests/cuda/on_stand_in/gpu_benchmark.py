@@ -9,7 +9,7 @@ from benchmarks.gpu import contenders
 from benchmarks.gpu.__main__ import judge, main
 from tests.cuda.on_stand_in import direct_runtime
 from tests.gpu import bundle
-from tvm_tensorrt.benchmark.timing import Effort
+from tvm_tensorrt.tools.bench.timing import Effort
 
 pytestmark = pytest.mark.relax
 

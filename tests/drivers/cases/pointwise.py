@@ -6,7 +6,7 @@ import numpy as np
 
 from tests.drivers.cases.registry import case
 from tests.drivers.onnx_parser import reference
-from tvm_tensorrt.graph import DTYPES, numpy_dtype
+from tvm_tensorrt.ir.graph import DTYPES, numpy_dtype
 
 
 @case(

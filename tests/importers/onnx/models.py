@@ -5,7 +5,7 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from tvm_tensorrt import compiler
+from tvm_tensorrt.hosts import api
 from tvm_tensorrt.importers.onnx import convert
 
 
@@ -73,10 +73,10 @@ def reference(model, feeds):
 def assert_matches(model, *feeds, offload=False):
     """One build, in plain TVM unless `offload`, gives onnxruntime's results for each feed."""
     module = convert(model)
-    built = compiler.build(compiler.partition_for_tensorrt(module) if offload else module)
+    built = api.build(api.partition_for_tensorrt(module) if offload else module)
     makers = {name: node for node in model.graph.node for name in node.output}
     for feed in feeds:
-        results = compiler.run(built, list(feed.values()))
+        results = api.run(built, list(feed.values()))
         for value, actual, expected in zip(
             model.graph.output, results, reference(model, feed), strict=True
         ):

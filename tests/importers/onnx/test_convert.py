@@ -8,9 +8,9 @@ import onnx
 import pytest
 
 from tests.importers.onnx.models import assert_matches, parse, randoms
-from tvm_tensorrt import compiler
 from tvm_tensorrt.errors import ModelError
-from tvm_tensorrt.host import generation
+from tvm_tensorrt.hosts import api
+from tvm_tensorrt.hosts.detection import generation
 from tvm_tensorrt.importers.onnx import convert, signature
 
 TWO_INPUTS = "(float[N, 3] b, float[N, ?] a) => (y) { y = Concat<axis=1>(b, a) }"
@@ -126,7 +126,7 @@ def test_a_cut_weight_is_named():
 
 def test_nodes_may_be_out_of_order_and_unused_ones_unsupported():
     model = parse("(float[2] x) => (y) { y = Neg(t) loss = local.Mine(y) t = Abs(x) }")
-    (result,) = compiler.run(compiler.build(convert(model)), [np.float32([1, -2])])
+    (result,) = api.run(api.build(convert(model)), [np.float32([1, -2])])
     assert result.tolist() == [-1, -2]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.importers.onnx import random_nodes
 from tests.importers.onnx.models import Graph, randoms
-from tvm_tensorrt import compiler
+from tvm_tensorrt.hosts import api
 from tvm_tensorrt.importers.onnx import convert
 
 
@@ -119,9 +119,7 @@ def test_symmetric_int8_stays_quantize_and_dequantize(simulate):
         "DequantizeLinear", kernel, np.float32([1, 2, 3, 4]) / 99, np.zeros(4, "int8"), axis=0
     )
     graph.outputs = [graph.add("Conv", x, w)]
-    (region,) = compiler.region_graphs(
-        compiler.partition_for_tensorrt(convert(graph.model()))
-    ).values()
+    (region,) = api.region_graphs(api.partition_for_tensorrt(convert(graph.model()))).values()
     kinds = [layer["kind"] for layer in json.loads(region.to_json())["layers"]]
     assert (kinds.count("quantize"), kinds.count("dequantize")) == (1, 2)
     graph.check(offload=True)

@@ -7,11 +7,11 @@ import numpy as np
 import onnx
 
 from ...errors import Error, ModelError
-from ...host import generation
-from ...sizes import symbol
-from .builders import Builder
+from ...hosts.builder import Builder
+from ...hosts.detection import generation
+from ...hosts.tensor import DTYPES, Refusal, Tensor
+from ...ir.sizes import symbol
 from .signature import Shapes, TensorSpec, shaped_inputs, signature
-from .tensor import DTYPES, Refusal, Tensor
 from .walker import Walker
 
 
@@ -49,11 +49,11 @@ def convert(model: onnx.ModelProto, shapes: Shapes | None = None) -> Any:
 
 def _builder() -> Builder:
     if generation() == "relay":
-        from .builders.relay import RelayBuilder
+        from ...hosts.relay.builder import RelayBuilder
 
         return RelayBuilder()
     if generation() == "relax":
-        from .builders.relax import RelaxBuilder
+        from ...hosts.relax.builder import RelaxBuilder
 
         return RelaxBuilder()
     raise Error("TVM is not installed: pip install 'tvm-tensorrt[relax]'")

@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from ...hosts.tensor import Refusal, Tensor
 from .reading import subgraphs
-from .tensor import Refusal, Tensor
 
 
 def domain_of(item: Any) -> str:

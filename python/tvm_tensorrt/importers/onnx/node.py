@@ -7,8 +7,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 import onnx
 
+from ...hosts.tensor import Refusal, Tensor
 from .signature import dtype_name
-from .tensor import Refusal, Tensor
 
 Value: TypeAlias = Tensor | list[Tensor] | None
 """A tensor, a sequence of them, or an empty optional."""

@@ -6,9 +6,9 @@ from typing import Any
 import onnx
 from onnx import helper
 
+from ...hosts.tensor import Tensor
 from .functions import domain_of
 from .node import known
-from .tensor import Tensor
 
 NODES_PER_RECURRENT_STEP = 8
 

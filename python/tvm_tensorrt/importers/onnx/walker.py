@@ -12,14 +12,14 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ...errors import ModelError
+from ...hosts.builder import current
+from ...hosts.tensor import Refusal, Tensor, constant
 from ..limits import MAX_DEPTH, Expansion, check_filled, check_nodes
 from . import operators  # noqa: F401  (importing the operators registers them)
-from .builders import current
 from .functions import bind_attributes, body_of, domain_of, opsets_of, schema_of
 from .node import CONVERTERS, Node, Value
 from .operators.control import MAX_STEPS
 from .reading import subgraphs
-from .tensor import Refusal, Tensor, constant
 from .unrolling import NODES_PER_RECURRENT_STEP, certain_steps
 
 Scope = ChainMap[str, Any]

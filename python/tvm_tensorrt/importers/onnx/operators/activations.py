@@ -2,40 +2,40 @@
 
 import math
 
-from ....sizes import product
-from .. import ops
-from ..builders import current
+from ....hosts.builder import current
+from ....hosts.tensor import Tensor
+from ....ir.sizes import product
+from .. import primitives
 from ..node import Node, converts
-from ..ops.layout import conform
-from ..tensor import Tensor
+from ..primitives.layout import conform
 
 
 def leaky_relu(x: Tensor, alpha: float) -> Tensor:
-    return ops.same_type("leaky_relu", x, alpha=alpha)
+    return primitives.same_type("leaky_relu", x, alpha=alpha)
 
 
 def elu(x: Tensor, alpha: float) -> Tensor:
-    return ops.where(x > 0, x, (ops.unary("exp", x) - 1) * alpha)
+    return primitives.where(x > 0, x, (primitives.unary("exp", x) - 1) * alpha)
 
 
 def hard_sigmoid(x: Tensor, alpha: float, beta: float) -> Tensor:
-    return ops.clip(x * alpha + beta, 0, 1)
+    return primitives.clip(x * alpha + beta, 0, 1)
 
 
 def softplus(x: Tensor) -> Tensor:
     """In a form whose exponential cannot overflow."""
-    small = ops.unary("exp", ops.unary("negative", ops.unary("abs", x)))
-    return ops.unary("relu", x) + ops.unary("log", small + 1)
+    small = primitives.unary("exp", primitives.unary("negative", primitives.unary("abs", x)))
+    return primitives.unary("relu", x) + primitives.unary("log", small + 1)
 
 
 def gelu(x: Tensor, approximate: bool) -> Tensor:
     name = "gelu_tanh" if approximate else "gelu"
     if name in current().emitters:
-        return ops.same_type(name, x)
+        return primitives.same_type(name, x)
     if approximate:
-        gate = ops.unary("tanh", (x + x * x * x * 0.044715) * math.sqrt(2 / math.pi))
+        gate = primitives.unary("tanh", (x + x * x * x * 0.044715) * math.sqrt(2 / math.pi))
     else:
-        gate = ops.unary("erf", x / math.sqrt(2))
+        gate = primitives.unary("erf", x / math.sqrt(2))
     return x * (gate + 1) * 0.5
 
 
@@ -47,12 +47,14 @@ def _leaky_relu(node: Node, x: Tensor) -> Tensor:
 @converts("PRelu")
 def _prelu(node: Node, x: Tensor, slope: Tensor) -> Tensor:
     if node.version < 7 and slope.rank == 1 and x.rank > 1:
-        slope = ops.along(slope, 1, x.rank)
-    slope = conform(slope, ops.broadcast_shapes(x.shape, slope.shape))
+        slope = primitives.along(slope, 1, x.rank)
+    slope = conform(slope, primitives.broadcast_shapes(x.shape, slope.shape))
     axes = [axis for axis, size in enumerate(slope.shape, x.rank - slope.rank) if size != 1]
     if len(axes) == 1 and x.is_float and slope.is_constant:
-        return ops.same_type("prelu", x, ops.reshape(slope, [x.shape[axes[0]]]), axis=axes[0])
-    return ops.where(x < 0, x * slope, x)
+        return primitives.same_type(
+            "prelu", x, primitives.reshape(slope, [x.shape[axes[0]]]), axis=axes[0]
+        )
+    return primitives.where(x < 0, x * slope, x)
 
 
 @converts("Elu")
@@ -82,13 +84,17 @@ def _gelu(node: Node, x: Tensor) -> Tensor:
 
 @converts("Softmax", "LogSoftmax", "Hardmax")
 def _softmax(node: Node, x: Tensor) -> Tensor:
-    shape, axis = x.shape, ops.axis_of(node["axis"], x.rank)
+    shape, axis = x.shape, primitives.axis_of(node["axis"], x.rank)
     if node.version < 13:
         # These operator sets treat everything from the axis on as one dimension.
-        x = ops.reshape(x, (*shape[:axis], product(shape[axis:])))
+        x = primitives.reshape(x, (*shape[:axis], product(shape[axis:])))
     if node.op == "Hardmax":
-        places = ops.along(ops.arange(x.shape[axis]), axis, x.rank)
-        result = ops.cast(ops.equal(ops.arg_reduce("argmax", x, axis, True), places), x.dtype)
+        places = primitives.along(primitives.arange(x.shape[axis]), axis, x.rank)
+        result = primitives.cast(
+            primitives.equal(primitives.arg_reduce("argmax", x, axis, True), places), x.dtype
+        )
     else:
-        result = ops.same_type("softmax" if node.op == "Softmax" else "log_softmax", x, axis=axis)
-    return ops.reshape(result, shape)
+        result = primitives.same_type(
+            "softmax" if node.op == "Softmax" else "log_softmax", x, axis=axis
+        )
+    return primitives.reshape(result, shape)

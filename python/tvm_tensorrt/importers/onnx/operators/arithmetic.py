@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
-from .. import ops
+from ....hosts.tensor import DTYPES, Refusal, Tensor
+from .. import primitives
 from ..node import Node, converts
-from ..tensor import DTYPES, Refusal, Tensor
 
 _FLOAT_FUNCTIONS = "Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Sigmoid Sin"
 _UNARY = {op: op.lower() for op in f"{_FLOAT_FUNCTIONS} Sinh Sqrt Tan Tanh Abs Sign IsNaN".split()}
@@ -33,12 +33,13 @@ _BINARY = {
 @converts(*_UNARY)
 def _unary(node: Node, x: Tensor) -> Tensor:
     if node.op == "Erf" and not x.is_float:
-        return ops.cast(ops.unary("erf", ops.cast(x, "float32")), x.dtype)
+        return primitives.cast(primitives.unary("erf", primitives.cast(x, "float32")), x.dtype)
     if node.op in (*_FLOAT_FUNCTIONS.split(), "Sinh", "Tan", "IsNaN") and x.dtype == "bfloat16":
-        return ops.cast(
-            ops.unary(_UNARY[node.op], ops.widened(x)), "bool" if node.op == "IsNaN" else x.dtype
+        return primitives.cast(
+            primitives.unary(_UNARY[node.op], primitives.widened(x)),
+            "bool" if node.op == "IsNaN" else x.dtype,
         )
-    return ops.unary(_UNARY[node.op], x)
+    return primitives.unary(_UNARY[node.op], x)
 
 
 def _aligned(node: Node, a: Tensor, b: Tensor) -> Tensor:
@@ -46,18 +47,20 @@ def _aligned(node: Node, a: Tensor, b: Tensor) -> Tensor:
     axis = node.get("axis")
     if not node.get("broadcast") or axis is None:
         return b
-    return ops.reshape(b, b.shape + (1,) * (a.rank - b.rank - ops.axis_of(axis, a.rank)))
+    return primitives.reshape(
+        b, b.shape + (1,) * (a.rank - b.rank - primitives.axis_of(axis, a.rank))
+    )
 
 
 @converts(*_BINARY)
 def _binary(node: Node, a: Tensor, b: Tensor) -> Tensor:
-    return ops.binary(_BINARY[node.op], a, _aligned(node, a, b))
+    return primitives.binary(_BINARY[node.op], a, _aligned(node, a, b))
 
 
 @converts("Max", "Min", "Sum", "Mean")
 def _variadic(node: Node, *xs: Tensor) -> Tensor:
     name = {"Max": "maximum", "Min": "minimum"}.get(node.op, "add")
-    result = functools.reduce(functools.partial(ops.binary, name), xs)
+    result = functools.reduce(functools.partial(primitives.binary, name), xs)
     return result / len(xs) if node.op == "Mean" else result
 
 
@@ -66,24 +69,31 @@ def _power(node: Node, x: Tensor, exponent: Tensor) -> Tensor:
     exponent = _aligned(node, x, exponent)
     if x.is_float:
         if exponent.dtype != x.dtype:
-            wide = ops.widened(x)
-            return ops.cast(ops.binary("power", wide, ops.cast(exponent, wide.dtype)), x.dtype)
-        return ops.binary("power", x, exponent)
+            wide = primitives.widened(x)
+            return primitives.cast(
+                primitives.binary("power", wide, primitives.cast(exponent, wide.dtype)), x.dtype
+            )
+        return primitives.binary("power", x, exponent)
     if not exponent.rank and (count := next((n for n in range(1, 9) if exponent.is_all(n)), 0)):
         return functools.reduce(Tensor.__mul__, [x] * count)
-    return ops.cast(
-        ops.binary("power", ops.cast(x, "float64"), ops.cast(exponent, "float64")), x.dtype
+    return primitives.cast(
+        primitives.binary(
+            "power", primitives.cast(x, "float64"), primitives.cast(exponent, "float64")
+        ),
+        x.dtype,
     )
 
 
 @converts("Mod")
 def _modulo(node: Node, a: Tensor, b: Tensor) -> Tensor:
     if not a.is_float:
-        return ops.binary("mod" if node["fmod"] else "floor_mod", a, b)
-    rest = ops.cast(ops.binary("mod", ops.widened(a), ops.widened(b)), a.dtype)
+        return primitives.binary("mod" if node["fmod"] else "floor_mod", a, b)
+    rest = primitives.cast(
+        primitives.binary("mod", primitives.widened(a), primitives.widened(b)), a.dtype
+    )
     if node["fmod"]:
         return rest
-    return ops.where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
+    return primitives.where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
 
 
 @converts("BitShift")
@@ -91,11 +101,11 @@ def _shift(node: Node, x: Tensor, count: Tensor) -> Tensor:
     bits = 8 * np.dtype(x.dtype).itemsize
     # A shift by the width or more is undefined in TVM, and shifts everything out in ONNX.
     within = (count < bits) & (count >= 0)
-    count = ops.where(within, count, bits - 1)
+    count = primitives.where(within, count, bits - 1)
     if node["direction"] == "LEFT":
-        return ops.where(within, ops.binary("left_shift", x, count), 0)
-    shifted = ops.binary("right_shift", x, count)
-    return ops.where(within, shifted, 0) if x.dtype.startswith("u") else shifted
+        return primitives.where(within, primitives.binary("left_shift", x, count), 0)
+    shifted = primitives.binary("right_shift", x, count)
+    return primitives.where(within, shifted, 0) if x.dtype.startswith("u") else shifted
 
 
 @converts("Reciprocal")
@@ -105,13 +115,13 @@ def _reciprocal(node: Node, x: Tensor) -> Tensor:
 
 @converts("Round")
 def _round(node: Node, x: Tensor) -> Tensor:
-    return ops.round_half_even(x)
+    return primitives.round_half_even(x)
 
 
 @converts("IsInf")
 def _is_infinite(node: Node, x: Tensor) -> Tensor:
-    x, largest = ops.widened(x), float(np.finfo(ops.widened(x).dtype).max)
-    above = x > largest if node["detect_positive"] else ops.full(x.shape, False, "bool")
+    x, largest = primitives.widened(x), float(np.finfo(primitives.widened(x).dtype).max)
+    above = x > largest if node["detect_positive"] else primitives.full(x.shape, False, "bool")
     return above | (x < -largest) if node["detect_negative"] else above
 
 
@@ -121,19 +131,19 @@ def _clip(node: Node, x: Tensor, low: Tensor | None = None, high: Tensor | None 
         if given is None:
             number = node.get(name)
             return number if number is not None and abs(number) < 3.4e38 else None
-        return np.asarray(given.data).item() if given.is_constant else ops.reshape(given, ())
+        return np.asarray(given.data).item() if given.is_constant else primitives.reshape(given, ())
 
     least, most = bound(low, "min"), bound(high, "max")
     if least is not None and most is not None:
-        return ops.clip(x, least, most)
+        return primitives.clip(x, least, most)
     if least is not None:
-        return ops.maximum(x, least)
-    return x if most is None else ops.minimum(x, most)
+        return primitives.maximum(x, least)
+    return x if most is None else primitives.minimum(x, most)
 
 
 @converts("Where")
 def _where(node: Node, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    return ops.where(condition, a, b)
+    return primitives.where(condition, a, b)
 
 
 @converts("Cast", "CastLike")
@@ -142,4 +152,4 @@ def _cast(node: Node, x: Tensor, like: Tensor | None = None) -> Tensor:
     if dtype not in DTYPES:
         raise Refusal(f"tensors of type {dtype} are not supported")
     node.ignore("saturate", "round_mode")  # These are for 8-bit floats.
-    return ops.cast(x, dtype)
+    return primitives.cast(x, dtype)

@@ -1,8 +1,8 @@
 """The simpler fused operators that onnxruntime's optimizer writes."""
 
-from .. import ops
+from ....hosts.tensor import Tensor
+from .. import primitives
 from ..node import Node, converts
-from ..tensor import Tensor
 from .activations import gelu
 from .normalization import layer_norm, rms_norm
 
@@ -16,19 +16,19 @@ def _gelu(node: Node, x: Tensor, bias: Tensor | None = None) -> Tensor:
 
 @converts("QuickGelu", domain=_DOMAIN)
 def _quick_gelu(node: Node, x: Tensor) -> Tensor:
-    return x * ops.unary("sigmoid", x * node.get("alpha", 1.702))
+    return x * primitives.unary("sigmoid", x * node.get("alpha", 1.702))
 
 
 @converts("FusedMatMul", domain=_DOMAIN)
 def _fused_matmul(node: Node, a: Tensor, b: Tensor) -> Tensor:
     a, b = (
-        ops.move_axis(x, -1, -2) if node.get(name) and x.rank > 1 else x
+        primitives.move_axis(x, -1, -2) if node.get(name) and x.rank > 1 else x
         for x, name in ((a, "transA"), (b, "transB"))
     )
     for name in ("transBatchA", "transBatchB"):
         if not node.attributes.get(name):
             node.ignore(name)
-    return ops.matmul(a, b) * node.get("alpha", 1.0)
+    return primitives.matmul(a, b) * node.get("alpha", 1.0)
 
 
 @converts("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domain=_DOMAIN)

@@ -3,10 +3,10 @@
 import itertools
 from typing import Any
 
-from .. import ops
-from ..builders import current
+from ....hosts.builder import current
+from ....hosts.tensor import Refusal, Tensor, constant
+from .. import primitives
 from ..node import Node, converts, known
-from ..tensor import Refusal, Tensor, constant
 
 MAX_STEPS = 1024
 
@@ -23,7 +23,7 @@ def _if(node: Node, condition: Tensor) -> tuple[Any, ...]:
             raise Refusal("it chooses between sequences or optionals at run time")
         return results
 
-    test = ops.reshape(condition, ())
+    test = primitives.reshape(condition, ())
     return tuple(current().branch(test, lambda: tensors(then), lambda: tensors(otherwise)))
 
 
@@ -45,7 +45,7 @@ def _loop(
         going, *results = node.run_graph(body, [constant(step, "int64"), going, *carried])
         carried = results[: len(carried)]
         scans.append(results[len(carried) :])
-    return *carried, *(ops.stack(parts, 0) for parts in zip(*scans, strict=True))
+    return *carried, *(primitives.stack(parts, 0) for parts in zip(*scans, strict=True))
 
 
 @converts("Scan")
@@ -65,7 +65,7 @@ def _scan(node: Node, *inputs: Tensor) -> tuple[Tensor, ...]:
     scans = []
     for step in range(steps):
         elements = [
-            ops.take(x, constant(steps - 1 - step if reverse else step, "int64"), axis)
+            primitives.take(x, constant(steps - 1 - step if reverse else step, "int64"), axis)
             for x, axis, reverse in zip(scanned, axes, backward, strict=True)
         ]
         results = node.run_graph(node["body"], [*state, *elements])
@@ -73,4 +73,6 @@ def _scan(node: Node, *inputs: Tensor) -> tuple[Tensor, ...]:
         scans.append(results[split:])
     axes, backward = (each(f"scan_output_{name}", len(scans[0])) for name in ("axes", "directions"))
     outputs = zip(zip(*scans, strict=True), axes, backward, strict=True)
-    return *state, *(ops.stack(xs[::-1] if reverse else xs, axis) for xs, axis, reverse in outputs)
+    return *state, *(
+        primitives.stack(xs[::-1] if reverse else xs, axis) for xs, axis, reverse in outputs
+    )

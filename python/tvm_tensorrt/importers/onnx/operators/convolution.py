@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from .... import sizes as dims
-from ....host import generation
-from .. import ops
-from ..builders import current
+from ....hosts.builder import current
+from ....hosts.detection import generation
+from ....hosts.tensor import Refusal, Tensor, constant
+from ....ir import sizes as dims
+from .. import primitives
 from ..node import Node, converts, known
-from ..ops.layout import agree, assume
-from ..tensor import Refusal, Tensor, constant
+from ..primitives.layout import agree, assume
 from .windows import Window, halves, window_of
 
 
@@ -30,7 +30,7 @@ def _call(name: str, x: Tensor, w: Tensor, shape: dims.Shape, **attrs: object) -
 
 
 def _biased(x: Tensor, bias: Tensor | None) -> Tensor:
-    return x if bias is None else x + ops.along(bias, 1, x.rank)
+    return x if bias is None else x + primitives.along(bias, 1, x.rank)
 
 
 @converts("Conv")
@@ -39,7 +39,7 @@ def convolution(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) ->
     x = _checked(node, x, w, w.shape[1] * groups)
     window = window_of(node, w.shape[2:], x.shape[2:])
     if not window.has_static_pads:
-        x = ops.pad(x, [(0, 0), (0, 0), *window.pads])
+        x = primitives.pad(x, [(0, 0), (0, 0), *window.pads])
         window.pads = [(0, 0)] * len(window.pads)
     shape = (x.shape[0], w.shape[0], *window.output(x.shape[2:]))
     return _biased(_call("conv", x, w, shape, groups=groups, **window.attributes()), bias)
@@ -70,8 +70,8 @@ def _spread(x: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
     # Relay has no dilation here, and TensorRT none beside a stride: put zeros into the kernel.
     for axis, (dilation, span) in enumerate(zip(window.dilations, window.spans, strict=True), 2):
         places = np.arange(span)
-        w = ops.take(w, constant(places // dilation), axis)
-        w = ops.where(ops.along(constant(places % dilation == 0), axis, w.rank), w, 0)
+        w = primitives.take(w, constant(places // dilation), axis)
+        w = primitives.where(primitives.along(constant(places % dilation == 0), axis, w.rank), w, 0)
     rank = x.rank - 2
     inner, extras, rest = [], [], []
     for (before, after), span, stride in zip(
@@ -98,28 +98,28 @@ def _spread(x: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
         # Relay computes groups only in 2-D.
         part = x.shape[1] // groups
         pieces = [
-            (ops.narrow(x, 1, g * part, part), ops.narrow(w, 0, g * part, part))
+            (primitives.narrow(x, 1, g * part, part), primitives.narrow(w, 0, g * part, part))
             for g in range(groups)
         ]
-        result = ops.concat([call(*piece, 1) for piece in pieces], 1)
+        result = primitives.concat([call(*piece, 1) for piece in pieces], 1)
     else:
         result = call(x, w, groups)
-    return ops.pad(result, [(0, 0), (0, 0), *rest])
+    return primitives.pad(result, [(0, 0), (0, 0), *rest])
 
 
 @converts("Col2Im")
 def _columns_to_image(node: Node, x: Tensor, image: Tensor, given: Tensor) -> Tensor:
     """A transposed convolution that puts each row of a column at its place in the block."""
-    sizes, block = tuple(ops.sizes_of(image)), known(given, "block_shape").tolist()
+    sizes, block = tuple(primitives.sizes_of(image)), known(given, "block_shape").tolist()
     if len(block) > 3:
         raise Refusal(f"it takes 1 to 3 spatial axes, not {len(block)}")
     window, count = window_of(node, block, sizes), math.prod(block)
     grid, channels = window.output(sizes), x.shape[1] // count
-    columns = ops.reshape(x, (x.shape[0] * channels, count, *grid))
+    columns = primitives.reshape(x, (x.shape[0] * channels, count, *grid))
     pads, window.pads = window.pads, [(0, 0)] * len(block)
     result = _spread(columns, constant(np.eye(count).reshape(count, 1, *block), x.dtype), window, 1)
     axes = zip(pads, sizes, result.shape[2:], strict=True)
-    result = ops.pad(
+    result = primitives.pad(
         result, [(0, 0), (0, 0), *((-a, size + a - full) for (a, _), size, full in axes)]
     )
-    return ops.reshape(result, (x.shape[0], channels, *sizes))
+    return primitives.reshape(result, (x.shape[0], channels, *sizes))

@@ -2,29 +2,33 @@
 
 import numpy as np
 
-from ....shapes import sliced
-from ....sizes import LARGEST, Size, product
-from .. import ops
+from ....hosts.tensor import Operand, Refusal, Tensor, constant
+from ....ir.shapes import sliced
+from ....ir.sizes import LARGEST, Size, product
+from .. import primitives
 from ..node import Node, converts
-from ..tensor import Operand, Refusal, Tensor, constant
 
 
 def _element(vector: Tensor, index: int) -> Tensor:
-    return ops.take(ops.cast(vector, "int64"), constant(index, "int64"), 0)
+    return primitives.take(primitives.cast(vector, "int64"), constant(index, "int64"), 0)
 
 
 def _range(start: Tensor, end: Tensor, step: int, size: Size) -> tuple[Operand, Size]:
     """The first index and the length of a slice."""
     if start.data is not None and end.data is not None:
-        return sliced(size, ops.sizes_of(start)[0], ops.sizes_of(end)[0], step, least=0)
+        return sliced(
+            size, primitives.sizes_of(start)[0], primitives.sizes_of(end)[0], step, least=0
+        )
     # The bounds are clamped first, since an exporter's largest one would overflow.
-    start, end = (ops.wrapped(ops.clip(x, -LARGEST - 1, LARGEST), size) for x in (start, end))
     start, end = (
-        ops.clip(start, 0, size - (step < 0)),
-        ops.clip(end, -(step < 0), size - (step < 0)),
+        primitives.wrapped(primitives.clip(x, -LARGEST - 1, LARGEST), size) for x in (start, end)
     )
-    length = ops.maximum(end - start if step > 0 else start - end, 0)
-    return start, ops.sizes_of((length + (abs(step) - 1)) / abs(step))[0]
+    start, end = (
+        primitives.clip(start, 0, size - (step < 0)),
+        primitives.clip(end, -(step < 0), size - (step < 0)),
+    )
+    length = primitives.maximum(end - start if step > 0 else start - end, 0)
+    return start, primitives.sizes_of((length + (abs(step) - 1)) / abs(step))[0]
 
 
 @converts("Slice")
@@ -42,14 +46,14 @@ def _slice(
     steps = node.integers("steps", given_steps) or [1] * len(axes)
     ranges: dict[int, tuple[Operand, Size, int]] = {}
     for index, (axis, step) in enumerate(zip(axes, steps, strict=True)):
-        axis = ops.axis_of(axis, x.rank)
+        axis = primitives.axis_of(axis, x.rank)
         size = x.shape[axis]
         if step == 0:
             raise Refusal("a step is 0")
         step = max(-LARGEST, min(step, LARGEST))
         start, count = _range(_element(starts, index), _element(ends, index), step, size)
         ranges[axis] = (start, 0 if size == 0 else count, step)
-    return ops.slices(x, ranges)
+    return primitives.slices(x, ranges)
 
 
 @converts("Pad")
@@ -72,24 +76,26 @@ def _pad(
         raise Refusal(f"{pads} and the mode {node['mode']!r} do not fit {x}")
     amounts: list[Operand] = [_element(pads, index) for index in range(2 * len(axes))]
     if pads.data is not None:
-        amounts = list(ops.sizes_of(pads))
+        amounts = list(primitives.sizes_of(pads))
     widths: list[tuple[Operand, Operand]] = [(0, 0)] * x.rank
     for index, axis in enumerate(axes):
-        widths[ops.axis_of(axis, x.rank)] = (amounts[index], amounts[index + len(axes)])
-    fill = node.get("value", 0) if value is None or 0 in value.shape else ops.reshape(value, ())
-    return ops.pad(x, widths, node["mode"], fill)
+        widths[primitives.axis_of(axis, x.rank)] = (amounts[index], amounts[index + len(axes)])
+    fill = (
+        node.get("value", 0) if value is None or 0 in value.shape else primitives.reshape(value, ())
+    )
+    return primitives.pad(x, widths, node["mode"], fill)
 
 
 @converts("Gather")
 def _gather(node: Node, x: Tensor, indices: Tensor) -> Tensor:
-    axis = ops.axis_of(node["axis"], x.rank)
-    return ops.take(x, ops.checked(indices, x.shape[axis]), axis)
+    axis = primitives.axis_of(node["axis"], x.rank)
+    return primitives.take(x, primitives.checked(indices, x.shape[axis]), axis)
 
 
 @converts("GatherElements")
 def _gather_elements(node: Node, x: Tensor, indices: Tensor) -> Tensor:
-    axis = ops.axis_of(node["axis"], x.rank)
-    return ops.gather_elements(x, ops.checked(indices, x.shape[axis]), axis)
+    axis = primitives.axis_of(node["axis"], x.rank)
+    return primitives.gather_elements(x, primitives.checked(indices, x.shape[axis]), axis)
 
 
 def _offsets(x: Tensor, indices: Tensor, batch: int) -> tuple[Tensor, Tensor]:
@@ -100,20 +106,26 @@ def _offsets(x: Tensor, indices: Tensor, batch: int) -> tuple[Tensor, Tensor]:
     places = constant(0, "int64")
     if batch:
         shape = x.shape[:batch] + (1,) * (indices.rank - 1 - batch)
-        places = ops.reshape(ops.arange(product(shape)), shape)
+        places = primitives.reshape(primitives.arange(product(shape)), shape)
     rows, inside = product(x.shape[: batch + depth]), constant(True)
     for index, size in enumerate(x.shape[batch : batch + depth]):
-        column = ops.squeeze(ops.narrow(ops.cast(indices, "int64"), -1, index, 1), -1)
-        column = ops.checked(column, size)
+        column = primitives.squeeze(
+            primitives.narrow(primitives.cast(indices, "int64"), -1, index, 1), -1
+        )
+        column = primitives.checked(column, size)
         places, inside = places * size + column, inside & (column < size)
     # An engine checks no index. One past its own axis must not reach into the next row there.
-    places = ops.checked(ops.where(inside, places, rows), rows) if batch + depth > 1 else places
-    return ops.reshape(x, (rows, *x.shape[batch + depth :])), places
+    places = (
+        primitives.checked(primitives.where(inside, places, rows), rows)
+        if batch + depth > 1
+        else places
+    )
+    return primitives.reshape(x, (rows, *x.shape[batch + depth :])), places
 
 
 @converts("GatherND")
 def _gather_nd(node: Node, x: Tensor, indices: Tensor) -> Tensor:
-    return ops.take(*_offsets(x, indices, node.get("batch_dims", 0)), 0)
+    return primitives.take(*_offsets(x, indices, node.get("batch_dims", 0)), 0)
 
 
 def _reduction(node: Node) -> str:
@@ -122,41 +134,47 @@ def _reduction(node: Node) -> str:
 
 @converts("ScatterElements", "Scatter")
 def _scatter_elements(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    axis = ops.axis_of(node["axis"], x.rank)
-    indices = ops.checked(indices, x.shape[axis])
-    return ops.scatter_elements(x, indices, updates, axis, _reduction(node))
+    axis = primitives.axis_of(node["axis"], x.rank)
+    indices = primitives.checked(indices, x.shape[axis])
+    return primitives.scatter_elements(x, indices, updates, axis, _reduction(node))
 
 
 @converts("ScatterND")
 def _scatter_nd(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     rows, places = _offsets(x, indices, 0)
     shape = (product(places.shape), product(rows.shape[1:]))
-    places = ops.broadcast_to(ops.reshape(places, (shape[0], 1)), shape)
-    rows = ops.reshape(rows, (rows.shape[0], shape[1]))
-    rows = ops.scatter_elements(rows, places, ops.reshape(updates, shape), 0, _reduction(node))
-    return ops.reshape(rows, x.shape)
+    places = primitives.broadcast_to(primitives.reshape(places, (shape[0], 1)), shape)
+    rows = primitives.reshape(rows, (rows.shape[0], shape[1]))
+    rows = primitives.scatter_elements(
+        rows, places, primitives.reshape(updates, shape), 0, _reduction(node)
+    )
+    return primitives.reshape(rows, x.shape)
 
 
 @converts("TensorScatter")
 def _tensor_scatter(node: Node, cache: Tensor, update: Tensor, at: Tensor | None = None) -> Tensor:
-    axis = ops.axis_of(node["axis"], cache.rank)
-    places = ops.along(ops.arange(update.shape[axis]), axis, cache.rank)
+    axis = primitives.axis_of(node["axis"], cache.rank)
+    places = primitives.along(primitives.arange(update.shape[axis]), axis, cache.rank)
     if at is not None:
-        places = places + ops.along(at, 0, cache.rank)
+        places = places + primitives.along(at, 0, cache.rank)
     if node["mode"] == "circular":
         places = places % cache.shape[axis]
-    return ops.scatter_elements(
-        cache, ops.broadcast_to(places, update.shape), update, axis, "update"
+    return primitives.scatter_elements(
+        cache, primitives.broadcast_to(places, update.shape), update, axis, "update"
     )
 
 
 @converts("OneHot")
 def _one_hot(node: Node, indices: Tensor, depth: Tensor, values: Tensor) -> Tensor:
-    (size,) = ops.sizes_of(depth)
-    indices = ops.unsqueeze(ops.wrapped(ops.cast(indices, "int64"), size), node["axis"])
-    hot = ops.equal(indices, ops.along(ops.arange(size), node["axis"], indices.rank))
-    off, on = (ops.take(values, constant(index, "int64"), 0) for index in (0, 1))
-    return ops.where(hot, on, off)
+    (size,) = primitives.sizes_of(depth)
+    indices = primitives.unsqueeze(
+        primitives.wrapped(primitives.cast(indices, "int64"), size), node["axis"]
+    )
+    hot = primitives.equal(
+        indices, primitives.along(primitives.arange(size), node["axis"], indices.rank)
+    )
+    off, on = (primitives.take(values, constant(index, "int64"), 0) for index in (0, 1))
+    return primitives.where(hot, on, off)
 
 
 @converts("Trilu")
@@ -164,47 +182,49 @@ def _triangle(node: Node, x: Tensor, k: Tensor | None = None) -> Tensor:
     upper = node["upper"]
     if 0 in x.shape:
         return x
-    rows, columns = map(ops.arange, x.shape[-2:])
-    diagonal = ops.unsqueeze(rows, 1) + (0 if k is None else ops.reshape(k, ()))
-    return ops.where(columns >= diagonal if upper else columns <= diagonal, x, 0)
+    rows, columns = map(primitives.arange, x.shape[-2:])
+    diagonal = primitives.unsqueeze(rows, 1) + (0 if k is None else primitives.reshape(k, ()))
+    return primitives.where(columns >= diagonal if upper else columns <= diagonal, x, 0)
 
 
 @converts("ReverseSequence")
 def _reverse_sequence(node: Node, x: Tensor, lengths: Tensor) -> Tensor:
     time = node["time_axis"]
-    steps = ops.along(ops.arange(x.shape[time]), time, x.rank)
-    lengths = ops.along(lengths, node["batch_axis"], x.rank)
-    places = ops.where(steps < lengths, lengths - 1 - steps, steps)
-    return ops.gather_elements(x, ops.broadcast_to(places, x.shape), time)
+    steps = primitives.along(primitives.arange(x.shape[time]), time, x.rank)
+    lengths = primitives.along(lengths, node["batch_axis"], x.rank)
+    places = primitives.where(steps < lengths, lengths - 1 - steps, steps)
+    return primitives.gather_elements(x, primitives.broadcast_to(places, x.shape), time)
 
 
 def true_places(mask: Tensor) -> Tensor:
     """The indices at which a boolean vector is true, in order."""
     if mask.is_constant:
         return constant(np.flatnonzero(mask.data), "int64")
-    ones, (size,) = ops.cast(mask, "int64"), mask.shape
-    (count,) = ops.sizes_of(ops.reduce("sum", ones, [0]))
+    ones, (size,) = primitives.cast(mask, "int64"), mask.shape
+    (count,) = primitives.sizes_of(primitives.reduce("sum", ones, [0]))
     # Each true element goes to its rank among them, and the others to a spare last place.
-    targets = ops.where(mask, ops.same_type("cumsum", ones, axis=0, exclusive=True), size)
-    places = ops.scatter_elements(
-        ops.full([size + 1], 0, "int64"), targets, ops.arange(size), 0, "update"
+    targets = primitives.where(
+        mask, primitives.same_type("cumsum", ones, axis=0, exclusive=True), size
     )
-    return ops.take(places, ops.arange(count), 0)
+    places = primitives.scatter_elements(
+        primitives.full([size + 1], 0, "int64"), targets, primitives.arange(size), 0, "update"
+    )
+    return primitives.take(places, primitives.arange(count), 0)
 
 
 @converts("NonZero")
 def _non_zero(node: Node, x: Tensor) -> Tensor:
-    places = true_places(ops.reshape(ops.cast(x, "bool"), [product(x.shape)]))
+    places = true_places(primitives.reshape(primitives.cast(x, "bool"), [product(x.shape)]))
     shape = x.shape or (1,)
     rows = [places / product(shape[axis + 1 :]) % size for axis, size in enumerate(shape)]
-    return ops.stack(rows, 0)
+    return primitives.stack(rows, 0)
 
 
 @converts("Compress")
 def _compress(node: Node, x: Tensor, condition: Tensor) -> Tensor:
     if node.get("axis") is None:
-        return ops.take(ops.reshape(x, [product(x.shape)]), true_places(condition), 0)
-    return ops.take(x, true_places(condition), node["axis"])
+        return primitives.take(primitives.reshape(x, [product(x.shape)]), true_places(condition), 0)
+    return primitives.take(x, true_places(condition), node["axis"])
 
 
 @converts("Unique")
@@ -212,25 +232,32 @@ def _unique(node: Node, x: Tensor) -> tuple[Tensor, ...]:
     if node.get("axis") is not None and x.rank != 1:
         raise Refusal("it compares slices along an axis, and only elements are supported")
     size = product(x.shape)
-    x = ops.reshape(x, [size])
-    order = ops.argsort(x)
-    ordered = ops.take(x, order, 0)
-    before = ops.take(ordered, ops.maximum(ops.arange(size) - 1, 0), 0)
-    is_first = ops.equal(ops.arange(size), 0) | ops.binary("not_equal", ordered, before)
+    x = primitives.reshape(x, [size])
+    order = primitives.argsort(x)
+    ordered = primitives.take(x, order, 0)
+    before = primitives.take(ordered, primitives.maximum(primitives.arange(size) - 1, 0), 0)
+    is_first = primitives.equal(primitives.arange(size), 0) | primitives.binary(
+        "not_equal", ordered, before
+    )
     starts = true_places(is_first)
     (count,) = starts.shape
-    following = ops.arange(count) + 1
-    ends = ops.where(
-        following < count, ops.take(starts, ops.minimum(following, count - 1), 0), size
+    following = primitives.arange(count) + 1
+    ends = primitives.where(
+        following < count,
+        primitives.take(starts, primitives.minimum(following, count - 1), 0),
+        size,
     )
-    groups = ops.same_type("cumsum", ops.cast(is_first, "int64"), axis=0, exclusive=False) - 1
+    groups = (
+        primitives.same_type("cumsum", primitives.cast(is_first, "int64"), axis=0, exclusive=False)
+        - 1
+    )
     firsts, counts, inverse = (
-        ops.take(order, starts, 0),
+        primitives.take(order, starts, 0),
         ends - starts,
-        ops.take(groups, ops.argsort(order), 0),
+        primitives.take(groups, primitives.argsort(order), 0),
     )
     if not node["sorted"]:
-        order = ops.argsort(firsts)
-        firsts, counts = ops.take(firsts, order, 0), ops.take(counts, order, 0)
-        inverse = ops.take(ops.argsort(order), inverse, 0)
-    return ops.take(x, firsts, 0), firsts, inverse, counts
+        order = primitives.argsort(firsts)
+        firsts, counts = primitives.take(firsts, order, 0), primitives.take(counts, order, 0)
+        inverse = primitives.take(primitives.argsort(order), inverse, 0)
+    return primitives.take(x, firsts, 0), firsts, inverse, counts

@@ -5,26 +5,26 @@ from collections import Counter
 
 import numpy as np
 
-from ....sizes import product
-from .. import ops
-from ..builders import current
+from ....hosts.builder import current
+from ....hosts.tensor import Refusal, Tensor, constant
+from ....ir.sizes import product
+from .. import primitives
 from ..node import Node, converts, known
-from ..tensor import Refusal, Tensor, constant
 
 
 @converts("MatMul")
 def _matmul(node: Node, a: Tensor, b: Tensor) -> Tensor:
-    return ops.matmul(a, b)
+    return primitives.matmul(a, b)
 
 
 @converts("Gemm")
 def _gemm(node: Node, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
     node.ignore("broadcast", "beta")
-    a = ops.transpose(a, (1, 0)) if node["transA"] else a
+    a = primitives.transpose(a, (1, 0)) if node["transA"] else a
     if node["transB"] and "dense" in current().emitters and a.shape[1] == b.shape[1] != 0:
         result = current().call("dense", [a, b], (a.shape[0], b.shape[0]), a.dtype)
     else:
-        result = ops.matmul(a, ops.transpose(b, (1, 0)) if node["transB"] else b)
+        result = primitives.matmul(a, primitives.transpose(b, (1, 0)) if node["transB"] else b)
     result = _scaled(result, node["alpha"])
     return result if c is None or not node["beta"] else result + _scaled(c, node["beta"])
 
@@ -48,7 +48,7 @@ def _einsum(node: Node, *operands: Tensor) -> Tensor:
             *_sum_out(x, labels, needed + others), *_sum_out(y, others, needed + labels), needed
         )
     x, labels = _sum_out(x, labels, output)
-    return ops.transpose(x, [labels.index(label) for label in output])
+    return primitives.transpose(x, [labels.index(label) for label in output])
 
 
 def _parse_equation(equation: str, operands: tuple[Tensor, ...]) -> tuple[list[str], str]:
@@ -72,9 +72,11 @@ def _diagonals(x: Tensor, labels: str) -> tuple[Tensor, str]:
         while labels.count(label) > 1:
             first, last = labels.index(label), labels.rindex(label)
             rest = [axis for axis in range(x.rank) if axis not in (first, last)]
-            size, x = x.shape[first], ops.transpose(x, [*rest, first, last])
-            x = ops.take(
-                ops.reshape(x, (*x.shape[:-2], size * size)), ops.arange(size) * (size + 1), -1
+            size, x = x.shape[first], primitives.transpose(x, [*rest, first, last])
+            x = primitives.take(
+                primitives.reshape(x, (*x.shape[:-2], size * size)),
+                primitives.arange(size) * (size + 1),
+                -1,
             )
             labels = "".join(labels[axis] for axis in rest) + label
     return x, labels
@@ -82,7 +84,7 @@ def _diagonals(x: Tensor, labels: str) -> tuple[Tensor, str]:
 
 def _sum_out(x: Tensor, labels: str, needed: str) -> tuple[Tensor, str]:
     axes = [axis for axis, label in enumerate(labels) if label not in needed]
-    return ops.reduce("sum", x, axes, keep=False), "".join(c for c in labels if c in needed)
+    return primitives.reduce("sum", x, axes, keep=False), "".join(c for c in labels if c in needed)
 
 
 def _contract(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tuple[Tensor, str]:
@@ -90,17 +92,19 @@ def _contract(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tuple
     summed = [label for label in left if label in right and label not in needed]
     rows = [label for label in left if label not in right]
     columns = [label for label in right if label not in left]
-    a = ops.transpose(a, [left.index(label) for label in batch + rows + summed])
-    b = ops.transpose(b, [right.index(label) for label in batch + summed + columns])
+    a = primitives.transpose(a, [left.index(label) for label in batch + rows + summed])
+    b = primitives.transpose(b, [right.index(label) for label in batch + summed + columns])
     start = len(batch)
     row_sizes, column_sizes = a.shape[start : start + len(rows)], b.shape[start + len(summed) :]
-    depth = ops.broadcast_shapes(a.shape[start + len(rows) :], b.shape[start : start + len(summed)])
-    a = ops.broadcast_to(a, depth)
-    b = ops.broadcast_to(b, depth + column_sizes)
-    a = ops.reshape(a, (*a.shape[:start], product(row_sizes), product(depth)))
-    b = ops.reshape(b, (*b.shape[:start], product(depth), product(column_sizes)))
-    result = ops.matmul(a, b) if summed else a * b
-    result = ops.reshape(result, result.shape[:start] + row_sizes + column_sizes)
+    depth = primitives.broadcast_shapes(
+        a.shape[start + len(rows) :], b.shape[start : start + len(summed)]
+    )
+    a = primitives.broadcast_to(a, depth)
+    b = primitives.broadcast_to(b, depth + column_sizes)
+    a = primitives.reshape(a, (*a.shape[:start], product(row_sizes), product(depth)))
+    b = primitives.reshape(b, (*b.shape[:start], product(depth), product(column_sizes)))
+    result = primitives.matmul(a, b) if summed else a * b
+    result = primitives.reshape(result, result.shape[:start] + row_sizes + column_sizes)
     return result, "".join(batch + rows + columns)
 
 
@@ -118,8 +122,10 @@ def _fourier(x: Tensor, length: int, bins: int, inverse: bool) -> Tensor:
     waves = np.exp(2j * np.pi * turns) / length if inverse else np.exp(-2j * np.pi * turns)
     waves = np.stack([waves, 1j * waves][:parts], 1)
     matrix = np.stack([waves.real, waves.imag], -1).reshape(samples * parts, 2 * bins)
-    flat = ops.reshape(x, (product(x.shape[:-2]), samples * parts))
-    return ops.reshape(ops.matmul(flat, constant(matrix, x.dtype)), (*x.shape[:-2], bins, 2))
+    flat = primitives.reshape(x, (product(x.shape[:-2]), samples * parts))
+    return primitives.reshape(
+        primitives.matmul(flat, constant(matrix, x.dtype)), (*x.shape[:-2], bins, 2)
+    )
 
 
 @converts("DFT")
@@ -127,30 +133,30 @@ def _dft(
     node: Node, x: Tensor, given: Tensor | None = None, given_axis: Tensor | None = None
 ) -> Tensor:
     (axis,) = node.integers("axis", given_axis) or [-2]
-    axis = ops.axis_of(axis, x.rank)
+    axis = primitives.axis_of(axis, x.rank)
     if node["inverse"] and node["onesided"]:
         raise Refusal("the inverse of a one-sided transform is not supported")
     size = x.shape[axis]
     if not isinstance(size, int):
         raise Refusal("the length of its transform is known only at run time")
     length = size if given is None else known(given, "dft_length").item()
-    x = ops.move_axis(ops.narrow(x, axis, 0, min(size, length)), axis, -2)
+    x = primitives.move_axis(primitives.narrow(x, axis, 0, min(size, length)), axis, -2)
     bins = length // 2 + 1 if node["onesided"] else length
-    return ops.move_axis(_fourier(x, length, bins, node["inverse"]), -2, axis)
+    return primitives.move_axis(_fourier(x, length, bins, node["inverse"]), -2, axis)
 
 
 @converts("STFT")
 def _stft(
     node: Node, x: Tensor, hop: Tensor, window: Tensor | None = None, given: Tensor | None = None
 ) -> Tensor:
-    x = ops.unsqueeze(x, -1) if x.rank == 2 else x
+    x = primitives.unsqueeze(x, -1) if x.rank == 2 else x
     length = x.shape[1] if window is None else window.shape[0]
     length = length if given is None else known(given, "frame_length").item()
     if not isinstance(length, int):
         raise Refusal("the length of its frames is known only at run time")
     step = known(hop, "frame_step").item()
-    starts = ops.arange((x.shape[1] - length) // step + 1) * step
-    frames = ops.take(x, ops.unsqueeze(starts, 1) + ops.arange(length), 1)
+    starts = primitives.arange((x.shape[1] - length) // step + 1) * step
+    frames = primitives.take(x, primitives.unsqueeze(starts, 1) + primitives.arange(length), 1)
     if window is not None:
-        frames = frames * ops.unsqueeze(window, 1)
+        frames = frames * primitives.unsqueeze(window, 1)
     return _fourier(frames, length, length // 2 + 1 if node["onesided"] else length, False)

@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 
-from .... import sizes as dims
-from ....host import generation
-from ....sizes import product
-from .. import ops
-from ..builders import current
+from ....hosts.builder import current
+from ....hosts.detection import generation
+from ....hosts.tensor import Refusal, Tensor
+from ....ir import sizes as dims
+from ....ir.sizes import product
+from .. import primitives
 from ..node import Node, converts
-from ..ops.layout import agree, assume
-from ..tensor import Refusal, Tensor
+from ..primitives.layout import agree, assume
 
 
 def _moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
-    mean = ops.reduce("mean", x, axes)
+    mean = primitives.reduce("mean", x, axes)
     centered = x - mean
-    return mean, ops.reduce("mean", centered * centered, axes)
+    return mean, primitives.reduce("mean", centered * centered, axes)
 
 
 def _with_channels(x: Tensor, scale: Tensor) -> Tensor:
@@ -30,11 +30,13 @@ def _batch_norm(node: Node, x: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
         raise Refusal("it is in training mode: export the model for inference")
     if not training and x.rank > 1 and all(w.dtype == x.dtype for w in weights):
         return (
-            ops.same_type("batch_norm", _with_channels(x, weights[0]), *weights, epsilon=epsilon),
+            primitives.same_type(
+                "batch_norm", _with_channels(x, weights[0]), *weights, epsilon=epsilon
+            ),
         )
-    wide, axis = ops.widened(x), min(1, x.rank - 1)
+    wide, axis = primitives.widened(x), min(1, x.rank - 1)
     scale, bias, mean, variance = (
-        ops.along(ops.cast(w, wide.dtype), axis, x.rank) for w in weights
+        primitives.along(primitives.cast(w, wide.dtype), axis, x.rank) for w in weights
     )
     running = []
     if training:
@@ -42,14 +44,14 @@ def _batch_norm(node: Node, x: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
         mean, variance = _moments(wide, [i for i in range(x.rank) if i != axis])
         for before, now, like in zip(old, (mean, variance), weights[2:], strict=True):
             blended = before * momentum + now * (1 - momentum)
-            running.append(ops.cast(ops.reshape(blended, like.shape), like.dtype))
-    result = (wide - mean) * (scale / ops.unary("sqrt", variance + epsilon)) + bias
-    return ops.cast(result, x.dtype), *running
+            running.append(primitives.cast(primitives.reshape(blended, like.shape), like.dtype))
+    result = (wide - mean) * (scale / primitives.unary("sqrt", variance + epsilon)) + bias
+    return primitives.cast(result, x.dtype), *running
 
 
 def _instance_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:
     axes = list(range(2, x.rank))
-    return ops.same_type(
+    return primitives.same_type(
         "instance_norm", _with_channels(x, scale), scale, bias, axes=axes, epsilon=epsilon
     )
 
@@ -63,68 +65,72 @@ def _instance(node: Node, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
 def _group_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
     node.ignore("stash_type")
     groups = node["num_groups"]
-    grouped = ops.reshape(x, (x.shape[0], groups, product(x.shape[1:]) // groups))
+    grouped = primitives.reshape(x, (x.shape[0], groups, product(x.shape[1:]) // groups))
     if scale.shape == (groups,):
-        return ops.reshape(_instance_norm(grouped, scale, bias, node["epsilon"]), x.shape)
-    ones, zeros = (ops.full([groups], value, x.dtype) for value in (1, 0))
-    normal = ops.reshape(_instance_norm(grouped, ones, zeros, node["epsilon"]), x.shape)
-    return normal * ops.along(scale, 1, x.rank) + ops.along(bias, 1, x.rank)
+        return primitives.reshape(_instance_norm(grouped, scale, bias, node["epsilon"]), x.shape)
+    ones, zeros = (primitives.full([groups], value, x.dtype) for value in (1, 0))
+    normal = primitives.reshape(_instance_norm(grouped, ones, zeros, node["epsilon"]), x.shape)
+    return normal * primitives.along(scale, 1, x.rank) + primitives.along(bias, 1, x.rank)
 
 
 def layer_norm(x: Tensor, scale: Tensor, bias: Tensor | None, axis: int, epsilon: float) -> Tensor:
     shape, inner = x.shape, x.shape[axis:]
-    bias = ops.full((), 0, x.dtype) if bias is None else bias
+    bias = primitives.full((), 0, x.dtype) if bias is None else bias
     if not dims.is_static(inner) or max(scale.rank, bias.rank) > len(inner):
-        wide = ops.widened(x)
+        wide = primitives.widened(x)
         mean, variance = _moments(wide, range(axis, x.rank))
         return (
-            ops.cast((wide - mean) / ops.unary("sqrt", variance + epsilon), x.dtype) * scale + bias
+            primitives.cast((wide - mean) / primitives.unary("sqrt", variance + epsilon), x.dtype)
+            * scale
+            + bias
         )
-    scale, bias = (ops.broadcast_to(w, inner) for w in (scale, bias))
+    scale, bias = (primitives.broadcast_to(w, inner) for w in (scale, bias))
     dtype = x.dtype
     if generation() == "relay":
         # Relay's operator takes one axis.
-        x = ops.reshape(x, (*shape[:axis], product(inner)))
-        scale, bias = (ops.reshape(w, x.shape[axis:]) for w in (scale, bias))
-    result = ops.same_type(
+        x = primitives.reshape(x, (*shape[:axis], product(inner)))
+        scale, bias = (primitives.reshape(w, x.shape[axis:]) for w in (scale, bias))
+    result = primitives.same_type(
         "layer_norm", x, scale, bias, axes=list(range(axis, x.rank)), epsilon=epsilon
     )
-    return ops.cast(ops.reshape(result, shape), dtype)
+    return primitives.cast(primitives.reshape(result, shape), dtype)
 
 
 @converts("LayerNormalization")
 def _layer_norm(
     node: Node, x: Tensor, scale: Tensor, bias: Tensor | None = None
 ) -> tuple[Tensor, ...]:
-    axis, stash = ops.axis_of(node["axis"], x.rank), node.dtype("stash_type", "float32")
+    axis, stash = primitives.axis_of(node["axis"], x.rank), node.dtype("stash_type", "float32")
     result = layer_norm(x, scale, bias, axis, node["epsilon"])
     if not any(node.wanted[1:]):
         return (result,)
-    mean, variance = _moments(ops.cast(x, stash), range(axis, x.rank))
-    return result, mean, 1 / ops.unary("sqrt", variance + node["epsilon"])
+    mean, variance = _moments(primitives.cast(x, stash), range(axis, x.rank))
+    return result, mean, 1 / primitives.unary("sqrt", variance + node["epsilon"])
 
 
 def rms_norm(x: Tensor, scale: Tensor, axis: int, epsilon: float) -> Tensor:
     axes = list(range(axis, x.rank))
     if "rms_norm" in current().emitters and (scale.shape, scale.dtype) == (x.shape[axis:], x.dtype):
-        return ops.same_type("rms_norm", x, scale, axes=axes, epsilon=epsilon)
-    wide = ops.widened(x)
-    normal = wide / ops.unary("sqrt", ops.reduce("mean", wide * wide, axes) + epsilon)
-    return ops.cast(normal, scale.dtype) * scale
+        return primitives.same_type("rms_norm", x, scale, axes=axes, epsilon=epsilon)
+    wide = primitives.widened(x)
+    normal = wide / primitives.unary("sqrt", primitives.reduce("mean", wide * wide, axes) + epsilon)
+    return primitives.cast(normal, scale.dtype) * scale
 
 
 # onnxruntime's optimizer writes the second name into the standard domain.
 @converts("RMSNormalization", "SimplifiedLayerNormalization")
 def _rms_norm(node: Node, x: Tensor, scale: Tensor) -> Tensor:
     node.ignore("stash_type")
-    return rms_norm(x, scale, ops.axis_of(node.get("axis", -1), x.rank), node.get("epsilon", 1e-5))
+    return rms_norm(
+        x, scale, primitives.axis_of(node.get("axis", -1), x.rank), node.get("epsilon", 1e-5)
+    )
 
 
 @converts("LpNormalization")
 def _lp_norm(node: Node, x: Tensor) -> Tensor:
-    wide, axes = ops.widened(x), [node["axis"]]
+    wide, axes = primitives.widened(x), [node["axis"]]
     if node["p"] == 1:
-        norm = ops.reduce("sum", ops.unary("abs", wide), axes)
+        norm = primitives.reduce("sum", primitives.unary("abs", wide), axes)
     else:
-        norm = ops.unary("sqrt", ops.reduce("sum", wide * wide, axes))
-    return ops.cast(ops.where(ops.equal(norm, 0), 0, wide / norm), x.dtype)
+        norm = primitives.unary("sqrt", primitives.reduce("sum", wide * wide, axes))
+    return primitives.cast(primitives.where(primitives.equal(norm, 0), 0, wide / norm), x.dtype)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .... import sizes as dims
-from ....sizes import Size, product
-from .. import ops
-from ..builders import current
+from ....hosts.builder import current
+from ....hosts.tensor import Refusal, Tensor
+from ....ir import sizes as dims
+from ....ir.sizes import Size, product
+from .. import primitives
 from ..node import Node, converts
-from ..tensor import Refusal, Tensor
 from .windows import Window, window_of
 
 
@@ -58,15 +58,21 @@ def _taps(x: Tensor, window: Window, index: int, fill: float) -> Iterator[Tensor
     axis = index + 2
     room = x.shape[axis] + sum(window.pads[index]) - window.spans[index]
     count = room // window.strides[index] + 1
-    x = ops.pad(x, [window.pads[index] if i == axis else (0, 0) for i in range(x.rank)], value=fill)
+    x = primitives.pad(
+        x, [window.pads[index] if i == axis else (0, 0) for i in range(x.rank)], value=fill
+    )
     for tap in range(window.kernel[index]):
-        yield ops.narrow(x, axis, tap * window.dilations[index], count, window.strides[index])
+        yield primitives.narrow(
+            x, axis, tap * window.dilations[index], count, window.strides[index]
+        )
 
 
 def _separably(name: str, x: Tensor, window: Window, fill: float) -> Tensor:
     """A pool from slices, one axis after another."""
     for index in range(x.rank - 2):
-        x = functools.reduce(functools.partial(ops.binary, name), _taps(x, window, index, fill))
+        x = functools.reduce(
+            functools.partial(primitives.binary, name), _taps(x, window, index, fill)
+        )
     return x
 
 
@@ -79,17 +85,19 @@ def _max_pool(node: Node, x: Tensor) -> tuple[Tensor, ...]:
     window, column_major = _extended(*_windows(node, x)), node.get("storage_order")
     if node.wants(1):
         return _max_with_indices(x, window, bool(column_major))
-    wide = ops.cast(x, "float32") if x.dtype in ("int8", "uint8") else x
+    wide = primitives.cast(x, "float32") if x.dtype in ("int8", "uint8") else x
     if _is_plain(wide, window):
-        return (ops.cast(_pool("max_pool", wide, window), x.dtype),)
-    return (ops.cast(_separably("maximum", wide, window, _lowest(wide)), x.dtype),)
+        return (primitives.cast(_pool("max_pool", wide, window), x.dtype),)
+    return (primitives.cast(_separably("maximum", wide, window, _lowest(wide)), x.dtype),)
 
 
 def _max_with_indices(x: Tensor, window: Window, column_major: bool) -> tuple[Tensor, Tensor]:
     spatial = range(2, x.rank)
     order = [0, 1, *(reversed(spatial) if column_major else spatial)]
-    places = ops.reshape(ops.arange(product(x.shape)), [x.shape[axis] for axis in order])
-    places = ops.transpose(places, order)
+    places = primitives.reshape(
+        primitives.arange(product(x.shape)), [x.shape[axis] for axis in order]
+    )
+    places = primitives.transpose(places, order)
     # The last axis goes first, so that of equal values the first in memory wins.
     for index in reversed(range(x.rank - 2)):
         taps = zip(
@@ -98,7 +106,7 @@ def _max_with_indices(x: Tensor, window: Window, column_major: bool) -> tuple[Te
         x, places = next(taps)
         for values, at in taps:
             better = (values > x) | (places < 0)
-            x, places = ops.where(better, values, x), ops.where(better, at, places)
+            x, places = primitives.where(better, values, x), primitives.where(better, at, places)
     return x, places
 
 
@@ -108,35 +116,37 @@ def _average_pool(node: Node, x: Tensor) -> Tensor:
     counted = bool(node.get("count_include_pad"))
     if counted and (any(extras) or not _is_plain(x, window)):
         # The node's own padding counts, and what ceil_mode adds does not.
-        x, counted = ops.pad(x, [(0, 0), (0, 0), *window.pads]), False
+        x, counted = primitives.pad(x, [(0, 0), (0, 0), *window.pads]), False
         window.pads = [(0, 0)] * len(extras)
     window = _extended(window, extras)
     if _is_plain(x, window):
         return _pool("avg_pool", x, window, count_include_pad=counted)
-    ones = ops.full((1, 1, *x.shape[2:]), 1, x.dtype)
+    ones = primitives.full((1, 1, *x.shape[2:]), 1, x.dtype)
     return _separably("add", x, window, 0) / _separably("add", ones, window, 0)
 
 
 def _root(x: Tensor, p: float) -> Tensor:
-    return ops.unary("sqrt", x) if p == 2 else ops.binary("power", x, 1 / p)
+    return primitives.unary("sqrt", x) if p == 2 else primitives.binary("power", x, 1 / p)
 
 
 @converts("LpPool")
 def _lp_pool(node: Node, x: Tensor) -> Tensor:
-    powers = ops.binary("power", ops.unary("abs", ops.widened(x)), node["p"])
+    powers = primitives.binary("power", primitives.unary("abs", primitives.widened(x)), node["p"])
     total = _separably("add", powers, _extended(*_windows(node, x)), 0)
-    return ops.cast(_root(total, node["p"]), x.dtype)
+    return primitives.cast(_root(total, node["p"]), x.dtype)
 
 
 @converts("GlobalAveragePool", "GlobalMaxPool")
 def _global_pool(node: Node, x: Tensor) -> Tensor:
-    return ops.reduce("max" if node.op == "GlobalMaxPool" else "mean", x, range(2, x.rank))
+    return primitives.reduce("max" if node.op == "GlobalMaxPool" else "mean", x, range(2, x.rank))
 
 
 @converts("GlobalLpPool")
 def _global_lp_pool(node: Node, x: Tensor) -> Tensor:
-    powers = ops.binary("power", ops.unary("abs", ops.widened(x)), node["p"])
-    return ops.cast(_root(ops.reduce("sum", powers, range(2, x.rank)), node["p"]), x.dtype)
+    powers = primitives.binary("power", primitives.unary("abs", primitives.widened(x)), node["p"])
+    return primitives.cast(
+        _root(primitives.reduce("sum", powers, range(2, x.rank)), node["p"]), x.dtype
+    )
 
 
 @converts("MaxUnpool")
@@ -144,18 +154,20 @@ def _max_unpool(node: Node, x: Tensor, indices: Tensor, given: Tensor | None = N
     window = window_of(node, node["kernel_shape"], x.shape[2:])
     axes = zip(x.shape[2:], window.strides, window.kernel, window.pads, strict=True)
     shape = (*x.shape[:2], *((n - 1) * stride + k - sum(pads) for n, stride, k, pads in axes))
-    if given is not None and tuple(ops.sizes_of(given)) != shape:
+    if given is not None and tuple(primitives.sizes_of(given)) != shape:
         raise Refusal("runtimes disagree on what indices mean under another output_shape")
-    flat = [ops.reshape(t, [product(x.shape)]) for t in (indices, x)]
-    zeros = ops.full([product(shape)], 0, x.dtype)
-    return ops.reshape(ops.scatter_elements(zeros, flat[0], flat[1], 0, "update"), shape)
+    flat = [primitives.reshape(t, [product(x.shape)]) for t in (indices, x)]
+    zeros = primitives.full([product(shape)], 0, x.dtype)
+    return primitives.reshape(
+        primitives.scatter_elements(zeros, flat[0], flat[1], 0, "update"), shape
+    )
 
 
 @converts("LRN")
 def _local_response(node: Node, x: Tensor) -> Tensor:
-    size, wide = node["size"], ops.widened(x)
-    squares = ops.reshape(wide * wide, (x.shape[0], 1, x.shape[1], product(x.shape[2:])))
+    size, wide = node["size"], primitives.widened(x)
+    squares = primitives.reshape(wide * wide, (x.shape[0], 1, x.shape[1], product(x.shape[2:])))
     window = Window([size, 1], [1, 1], [1, 1], [((size - 1) // 2, size // 2), (0, 0)])
-    total = ops.reshape(_separably("add", squares, window, 0), x.shape)
-    scale = ops.binary("power", total * (node["alpha"] / size) + node["bias"], node["beta"])
-    return ops.cast(wide / scale, x.dtype)
+    total = primitives.reshape(_separably("add", squares, window, 0), x.shape)
+    scale = primitives.binary("power", total * (node["alpha"] / size) + node["bias"], node["beta"])
+    return primitives.cast(wide / scale, x.dtype)

@@ -6,21 +6,21 @@ Every other form is exact arithmetic on wider types.
 
 import numpy as np
 
-from ....sizes import product
-from .. import ops
-from ..builders import current
+from ....hosts.builder import current
+from ....hosts.tensor import INTEGERS, Refusal, Tensor
+from ....ir.sizes import product
+from .. import primitives
 from ..node import Node, converts
-from ..tensor import INTEGERS, Refusal, Tensor
 from .convolution import convolution
 
 
 def _spread(parameter: Tensor, x: Tensor, axis: int, block: int = 0) -> Tensor:
     """A scale or zero point for the tensor, for each index of an axis, or for each block of it."""
     if block:
-        return ops.take(parameter, ops.arange(x.shape[axis]) / block, axis)
+        return primitives.take(parameter, primitives.arange(x.shape[axis]) / block, axis)
     if all(size == 1 for size in parameter.shape):
-        return ops.reshape(parameter, ())
-    return ops.along(parameter, axis, x.rank)
+        return primitives.reshape(parameter, ())
+    return primitives.along(parameter, axis, x.rank)
 
 
 def _symmetric(
@@ -37,19 +37,19 @@ def _symmetric(
     ):
         return None
     single = all(size == 1 for size in scale.shape)
-    scale = ops.reshape(scale, ()) if single else scale
-    axis = 0 if single else ops.axis_of(node.get("axis", 1), x.rank)
-    zero = ops.full(scale.shape, 0, current().zero_point_dtype)
+    scale = primitives.reshape(scale, ()) if single else scale
+    axis = 0 if single else primitives.axis_of(node.get("axis", 1), x.rank)
+    zero = primitives.full(scale.shape, 0, current().zero_point_dtype)
     attrs = {"dtype": dtype} if name == "dequantize" else {}
     return current().call(name, [x, scale, zero], x.shape, dtype, axis=axis, **attrs)
 
 
 def _quantize(scaled: Tensor, zero: Tensor | None, dtype: str) -> Tensor:
-    rounded = ops.round_half_even(ops.widened(scaled))
+    rounded = primitives.round_half_even(primitives.widened(scaled))
     if zero is not None:
-        rounded = rounded + ops.cast(zero, rounded.dtype)
+        rounded = rounded + primitives.cast(zero, rounded.dtype)
     limits = np.iinfo(dtype)
-    return ops.cast(ops.clip(rounded, int(limits.min), int(limits.max)), dtype)
+    return primitives.cast(primitives.clip(rounded, int(limits.min), int(limits.max)), dtype)
 
 
 @converts("QuantizeLinear")
@@ -65,7 +65,9 @@ def _quantize_linear(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None =
         result = _symmetric("quantize", x, scale, zero, node, dtype)
         if result is not None:
             return result
-    scaled = ops.cast(x, precision) / _spread(ops.cast(scale, precision), x, axis, block)
+    scaled = primitives.cast(x, precision) / _spread(
+        primitives.cast(scale, precision), x, axis, block
+    )
     return _quantize(scaled, zero and _spread(zero, x, axis, block), dtype)
 
 
@@ -79,20 +81,26 @@ def _dequantize_linear(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None
         if result is not None:
             return result
     values = _centered(x, zero and _spread(zero, x, axis, block))
-    return ops.cast(values * _spread(ops.cast(scale, "float32"), x, axis, block), dtype)
+    return primitives.cast(
+        values * _spread(primitives.cast(scale, "float32"), x, axis, block), dtype
+    )
 
 
 @converts("DynamicQuantizeLinear")
 def _dynamic_quantize(node: Node, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    low = ops.minimum(ops.reduce("min", x, range(x.rank), keep=False), 0)
-    high = ops.maximum(ops.reduce("max", x, range(x.rank), keep=False), 0)
-    scale = ops.where(high > low, (high - low) / 255, 1)
+    low = primitives.minimum(primitives.reduce("min", x, range(x.rank), keep=False), 0)
+    high = primitives.maximum(primitives.reduce("max", x, range(x.rank), keep=False), 0)
+    scale = primitives.where(high > low, (high - low) / 255, 1)
     zero = _quantize(0 - low / scale, None, "uint8")
     return _quantize(x / scale, zero, "uint8"), scale, zero
 
 
 def _centered(x: Tensor, zero: Tensor | None, dtype: str = "float32") -> Tensor:
-    return ops.cast(x, dtype) if zero is None else ops.cast(x, dtype) - ops.cast(zero, dtype)
+    return (
+        primitives.cast(x, dtype)
+        if zero is None
+        else primitives.cast(x, dtype) - primitives.cast(zero, dtype)
+    )
 
 
 def _exact_type(terms: object) -> str:
@@ -102,7 +110,7 @@ def _exact_type(terms: object) -> str:
 
 def _per_row(parameter: Tensor) -> Tensor:
     return (
-        ops.unsqueeze(parameter, 1)
+        primitives.unsqueeze(parameter, 1)
         if parameter.rank == 1 and parameter.shape != (1,)
         else parameter
     )
@@ -114,7 +122,7 @@ def _matmul_integer(
 ) -> Tensor:
     dtype = _exact_type(a.shape[-1])
     a, b = _centered(a, a_zero and _per_row(a_zero), dtype), _centered(b, b_zero, dtype)
-    return ops.cast(ops.matmul(a, b), "int32")
+    return primitives.cast(primitives.matmul(a, b), "int32")
 
 
 @converts("ConvInteger")
@@ -123,7 +131,7 @@ def _conv_integer(
 ) -> Tensor:
     dtype = _exact_type(product(w.shape[1:]))
     x, w = _centered(x, x_zero, dtype), _centered(w, w_zero and _spread(w_zero, w, 0), dtype)
-    return ops.cast(convolution(node, x, w), "int32")
+    return primitives.cast(convolution(node, x, w), "int32")
 
 
 @converts("QLinearMatMul")
@@ -131,8 +139,8 @@ def _qlinear_matmul(node: Node, *inputs: Tensor) -> Tensor:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = inputs
     if zero.dtype not in INTEGERS or a.dtype not in INTEGERS:
         raise Refusal("8-bit floats are not supported")
-    total = ops.cast(_matmul_integer(node, a, b, a_zero, b_zero), "float32")
-    factor = ops.widened(_per_row(a_scale) * b_scale / scale)
+    total = primitives.cast(_matmul_integer(node, a, b, a_zero, b_zero), "float32")
+    factor = primitives.widened(_per_row(a_scale) * b_scale / scale)
     return _quantize(total * factor, zero, zero.dtype)
 
 
@@ -141,6 +149,6 @@ def _qlinear_conv(node: Node, *inputs: Tensor) -> Tensor:
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, *bias = inputs
     total = _conv_integer(node, x, w, x_zero, w_zero)
     if bias:
-        total = total + ops.along(bias[0], 1, total.rank)
+        total = total + primitives.along(bias[0], 1, total.rank)
     factor = _spread(x_scale * w_scale / scale, total, 1)
-    return _quantize(ops.cast(total, "float32") * factor, zero, zero.dtype)
+    return _quantize(primitives.cast(total, "float32") * factor, zero, zero.dtype)

@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Callable
 
-from .. import ops
+from ....hosts.tensor import Refusal, Tensor, constant
+from .. import primitives
 from ..node import Node, converts
-from ..tensor import Refusal, Tensor, constant
 from . import activations
 from .control import MAX_STEPS
 from .shapes import split
@@ -17,10 +17,10 @@ _PARAMETRIC: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
     "elu": (activations.elu, (1.0,)),
     "hardsigmoid": (activations.hard_sigmoid, (0.2, 0.5)),
     "leakyrelu": (activations.leaky_relu, (0.01,)),
-    "scaledtanh": (lambda x, a, b: ops.unary("tanh", x * b) * a, (1.0, 1.0)),
+    "scaledtanh": (lambda x, a, b: primitives.unary("tanh", x * b) * a, (1.0, 1.0)),
     "softplus": (activations.softplus, ()),
-    "softsign": (lambda x: x / (ops.unary("abs", x) + 1), ()),
-    "thresholdedrelu": (lambda x, a: ops.where(x > a, x, 0), (1.0,)),
+    "softsign": (lambda x: x / (primitives.unary("abs", x) + 1), ()),
+    "thresholdedrelu": (lambda x, a: primitives.where(x > a, x, 0), (1.0,)),
 }
 
 
@@ -29,7 +29,7 @@ def _activations(node: Node, directions: int) -> list[Activation]:
     result: list[Activation] = []
     for name in map(str.lower, node.get("activations") or _DEFAULTS[node.op] * directions):
         if name in ("relu", "sigmoid", "tanh"):
-            result.append(functools.partial(ops.unary, name))
+            result.append(functools.partial(primitives.unary, name))
         elif name in _PARAMETRIC:
             function, defaults = _PARAMETRIC[name]
             values = [
@@ -42,7 +42,7 @@ def _activations(node: Node, directions: int) -> list[Activation]:
 
 
 def _row(x: Tensor, index: int) -> Tensor:
-    return ops.take(x, constant(index, "int64"), 0)
+    return primitives.take(x, constant(index, "int64"), 0)
 
 
 class _Cell:
@@ -51,9 +51,9 @@ class _Cell:
     def __init__(self, node: Node, direction: int, functions: list[Activation]) -> None:
         _, w, r, bias, _, _, _, peepholes = (node.inputs + [None] * 5)[:8]
         self.node, self.size, self.functions = node, r.shape[-1], functions
-        self.w, self.r = (ops.transpose(_row(x, direction), (1, 0)) for x in (w, r))
+        self.w, self.r = (primitives.transpose(_row(x, direction), (1, 0)) for x in (w, r))
         width = self.r.shape[1]
-        bias = ops.full([2 * width], 0, w.dtype) if bias is None else _row(bias, direction)
+        bias = primitives.full([2 * width], 0, w.dtype) if bias is None else _row(bias, direction)
         self.w_bias, self.r_bias = split(bias, 0, [width, width])
         self.peepholes = peepholes and self._gates(_row(peepholes, direction))
         if node.op == "GRU" and not node.get("linear_before_reset"):
@@ -64,24 +64,24 @@ class _Cell:
 
     def _activate(self, index: int, x: Tensor) -> Tensor:
         limit = self.node.get("clip")
-        return self.functions[index](x if limit is None else ops.clip(x, -limit, limit))
+        return self.functions[index](x if limit is None else primitives.clip(x, -limit, limit))
 
     def step(self, projected: Tensor, state: list[Tensor]) -> list[Tensor]:
         if self.node.op == "GRU":
             return [self._gru(projected, state[0])]
-        total = projected + (ops.matmul(state[0], self.r) + self.r_bias)
+        total = projected + (primitives.matmul(state[0], self.r) + self.r_bias)
         return self._lstm(total, state[1]) if self.node.op == "LSTM" else [self._activate(0, total)]
 
     def _gru(self, projected: Tensor, hidden: Tensor) -> Tensor:
         update, reset, new = self._gates(projected)
         if self.node.get("linear_before_reset"):
-            from_hidden = self._gates(ops.matmul(hidden, self.r) + self.r_bias)
+            from_hidden = self._gates(primitives.matmul(hidden, self.r) + self.r_bias)
             new = new + self._activate(0, reset + from_hidden[1]) * from_hidden[2]
         else:
             gate_bias, new_bias = split(self.r_bias, 0, [2 * self.size, self.size])
-            from_hidden = self._gates(ops.matmul(hidden, self.r_parts[0]) + gate_bias)
+            from_hidden = self._gates(primitives.matmul(hidden, self.r_parts[0]) + gate_bias)
             kept = self._activate(0, reset + from_hidden[1]) * hidden
-            new = new + ops.matmul(kept, self.r_parts[1]) + new_bias
+            new = new + primitives.matmul(kept, self.r_parts[1]) + new_bias
         update = self._activate(0, update + from_hidden[0])
         return (1 - update) * self._activate(1, new) + update * hidden
 
@@ -106,7 +106,7 @@ def _recurrent(
     batch_first = node.get("layout")
 
     def swap(t: Tensor) -> Tensor:
-        return ops.move_axis(t, 0, 1) if batch_first else t
+        return primitives.move_axis(t, 0, 1) if batch_first else t
 
     x = swap(x)
     steps, batch = x.shape[:2]
@@ -119,16 +119,16 @@ def _recurrent(
     sequences, finals = [], []
     for direction, reverse in enumerate(backward):
         cell = _Cell(node, direction, functions[direction * each :])
-        zeros = ops.full((batch, cell.size), 0, x.dtype)
+        zeros = primitives.full((batch, cell.size), 0, x.dtype)
         state = [zeros if t is None else _row(swap(t), direction) for t in initial]
-        projected, outputs = ops.matmul(x, cell.w) + cell.w_bias, {}
+        projected, outputs = primitives.matmul(x, cell.w) + cell.w_bias, {}
         for step in range(steps)[:: -1 if reverse else 1]:
             new = cell.step(_row(projected, step), state)
-            live = constant(True) if lengths is None else ops.unsqueeze(lengths > step, 1)
-            state = [ops.where(live, a, b) for a, b in zip(new, state, strict=True)]
-            outputs[step] = ops.where(live, new[0], 0)
-        sequences.append(ops.stack([outputs[step] for step in range(steps)], 0))
+            live = constant(True) if lengths is None else primitives.unsqueeze(lengths > step, 1)
+            state = [primitives.where(live, a, b) for a, b in zip(new, state, strict=True)]
+            outputs[step] = primitives.where(live, new[0], 0)
+        sequences.append(primitives.stack([outputs[step] for step in range(steps)], 0))
         finals.append(state)
-    sequence = ops.stack(sequences, 1)
-    states = [swap(ops.stack(parts, 0)) for parts in zip(*finals, strict=True)]
-    return ops.move_axis(sequence, 2, 0) if batch_first else sequence, *states
+    sequence = primitives.stack(sequences, 1)
+    states = [swap(primitives.stack(parts, 0)) for parts in zip(*finals, strict=True)]
+    return primitives.move_axis(sequence, 2, 0) if batch_first else sequence, *states

@@ -11,11 +11,11 @@ from fractions import Fraction
 
 import numpy as np
 
-from ....sizes import Size
-from .. import ops
-from ..builders import current
+from ....hosts.builder import current
+from ....hosts.tensor import Refusal, Tensor, constant
+from ....ir.sizes import Size
+from .. import primitives
 from ..node import Node, converts, known
-from ..tensor import Refusal, Tensor, constant
 
 _WHOLE_MODES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
 
@@ -45,7 +45,7 @@ def _real(size: Size) -> Tensor:
 
 
 def _element(vector: Tensor, index: int) -> Tensor:
-    return ops.cast(ops.take(vector, constant(index, "int64"), 0), "float32")
+    return primitives.cast(primitives.take(vector, constant(index, "int64"), 0), "float32")
 
 
 @converts("Resize", "Upsample")
@@ -63,14 +63,14 @@ def _resize(node: Node, x: Tensor, *inputs: Tensor | None) -> Tensor:
         bool(node.get("exclude_outside")),
         bool(node.get("antialias")) and node["mode"] != "nearest",
     )
-    axes = [ops.axis_of(axis, x.rank) for axis in node.get("axes") or range(x.rank)]
+    axes = [primitives.axis_of(axis, x.rank) for axis in node.get("axes") or range(x.rank)]
     old = [x.shape[axis] for axis in axes]
     policy, outside = (
         node.get("keep_aspect_ratio_policy", "stretch"),
         node.get("extrapolation_value", 0),
     )
     if sizes is not None:
-        plans = _from_sizes(old, ops.sizes_of(sizes), policy)
+        plans = _from_sizes(old, primitives.sizes_of(sizes), policy)
     else:
         plans = [_from_scale(size, _element(scales, i)) for i, size in enumerate(old)]  # type: ignore[arg-type]
     if method.coordinates == "tf_crop_and_resize":
@@ -91,7 +91,11 @@ def _resize(node: Node, x: Tensor, *inputs: Tensor | None) -> Tensor:
     if changed and _is_whole(x, changed, method):
         return _whole(x, changed, method)
     result = (
-        x if method.mode == "nearest" else ops.widened(x) if x.is_float else ops.cast(x, "float32")
+        x
+        if method.mode == "nearest"
+        else primitives.widened(x)
+        if x.is_float
+        else primitives.cast(x, "float32")
     )
     masks = []
     for axis, plan in changed.items():
@@ -99,13 +103,13 @@ def _resize(node: Node, x: Tensor, *inputs: Tensor | None) -> Tensor:
         result = _sample(result, axis, places, plan.scale, method)
         if plan.crop:
             masks.append(
-                ops.along((places >= 0) & (places <= _real(x.shape[axis] - 1)), axis, x.rank)
+                primitives.along((places >= 0) & (places <= _real(x.shape[axis] - 1)), axis, x.rank)
             )
     for mask in masks:
-        result = ops.where(mask, result, outside)
+        result = primitives.where(mask, result, outside)
     if result.is_float and not x.is_float:
         raise Refusal(f"runtimes disagree on how to round {x.dtype} after {method.mode} resizing")
-    return ops.cast(result, x.dtype)
+    return primitives.cast(result, x.dtype)
 
 
 def _from_scale(old: Size, scale: Tensor) -> _Axis:
@@ -116,7 +120,7 @@ def _from_scale(old: Size, scale: Tensor) -> _Axis:
         if ratio.denominator <= 1024:
             size = old * ratio.numerator // ratio.denominator
             return _Axis(size, scale, size * ratio.denominator == old * ratio.numerator)
-    (size,) = ops.sizes_of(ops.unary("floor", _real(old) * scale))
+    (size,) = primitives.sizes_of(primitives.unary("floor", _real(old) * scale))
     return _Axis(size, scale, False)
 
 
@@ -124,8 +128,12 @@ def _from_sizes(old: list[Size], new: list[Size], policy: str) -> list[_Axis]:
     ratios = [_real(n) / _real(m) for m, n in zip(old, new, strict=True)]
     if policy == "stretch":
         return [_Axis(size, ratio, True) for size, ratio in zip(new, ratios, strict=True)]
-    scale = ops.reduce("min" if policy == "not_larger" else "max", ops.stack(ratios, 0), [0], False)
-    sizes = [ops.sizes_of(ops.unary("floor", _real(size) * scale + 0.5))[0] for size in old]
+    scale = primitives.reduce(
+        "min" if policy == "not_larger" else "max", primitives.stack(ratios, 0), [0], False
+    )
+    sizes = [
+        primitives.sizes_of(primitives.unary("floor", _real(size) * scale + 0.5))[0] for size in old
+    ]
     return [_Axis(size, scale, False) for size in sizes]
 
 
@@ -170,7 +178,11 @@ def _whole(x: Tensor, changed: dict[int, _Axis], method: _Method) -> Tensor:
 
 def _places(old: Size, plan: _Axis, mode: str) -> Tensor:
     """Where each output element lies in the input, in float32 as runtimes compute it."""
-    steps, scale, last = ops.cast(ops.arange(plan.size), "float32"), plan.scale, _real(old - 1)
+    steps, scale, last = (
+        primitives.cast(primitives.arange(plan.size), "float32"),
+        plan.scale,
+        _real(old - 1),
+    )
     length = _real(plan.size) if plan.exact else _real(old) * scale
     if mode == "asymmetric":
         return steps / scale
@@ -179,15 +191,15 @@ def _places(old: Size, plan: _Axis, mode: str) -> Tensor:
     if mode == "half_pixel":
         return (steps + 0.5) / scale - 0.5
     if mode == "pytorch_half_pixel":
-        return ops.where(_real(plan.size) > 1, (steps + 0.5) / scale - 0.5, 0)
+        return primitives.where(_real(plan.size) > 1, (steps + 0.5) / scale - 0.5, 0)
     if mode == "half_pixel_symmetric":
         return _real(old) / 2 * (1 - _real(plan.size) / length) + (steps + 0.5) / scale - 0.5
     if mode == "align_corners":
-        return ops.where(length > 1, steps * last / (length - 1), 0)
+        return primitives.where(length > 1, steps * last / (length - 1), 0)
     if mode == "tf_crop_and_resize":
         start, end = plan.crop or (_real(0), _real(1))
         spread = steps * (end - start) * last / (length - 1) + start * last
-        return ops.where(length > 1, spread, (start + end) * last / 2)
+        return primitives.where(length > 1, spread, (start + end) * last / 2)
     raise Refusal(f"the coordinate transformation {mode!r} is not supported")
 
 
@@ -195,30 +207,32 @@ def _sample(x: Tensor, axis: int, places: Tensor, scale: Tensor, method: _Method
     last = x.shape[axis] - 1
 
     def at(positions: Tensor) -> Tensor:
-        return ops.take(x, ops.clip(ops.cast(positions, "int64"), 0, last), axis)
+        return primitives.take(
+            x, primitives.clip(primitives.cast(positions, "int64"), 0, last), axis
+        )
 
     if method.mode == "nearest":
         return at(_nearest(places, scale, method.rounding))
     # Antialiasing stretches the filter when shrinking.
     squeeze = min(known(scale, "scales or sizes").item(), 1.0) if method.antialias else 1.0
     reach = math.ceil({"linear": 1, "cubic": 2}[method.mode] / squeeze)
-    taps = [ops.unary("floor", places) + offset for offset in range(1 - reach, reach + 1)]
+    taps = [primitives.unary("floor", places) + offset for offset in range(1 - reach, reach + 1)]
     weights = []
     for tap in taps:
-        distance = ops.unary("abs", tap - places) * squeeze
+        distance = primitives.unary("abs", tap - places) * squeeze
         weight = (
-            ops.maximum(1 - distance, 0)
+            primitives.maximum(1 - distance, 0)
             if method.mode == "linear"
             else cubic(distance, method.cubic)
         )
         if method.exclude_outside:
-            weight = ops.where((tap >= 0) & (tap <= _real(last)), weight, 0)
+            weight = primitives.where((tap >= 0) & (tap <= _real(last)), weight, 0)
         weights.append(weight)
     if method.antialias or method.exclude_outside:
         total = sum(weights[1:], weights[0])
         weights = [weight / total for weight in weights]
     terms = [
-        at(tap) * ops.along(ops.cast(weight, x.dtype), axis, x.rank)
+        at(tap) * primitives.along(primitives.cast(weight, x.dtype), axis, x.rank)
         for tap, weight in zip(taps, weights, strict=True)
     ]
     return sum(terms[1:], terms[0])
@@ -226,16 +240,18 @@ def _sample(x: Tensor, axis: int, places: Tensor, scale: Tensor, method: _Method
 
 def _nearest(places: Tensor, scale: Tensor, rounding: str) -> Tensor:
     if rounding == "legacy":
-        return ops.where(scale < 1, ops.unary("ceil", places), ops.unary("floor", places))
+        return primitives.where(
+            scale < 1, primitives.unary("ceil", places), primitives.unary("floor", places)
+        )
     if rounding == "round_prefer_floor":
-        return ops.unary("ceil", places - 0.5)
+        return primitives.unary("ceil", places - 0.5)
     if rounding == "round_prefer_ceil":
-        return ops.unary("floor", places + 0.5)
-    return ops.unary({"floor": "floor", "ceil": "ceil"}[rounding], places)
+        return primitives.unary("floor", places + 0.5)
+    return primitives.unary({"floor": "floor", "ceil": "ceil"}[rounding], places)
 
 
 def cubic(distance: Tensor, a: float) -> Tensor:
     """Keys' cubic convolution kernel."""
     near = ((distance * (a + 2) - (a + 3)) * distance) * distance + 1
     far = ((distance * a - 5 * a) * distance + 8 * a) * distance - 4 * a
-    return ops.where(distance <= 1, near, ops.where(distance < 2, far, 0))
+    return primitives.where(distance <= 1, near, primitives.where(distance < 2, far, 0))

@@ -1,9 +1,9 @@
 """Sampling an image at computed places."""
 
-from ....sizes import Size, product
-from .. import ops
+from ....hosts.tensor import Refusal, Tensor, constant
+from ....ir.sizes import Size, product
+from .. import primitives
 from ..node import Node, converts
-from ..tensor import Refusal, Tensor, constant
 from .resize import cubic
 
 
@@ -15,21 +15,35 @@ def _grid_sample(node: Node, x: Tensor, grid: Tensor) -> Tensor:
         raise Refusal(f"it interpolates {x.dtype}")
     batch, channels, *sizes = x.shape
     count = product(grid.shape[1:-1])
-    points = ops.reshape(ops.widened(grid), (batch, 1, count, len(sizes)))
+    points = primitives.reshape(primitives.widened(grid), (batch, 1, count, len(sizes)))
     # The taps of all spatial axes are crossed along axis 1.
     offsets, weights = constant([[[0]]], "int64"), constant([[[1]]], points.dtype)
     for index, size in enumerate(sizes):
-        coordinate = ops.squeeze(ops.narrow(points, -1, len(sizes) - 1 - index, 1), -1)
+        coordinate = primitives.squeeze(
+            primitives.narrow(points, -1, len(sizes) - 1 - index, 1), -1
+        )
         taps, shares = _taps(coordinate, size, mode, padding, corners)
         shape = (batch, offsets.shape[1] * taps.shape[1], count)
-        offsets = ops.reshape(ops.unsqueeze(offsets * size, 2) + ops.unsqueeze(taps, 1), shape)
-        weights = ops.reshape(ops.unsqueeze(weights, 2) * ops.unsqueeze(shares, 1), shape)
+        offsets = primitives.reshape(
+            primitives.unsqueeze(offsets * size, 2) + primitives.unsqueeze(taps, 1), shape
+        )
+        weights = primitives.reshape(
+            primitives.unsqueeze(weights, 2) * primitives.unsqueeze(shares, 1), shape
+        )
     total = offsets.shape[1] * count
-    offsets = ops.broadcast_to(ops.reshape(offsets, (batch, 1, total)), (batch, channels, total))
-    values = ops.gather_elements(ops.reshape(x, (batch, channels, product(sizes))), offsets, 2)
-    values = ops.reshape(ops.widened(values), (batch, channels, *weights.shape[1:]))
-    result = ops.reduce("sum", values * ops.unsqueeze(ops.cast(weights, values.dtype), 1), [2])
-    return ops.reshape(ops.cast(result, x.dtype), (batch, channels, *grid.shape[1:-1]))
+    offsets = primitives.broadcast_to(
+        primitives.reshape(offsets, (batch, 1, total)), (batch, channels, total)
+    )
+    values = primitives.gather_elements(
+        primitives.reshape(x, (batch, channels, product(sizes))), offsets, 2
+    )
+    values = primitives.reshape(primitives.widened(values), (batch, channels, *weights.shape[1:]))
+    result = primitives.reduce(
+        "sum", values * primitives.unsqueeze(primitives.cast(weights, values.dtype), 1), [2]
+    )
+    return primitives.reshape(
+        primitives.cast(result, x.dtype), (batch, channels, *grid.shape[1:-1])
+    )
 
 
 def _taps(
@@ -40,25 +54,27 @@ def _taps(
     places = (coordinate + 1) / 2 * (length - 1) if corners else ((coordinate + 1) * length - 1) / 2
     low, high = (length * 0, length - 1) if corners else (length * 0 - 0.5, length - 0.5)
     if mode == "nearest":
-        taps = ops.round_half_even(
+        taps = primitives.round_half_even(
             _reflect(places, low, high) if padding == "reflection" else places
         )
-        weights = ops.full(taps.shape, 1, taps.dtype)
+        weights = primitives.full(taps.shape, 1, taps.dtype)
     else:
         steps = [[0], [1]] if mode == "linear" else [[-1], [0], [1], [2]]
-        taps = ops.unary("floor", places) + constant(steps, places.dtype)
-        distance = ops.unary("abs", taps - places)
+        taps = primitives.unary("floor", places) + constant(steps, places.dtype)
+        distance = primitives.unary("abs", taps - places)
         weights = 1 - distance if mode == "linear" else cubic(distance, -0.75)
     if padding == "zeros":
-        weights = ops.where((taps >= 0) & (taps < length), weights, 0)
+        weights = primitives.where((taps >= 0) & (taps < length), weights, 0)
     elif padding == "reflection" and mode != "nearest":
         taps = _reflect(taps, low, high) + 0.25
     # A NaN or an infinity in the grid must not become an index outside the image.
-    return ops.clip(ops.cast(ops.clip(taps, 0, length - 1), "int64"), 0, size - 1), weights
+    return primitives.clip(
+        primitives.cast(primitives.clip(taps, 0, length - 1), "int64"), 0, size - 1
+    ), weights
 
 
 def _reflect(places: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    period = ops.maximum((high - low) * 2, 1)
+    period = primitives.maximum((high - low) * 2, 1)
     shifted = places - low
-    folded = shifted - ops.unary("floor", shifted / period) * period
-    return ops.minimum(folded, period - folded) + low
+    folded = shifted - primitives.unary("floor", shifted / period) * period
+    return primitives.minimum(folded, period - folded) + low

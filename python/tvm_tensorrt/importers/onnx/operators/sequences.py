@@ -1,8 +1,8 @@
 """Sequences and optionals inside a model. They are Python lists, and leave no trace in TVM."""
 
-from .. import ops
+from ....hosts.tensor import Refusal, Tensor, constant
+from .. import primitives
 from ..node import Node, Value, converts, known
-from ..tensor import Refusal, Tensor, constant
 from .shapes import split
 
 
@@ -44,19 +44,21 @@ def _length(node: Node, items: list[Tensor]) -> Tensor:
 
 @converts("ConcatFromSequence")
 def _concat(node: Node, items: list[Tensor]) -> Tensor:
-    return (ops.stack if node["new_axis"] else ops.concat)(items, node["axis"])
+    return (primitives.stack if node["new_axis"] else primitives.concat)(items, node["axis"])
 
 
 @converts("SplitToSequence")
 def _split(node: Node, x: Tensor, given: Tensor | None = None) -> list[Tensor]:
-    axis, keep = ops.axis_of(node["axis"], x.rank), node["keepdims"]
+    axis, keep = primitives.axis_of(node["axis"], x.rank), node["keepdims"]
     if given is not None and given.rank:
-        return split(x, axis, ops.sizes_of(given))
+        return split(x, axis, primitives.sizes_of(given))
     size, part = x.shape[axis], 1 if given is None else known(given, "split").item()
     if not isinstance(size, int):
         raise Refusal("the number of its parts is known only at run time")
     parts = split(x, axis, [min(part, size - start) for start in range(0, size, part)])
-    return parts if keep or given is not None else [ops.squeeze(item, axis) for item in parts]
+    return (
+        parts if keep or given is not None else [primitives.squeeze(item, axis) for item in parts]
+    )
 
 
 @converts("Optional", "OptionalGetElement")

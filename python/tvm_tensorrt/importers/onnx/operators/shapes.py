@@ -4,13 +4,13 @@ import itertools
 
 import numpy as np
 
-from .... import sizes as dims
-from ....conditions import require
-from ....shapes import copied
-from ....sizes import Size, product
-from .. import ops
+from ....hosts.tensor import Refusal, Tensor, constant
+from ....ir import sizes as dims
+from ....ir.conditions import require
+from ....ir.shapes import copied
+from ....ir.sizes import Size, product
+from .. import primitives
 from ..node import Node, Value, converts, known
-from ..tensor import Refusal, Tensor, constant
 
 
 @converts("Constant")
@@ -39,7 +39,7 @@ def _dropout(
         raise Refusal("it is in training mode, which is random: export the model for inference")
     if not node.wants(1):
         return (x,)
-    return x, ops.full(x.shape, 1, "bool" if node.version >= 10 else x.dtype)
+    return x, primitives.full(x.shape, 1, "bool" if node.version >= 10 else x.dtype)
 
 
 @converts("Shape")
@@ -55,31 +55,33 @@ def _size(node: Node, x: Tensor) -> Tensor:
 @converts("ConstantOfShape")
 def _constant_of_shape(node: Node, shape: Tensor) -> Tensor:
     value = node.get("value", constant(0, "float32"))
-    return ops.broadcast_to(ops.reshape(value, ()), ops.sizes_of(shape))
+    return primitives.broadcast_to(primitives.reshape(value, ()), primitives.sizes_of(shape))
 
 
 @converts("EyeLike")
 def _eye(node: Node, x: Tensor) -> Tensor:
-    rows, columns = map(ops.arange, x.shape)
-    diagonal = ops.equal(ops.unsqueeze(rows, 1) + node["k"], columns)
-    return ops.cast(diagonal, node.dtype("dtype", x.dtype))
+    rows, columns = map(primitives.arange, x.shape)
+    diagonal = primitives.equal(primitives.unsqueeze(rows, 1) + node["k"], columns)
+    return primitives.cast(diagonal, node.dtype("dtype", x.dtype))
 
 
 @converts("Range")
 def _range(node: Node, *operands: Tensor) -> Tensor:
     node.ignore("stash_type")
     dtype = operands[0].dtype
-    start, limit, delta = (ops.reshape(ops.widened(x), ()) for x in operands)
+    start, limit, delta = (primitives.reshape(primitives.widened(x), ()) for x in operands)
     if delta.is_all(0):
         raise Refusal("its step is 0")
     if start.is_float:
-        count = ops.cast(ops.unary("ceil", (limit - start) / delta), "int64")
+        count = primitives.cast(primitives.unary("ceil", (limit - start) / delta), "int64")
     else:
-        start, limit, delta = (ops.cast(x, "int64") for x in (start, limit, delta))
-        sign = ops.unary("sign", delta)
-        count = ops.maximum((limit - start) * sign + (delta * sign - 1), 0) / (delta * sign)
-    (size,) = ops.sizes_of(ops.maximum(count, 0))
-    return ops.cast(ops.cast(ops.arange(size), start.dtype) * delta + start, dtype)
+        start, limit, delta = (primitives.cast(x, "int64") for x in (start, limit, delta))
+        sign = primitives.unary("sign", delta)
+        count = primitives.maximum((limit - start) * sign + (delta * sign - 1), 0) / (delta * sign)
+    (size,) = primitives.sizes_of(primitives.maximum(count, 0))
+    return primitives.cast(
+        primitives.cast(primitives.arange(size), start.dtype) * delta + start, dtype
+    )
 
 
 @converts("Reshape")
@@ -87,9 +89,11 @@ def _reshape(node: Node, x: Tensor, given: Tensor | None = None) -> Tensor:
     target = constant(node["shape"], "int64") if given is None else given
     copies = not node.get("allowzero")
     if target.data is None:
-        return ops.reshape(x, ops.sizes_of(_resolve_at_run_time(x, target, copies)))
-    shape = ops.sizes_of(target)
-    return ops.reshape(x, [copied(x.shape, i, n) for i, n in enumerate(shape)] if copies else shape)
+        return primitives.reshape(x, primitives.sizes_of(_resolve_at_run_time(x, target, copies)))
+    shape = primitives.sizes_of(target)
+    return primitives.reshape(
+        x, [copied(x.shape, i, n) for i, n in enumerate(shape)] if copies else shape
+    )
 
 
 def _resolve_at_run_time(x: Tensor, target: Tensor, copies: bool) -> Tensor:
@@ -98,15 +102,15 @@ def _resolve_at_run_time(x: Tensor, target: Tensor, copies: bool) -> Tensor:
         raise Refusal("the rank of its result is known only at run time")
     if copies:
         own = constant(np.array((x.shape + (1,) * rank)[:rank], object))
-        target = ops.where(ops.equal(target, 0), own, target)
-    rest = ops.maximum(ops.unary("abs", ops.reduce("prod", target, [0])), 1)
-    return ops.where(target < 0, product(x.shape) / rest, target)
+        target = primitives.where(primitives.equal(target, 0), own, target)
+    rest = primitives.maximum(primitives.unary("abs", primitives.reduce("prod", target, [0])), 1)
+    return primitives.where(target < 0, product(x.shape) / rest, target)
 
 
 @converts("Flatten")
 def _flatten(node: Node, x: Tensor) -> Tensor:
     axis = node["axis"]
-    return ops.reshape(x, (product(x.shape[:axis]), product(x.shape[axis:])))
+    return primitives.reshape(x, (product(x.shape[:axis]), product(x.shape[axis:])))
 
 
 @converts("Squeeze")
@@ -114,44 +118,48 @@ def _squeeze(node: Node, x: Tensor, given: Tensor | None = None) -> Tensor:
     axes = node.integers("axes", given)
     if not axes and not dims.is_static(x.shape):
         raise Refusal(f"without axes, its rank depends on whether a size in {x} is 1")
-    return ops.squeeze(x, *(axes or [axis for axis, size in enumerate(x.shape) if size == 1]))
+    return primitives.squeeze(
+        x, *(axes or [axis for axis, size in enumerate(x.shape) if size == 1])
+    )
 
 
 @converts("Unsqueeze")
 def _unsqueeze(node: Node, x: Tensor, given: Tensor | None = None) -> Tensor:
-    return ops.unsqueeze(x, *node.integers("axes", given) or ())
+    return primitives.unsqueeze(x, *node.integers("axes", given) or ())
 
 
 @converts("Transpose")
 def _transpose(node: Node, x: Tensor) -> Tensor:
-    return ops.transpose(x, node.get("perm") or range(x.rank)[::-1])
+    return primitives.transpose(x, node.get("perm") or range(x.rank)[::-1])
 
 
 @converts("Expand")
 def _expand(node: Node, x: Tensor, shape: Tensor) -> Tensor:
-    return ops.broadcast_to(x, ops.sizes_of(shape))
+    return primitives.broadcast_to(x, primitives.sizes_of(shape))
 
 
 @converts("Tile")
 def _tile(node: Node, x: Tensor, repeats: Tensor) -> Tensor:
-    return ops.tile(x, ops.sizes_of(repeats))
+    return primitives.tile(x, primitives.sizes_of(repeats))
 
 
 @converts("Concat")
 def _concat(node: Node, *parts: Tensor) -> Tensor:
-    return ops.concat(parts, node.get("axis", 1))
+    return primitives.concat(parts, node.get("axis", 1))
 
 
 def split(x: Tensor, axis: int, sizes: list[Size]) -> list[Tensor]:
     require(sum(sizes) - x.shape[axis], 0, 0, f"parts of {sizes} do not add up to {x.shape[axis]}")
     starts = itertools.accumulate(sizes, initial=0)
-    return [ops.narrow(x, axis, start, size) for start, size in zip(starts, sizes, strict=False)]
+    return [
+        primitives.narrow(x, axis, start, size) for start, size in zip(starts, sizes, strict=False)
+    ]
 
 
 @converts("Split")
 def _split(node: Node, x: Tensor, given: Tensor | None = None) -> tuple[Tensor, ...]:
-    axis = ops.axis_of(node.get("axis", 0), x.rank)
-    sizes = node.get("split") if given is None else ops.sizes_of(given)
+    axis = primitives.axis_of(node.get("axis", 0), x.rank)
+    sizes = node.get("split") if given is None else primitives.sizes_of(given)
     count, size = node.get("num_outputs", len(node.wanted)), x.shape[axis]
     if not sizes:
         part = (size + count - 1) // count
@@ -164,17 +172,21 @@ def _depth_to_space(node: Node, x: Tensor) -> Tensor:
     (n, c, h, w), block = x.shape, node["blocksize"]
     c = c // block**2
     if node.get("mode", "DCR") == "DCR":
-        x = ops.transpose(ops.reshape(x, (n, block, block, c, h, w)), (0, 3, 4, 1, 5, 2))
+        x = primitives.transpose(
+            primitives.reshape(x, (n, block, block, c, h, w)), (0, 3, 4, 1, 5, 2)
+        )
     else:
-        x = ops.transpose(ops.reshape(x, (n, c, block, block, h, w)), (0, 1, 4, 2, 5, 3))
-    return ops.reshape(x, (n, c, h * block, w * block))
+        x = primitives.transpose(
+            primitives.reshape(x, (n, c, block, block, h, w)), (0, 1, 4, 2, 5, 3)
+        )
+    return primitives.reshape(x, (n, c, h * block, w * block))
 
 
 @converts("SpaceToDepth")
 def _space_to_depth(node: Node, x: Tensor) -> Tensor:
     (n, c, h, w), block = x.shape, node["blocksize"]
-    x = ops.reshape(x, (n, c, h // block, block, w // block, block))
-    x = ops.transpose(
+    x = primitives.reshape(x, (n, c, h // block, block, w // block, block))
+    x = primitives.transpose(
         x, (0, 3, 5, 1, 2, 4) if node.get("mode", "DCR") == "DCR" else (0, 1, 3, 5, 2, 4)
     )
-    return ops.reshape(x, (n, c * block**2, h // block, w // block))
+    return primitives.reshape(x, (n, c * block**2, h // block, w // block))

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .... import sizes as dims
-from ....shapes import windowed
-from ....sizes import Shape, Size
+from ....hosts.tensor import Refusal
+from ....ir import sizes as dims
+from ....ir.shapes import windowed
+from ....ir.sizes import Shape, Size
 from ..node import Node
-from ..tensor import Refusal
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""From an operator program to regions, and from each region to a layer graph. It knows no TVM."""

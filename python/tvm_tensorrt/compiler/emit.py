@@ -1,0 +1,146 @@
+"""From a region's operators to its layer graph."""
+
+import math
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import Error
+from ..ir import sizes
+from ..ir.graph import FORMAT, VERSION, Graph
+from ..ir.program import Names, Program
+from . import rewrites
+from .analysis import Analysis
+from .guards import Guards
+from .layers.casting import narrowed, widened
+from .layers.portable import cast_bool_constants
+from .layers.runtime_sizes import RuntimeSizes
+from .layers.tensor import Layer, Tensor, add_layer, attribute, walk
+from .region_spec import RegionSpec
+
+
+def region_graph(name: str, program: Program, settings: RegionSpec) -> Graph:
+    analysis = Analysis(program)
+    for operator, refusal in analysis.refusals.items():
+        raise Error(f"region {name} holds {operator.label} ({operator.name}), but {refusal}")
+    inputs = {value.name: analysis.tensor(value) for value in program.inputs}
+    outputs = [analysis.tensor(value) for value in program.outputs]
+    guards = Guards([x.shape for x in inputs.values()], analysis)
+    guards.check_profile(settings.profile or ())
+    sample = guards.sample()
+    del analysis  # it holds every intermediate constant
+    outputs = _distinct(RuntimeSizes(inputs.values()).compute_all(rewrites.fuse(outputs)))
+    cast_bool_constants(outputs)
+    writer = _Writer(
+        [*inputs.values(), *outputs],
+        [*(settings.inputs or inputs), *(settings.outputs or (v.name for v in program.outputs))],
+    )
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "name": name,
+        "options": settings.options.for_runtime(),
+        "inputs": [
+            writer.input(tensor, settings.profile and settings.profile[index], sample)
+            for index, tensor in enumerate(inputs.values())
+        ],
+        **guards.to_json(),
+        "constants": writer.constants,
+        "layers": [writer.layer(layer) for layer in walk(outputs)],
+        "outputs": [writer.names[tensor] for tensor in outputs],
+    }
+    return Graph(document, writer.arrays)
+
+
+def _distinct(outputs: list[Tensor]) -> list[Tensor]:
+    """TensorRT writes an output only if it is a layer's, and only once."""
+    result: dict[Tensor, None] = {}
+    for tensor in outputs:
+        if tensor.layer is None or tensor in result:
+            wide = widened(tensor)
+            tensor = narrowed(add_layer("identity", [wide], wide.dtype, wide.shape), tensor.dtype)
+        result[tensor] = None
+    attribute(result, "output")
+    return list(result)
+
+
+def _json_value(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, list | tuple):
+        return [_json_value(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+class _Writer:
+    def __init__(self, ends: list[Tensor], names: list[str]) -> None:
+        """``names`` are those of the inputs and outputs, which no other tensor may take."""
+        self.constants: list[dict[str, Any]] = []
+        self.arrays: list[np.ndarray] = []
+        self._stored: dict[Any, str] = {}
+        self._tensor_names, self._layer_names = Names(), Names()
+        self.names = {
+            tensor: self._tensor_names.fresh(name if _is_valid(name) else _label(name))
+            for tensor, name in zip(ends, names, strict=True)
+        }
+
+    def _declare(self, hint: str, tensor: Tensor) -> dict[str, Any]:
+        if tensor not in self.names:
+            self.names[tensor] = self._tensor_names.fresh(hint)
+        shape = [size if isinstance(size, int) else -1 for size in tensor.shape]
+        return {"name": self.names[tensor], "dtype": tensor.dtype, "shape": shape}
+
+    def input(
+        self, tensor: Tensor, profile: Any, sample: Mapping[str, int] | None
+    ) -> dict[str, Any]:
+        entry = self._declare("input", tensor)
+        if sizes.symbols(tensor.shape):
+            entry["dim_names"] = [
+                "" if isinstance(n, int) else _label(str(n)) for n in tensor.shape
+            ]
+            if profile:
+                entry["profile"] = dict(zip(("min", "opt", "max"), profile, strict=True))
+            elif sample:
+                entry["sample"] = sizes.at(tensor.shape, sample)
+        return entry
+
+    def _reference(self, tensor: Tensor) -> str:
+        if tensor.data is None:
+            return self.names[tensor]
+        data = tensor.data
+        content = data.tobytes() if data.size <= 1024 else (data.ctypes.data, data.strides)
+        key = (tensor.dtype, data.shape, content)
+        if key not in self._stored:
+            self.constants.append(self._declare(f"c{len(self.arrays)}", tensor))
+            self.arrays.append(np.asarray(data, order="C"))
+            self._stored[key] = self.names[tensor]
+        return self._stored[key]
+
+    def layer(self, layer: Layer) -> dict[str, Any]:
+        entry: dict[str, Any] = {
+            "kind": layer.kind,
+            "name": self._layer_names.fresh(_label(layer.origin)),
+            "inputs": [tensor and self._reference(tensor) for tensor in layer.inputs],
+            "attrs": {name: _json_value(value) for name, value in layer.attrs.items()},
+            "outputs": [self._declare(f"t{len(self.names)}", tensor) for tensor in layer.outputs],
+        }
+        if layer.weights:
+            entry["weights"] = {role: self._reference(x) for role, x in layer.weights.items()}
+        if layer.precise:
+            entry["precise"] = True
+        return entry
+
+
+def _is_valid(name: str) -> bool:
+    """Whether TensorRT takes this name for a tensor."""
+    return 0 < len(name.encode()) < 4096 and "\0" not in name
+
+
+def _label(text: str) -> str:
+    """A model's name for something, made short and printable for TensorRT, and still its own."""
+    plain = "".join(c if c.isascii() and c.isprintable() else "_" for c in text) or "_"
+    if plain == text and len(text) <= 120:
+        return text
+    return f"{plain[:100]}~{zlib.crc32(text.encode()):08x}"

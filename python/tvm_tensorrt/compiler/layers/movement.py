@@ -1,0 +1,174 @@
+"""Layers that move elements without changing them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...ir import folding, shapes, sizes
+from ...ir.conditions import require
+from ...ir.folding import foldable
+from ...ir.shapes import normalize_axis
+from ...ir.sizes import Dim, Size
+from .casting import BYTES, cast, moves_values, narrowed, widened
+from .tensor import Tensor, add_layer, known, size_vector
+
+
+def permutation_of(x: Tensor) -> list[int] | None:
+    """The order of axes, if a transpose made ``x``."""
+    layer = x.made_by("shuffle")
+    plain = layer and len(layer.inputs) == len(layer.attrs) == 1
+    return layer.attrs.get("first_transpose") if layer and plain else None
+
+
+def before_reshape(x: Tensor) -> Tensor:
+    """What was reshaped into ``x``, or else ``x``."""
+    layer = x.made_by("shuffle")
+    return layer.inputs[0] if layer and layer.attrs.keys() <= {"reshape"} else x
+
+
+@moves_values
+def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
+    """The same elements in another shape. One size may be -1."""
+    shape = shapes.reshaped(x.shape, shape)
+    if x.data is not None and not sizes.symbols(shape):
+        return known(x.data.reshape(shape), x.dtype)  # type: ignore[arg-type]
+    x = before_reshape(x)
+    if shape == x.shape:
+        return x
+    if sum(isinstance(size, Dim) for size in shape) > 1:
+        return add_layer("shuffle", [x, size_vector(shape)], x.dtype, shape)
+    spelled = [-1 if isinstance(size, Dim) else size for size in shape]
+    return add_layer("shuffle", [x], x.dtype, shape, reshape=spelled)
+
+
+def with_rank(x: Tensor, rank: int) -> Tensor:
+    """``x`` with leading dimensions of 1."""
+    return reshape(x, (1,) * (rank - x.rank) + x.shape) if x.rank < rank else x
+
+
+def along(x: Tensor, axes: Sequence[int], rank: int) -> Tensor:
+    """``x``, whose dimensions belong to ascending ``axes``, ready to broadcast at ``rank``."""
+    own = dict(zip(axes, x.shape, strict=False))
+    return reshape(x, [own.get(axis, 1) for axis in range(rank)])
+
+
+@moves_values
+def transpose(x: Tensor, axes: Sequence[int]) -> Tensor:
+    order = [normalize_axis(axis, x.rank) for axis in axes]
+    if x.data is not None:
+        return known(x.data.transpose(order), x.dtype)
+    if x.layer and (earlier := permutation_of(x)):
+        x, order = x.layer.inputs[0], [earlier[axis] for axis in order]
+    if order == sorted(order):
+        return x
+    return add_layer("shuffle", [x], x.dtype, [x.shape[i] for i in order], first_transpose=order)
+
+
+def move_axis(x: Tensor, source: int, target: int) -> Tensor:
+    order = [axis for axis in range(x.rank) if axis != source % x.rank]
+    order.insert(target % x.rank, source)
+    return transpose(x, order)
+
+
+@moves_values
+def window(
+    x: Tensor,
+    start: Sequence[Size],
+    size: Sequence[Size],
+    stride: Sequence[Size] | None = None,
+    mode: str = "strict_bounds",
+    fill: Tensor | None = None,
+) -> Tensor:
+    """TensorRT's slice: element ``i`` is ``x[start + i * stride]``. ``mode`` rules the outside."""
+    stride = stride or [1] * x.rank
+    if tuple(size) == x.shape and all(a == 0 for a in start) and all(s == 1 for s in stride):
+        return x
+    static = not sizes.symbols([*start, *stride])
+    if x.data is not None and mode == "strict_bounds" and static and foldable(tuple(size), x):
+        ranges: Iterable[Any] = zip(start, size, stride, strict=True)
+        picks = [first + np.arange(count) * step for first, count, step in ranges]
+        return known(x.data[np.ix_(*picks)], x.dtype)
+    if x.dtype in BYTES:
+        return narrowed(window(widened(x), start, size, stride, mode, fill), x.dtype)
+    for own, count in (
+        zip(x.shape, size, strict=True) if mode not in ("fill", "strict_bounds") else ()
+    ):
+        require(own - sizes.minimum(count, 1), 0, None, "there is nothing to pad with")
+    inputs: list[Tensor | None] = [x]
+    attrs: dict[str, Any] = {}
+    for name, values in {"start": start, "size": size, "stride": stride}.items():
+        inputs.append(size_vector(values) if sizes.symbols(values) else None)
+        if inputs[-1] is None:
+            attrs[name] = list(values)
+    inputs.append(fill and cast(fill, x.dtype))
+    while inputs[-1] is None:
+        inputs.pop()
+    return add_layer("slice", inputs, x.dtype, size, mode=mode, **attrs)
+
+
+def narrow(x: Tensor, axis: int, start: Size, size: Size, stride: Size = 1) -> Tensor:
+    """A window on one axis."""
+
+    def at_axis(value: Size, others: Sequence[Size]) -> list[Size]:
+        return [value if i == axis else other for i, other in enumerate(others)]
+
+    return window(
+        x, at_axis(start, [0] * x.rank), at_axis(size, x.shape), at_axis(stride, [1] * x.rank)
+    )
+
+
+def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
+    shape = tuple(shape)
+    if foldable(shape, x):
+        return known(np.broadcast_to(x.data, shape), x.dtype)  # type: ignore[arg-type]
+    x = with_rank(x, len(shape))
+    stride: list[Size] = []
+    for own, full in zip(x.shape, shape, strict=True):
+        shapes.require_broadcast(own, full)
+        stride.append(1 if own == full else sizes.less(1, own))
+    result = window(x, [0] * x.rank, shape, stride)
+    if result.layer and result.layer.inputs[0] is x:
+        result.layer.broadcasts = True
+    return result
+
+
+def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
+    first = parts[0]
+    axis = normalize_axis(axis, first.rank)
+    parts = [part for part in parts if part.shape[axis] != 0] or [first]
+    if len(parts) == 1:
+        return parts[0]
+    shape = shapes.concatenated([part.shape for part in parts], axis)
+    if arrays := folding.arrays(shape, *parts):
+        return known(np.concatenate(arrays, axis), first.dtype)
+    wide = [widened(part) for part in parts]
+    return narrowed(add_layer("concatenation", wide, wide[0].dtype, shape, axis=axis), first.dtype)
+
+
+def as_indices(indices: Tensor) -> Tensor:
+    return indices if indices.dtype in ("int32", "int64") else cast(indices, "int32")
+
+
+def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """``numpy.take`` for indices that are in range and not negative."""
+    axis = normalize_axis(axis, x.rank)
+    shape = x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
+    if x.data is not None and indices.is_constant and foldable(shape, x, indices):
+        return known(np.take(x.data, np.asarray(indices.data, "int64"), axis), x.dtype)
+    picked = sizes.minimum(sizes.product(shape), 1)
+    require(x.shape[axis] - picked, 0, None, "it picks from an empty axis")
+    wide = widened(x)
+    result = add_layer(
+        "gather", [wide, as_indices(indices)], wide.dtype, shape,
+        mode="default", axis=axis, elementwise_dims=0,
+    )  # fmt: skip
+    return narrowed(result, x.dtype)
+
+
+def arange(count: Size) -> Tensor:
+    """0, 1, ... below ``count``, as int32."""
+    if foldable((count,)):
+        return known(np.arange(count), "int32")
+    inputs = [size_vector([count]), known(0, "int32"), known([1], "int32")]
+    return add_layer("fill", inputs, "int32", [count], operation="linspace")

@@ -1,0 +1,53 @@
+"""Layers that compute the sizes which are unknown while compiling."""
+
+from collections.abc import Iterable
+
+from ...errors import Error
+from ...ir import sizes
+from ...ir.sizes import Dim, Size
+from .arithmetic import maximum, minimum
+from .casting import cast
+from .movement import concatenate, gather, reshape
+from .tensor import Tensor, add_layer, attribute, constant, walk
+
+
+class RuntimeSizes:
+    """Computes sizes from the shapes of a region's inputs."""
+
+    def __init__(self, inputs: Iterable[Tensor]) -> None:
+        self._sizes: dict[Size, Tensor] = {}
+        self._arrays: dict[tuple[object, ...], Tensor] = {}
+        for x in inputs:
+            if sizes.symbols(x.shape):
+                shape = add_layer("shape", [x], "int64", [x.rank])
+                for axis, size in enumerate(x.shape):
+                    if isinstance(size, Dim):
+                        self._sizes.setdefault(size, gather(shape, constant([axis], "int32"), 0))
+
+    def _symbol(self, name: str) -> Tensor:
+        if sizes.symbol(name) not in self._sizes:
+            raise Error(f"the size {name} is no dimension of the region's inputs")
+        return self._sizes[sizes.symbol(name)]
+
+    def _size(self, size: Size) -> Tensor:
+        if not isinstance(size, Dim):
+            return constant([size], "int64")
+        if size not in self._sizes:
+            self._sizes[size] = sizes.evaluate(size, self._symbol, {"min": minimum, "max": maximum})
+        return self._sizes[size]
+
+    def _computed(self, x: Tensor | None, origin: str) -> Tensor | None:
+        if x is None or x.data is None or x.is_constant:
+            return x
+        key = (x.dtype, x.shape, *x.data.flat)
+        if key not in self._arrays:
+            vector = concatenate([self._size(size) for size in x.data.flat], 0)
+            self._arrays[key] = cast(reshape(vector, x.shape), x.dtype)
+            attribute([self._arrays[key]], origin, precise=True)
+        return self._arrays[key]
+
+    def compute_all(self, outputs: list[Tensor]) -> list[Tensor]:
+        """Put layers in the place of every array of sizes that ``outputs`` depend on."""
+        for layer in list(walk(outputs)):
+            layer.inputs = [self._computed(x, layer.origin) for x in layer.inputs]
+        return [self._computed(x, "output") or x for x in outputs]

@@ -1,0 +1,155 @@
+"""Tensors, and the layers that make them.
+
+Layers form a graph that grows as functions are applied. Only what an output depends on is emitted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ...errors import Unsupported
+from ...ir.conditions import require_equal
+from ...ir.folding import Typed, as_array
+from ...ir.graph import DTYPES, FLOATS, MAX_RANK
+from ...ir.program import type_text
+from ...ir.shapes import normalize_axis as normalize_axis
+from ...ir.sizes import LARGEST, Dim, Shape, Size
+
+
+def _operator(name: str, swap: bool = False) -> Callable[[Tensor, Operand], Tensor]:
+    def apply(self: Tensor, other: Operand) -> Tensor:
+        from .arithmetic import elementwise
+
+        return elementwise(name, other, self) if swap else elementwise(name, self, other)
+
+    return apply
+
+
+@dataclass(eq=False, repr=False)
+class Tensor(Typed):
+    """A region's input, a layer's output, or a value known while compiling."""
+
+    layer: Layer | None = None
+
+    def made_by(self, kind: str, **attrs: Any) -> Layer | None:
+        """The layer that made this tensor, if it has this kind and these attributes."""
+        layer = self.layer
+        if layer and layer.kind == kind and all(layer.attrs.get(k) == v for k, v in attrs.items()):
+            return layer
+        return None
+
+    def __repr__(self) -> str:
+        return f"Tensor({type_text(self.dtype, self.shape)})"
+
+    __add__, __radd__ = _operator("sum"), _operator("sum", swap=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", swap=True)
+    __mul__, __rmul__ = _operator("prod"), _operator("prod", swap=True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", swap=True)
+    __floordiv__, __rfloordiv__ = _operator("floor_div"), _operator("floor_div", swap=True)
+    __pow__ = _operator("pow")
+    __lt__, __gt__ = _operator("less"), _operator("greater")
+    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
+    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to the methods above
+
+
+Operand: TypeAlias = Tensor | Dim | float
+
+
+@dataclass(eq=False, repr=False)
+class Layer:
+    """One TensorRT layer, as docs/graph-format.md lists them."""
+
+    kind: str
+    inputs: list[Any]  # tensors, with None for a skipped slot
+    attrs: dict[str, Any]
+    weights: dict[str, Tensor] = field(default_factory=dict)
+    outputs: list[Tensor] = field(default_factory=list)
+    broadcasts: bool = False  # it only repeats its input along axes of size 1
+    origin: str = ""  # the operator that it comes from
+    precise: bool = False
+
+
+def known(data: Any, dtype: str) -> Tensor:
+    """A tensor whose value is known: numbers, or sizes."""
+    array = as_array(data, dtype)
+    return Tensor(dtype, array.shape, array)
+
+
+def constant(value: Any, dtype: str | None = None) -> Tensor:
+    """A constant, from a number or an array. An array of the right dtype is not copied."""
+    return known(value, dtype or np.asarray(value).dtype.name)
+
+
+def size_vector(sizes: Iterable[Size]) -> Tensor:
+    return known(np.array(list(sizes), dtype=object), "int64")
+
+
+def check_type(dtype: str, shape: Shape) -> None:
+    """Refuse a tensor that TensorRT cannot hold."""
+    if dtype not in DTYPES:
+        nearest = "float32" if "float" in dtype else "int32 or int64"
+        raise Unsupported(f"TensorRT has no {dtype} tensors", f"use {nearest} in the model")
+    if len(shape) > MAX_RANK:
+        raise Unsupported(
+            f"a tensor has {len(shape)} dimensions, and TensorRT allows {MAX_RANK}",
+            "merge dimensions in the model",
+        )
+    if any(isinstance(size, int) and not 0 < size <= LARGEST for size in shape):
+        raise Unsupported(f"a tensor of shape {list(shape)} is empty or too large for TensorRT")
+
+
+def require_float(*tensors: Tensor) -> None:
+    for tensor in tensors:
+        if tensor.dtype not in FLOATS:
+            raise Unsupported(
+                f"TensorRT has this operation only for {', '.join(FLOATS)}, not {tensor.dtype}",
+                "cast the operands to float32 in the model",
+            )
+
+
+def add_layer(
+    kind: str,
+    inputs: Sequence[Tensor | None],
+    dtype: str,
+    shape: Iterable[Size],
+    /,
+    *,
+    weights: dict[str, Tensor] | None = None,
+    equal: Iterable[tuple[Size, Size]] = (),
+    **attrs: Any,
+) -> Tensor:
+    """Any layer of docs/graph-format.md, given its output's type and the sizes that must agree."""
+    for a, b in equal:
+        require_equal(a, b)
+    layer = Layer(kind, list(inputs), attrs, weights or {})
+    output = Tensor(dtype, tuple(shape), layer=layer)
+    layer.outputs.append(output)
+    for tensor in (*inputs, output):
+        if tensor is not None:
+            check_type(tensor.dtype, tensor.shape)
+    return output
+
+
+def walk(outputs: Iterable[Tensor], stop: Callable[[Layer], Any] | None = None) -> Iterator[Layer]:
+    """The layers that ``outputs`` depend on, each after its inputs. Does not enter ``stop``."""
+    seen: set[Layer] = set()
+    stack = [(tensor.layer, False) for tensor in reversed(list(outputs)) if tensor.layer]
+    while stack:
+        layer, ready = stack.pop()
+        if ready:
+            yield layer
+        elif layer not in seen and not (stop and stop(layer)):
+            seen.add(layer)
+            stack.append((layer, True))
+            stack.extend((t.layer, False) for t in reversed(layer.inputs) if t and t.layer)
+
+
+def attribute(outputs: Iterable[Tensor], origin: str, precise: bool = False) -> None:
+    """Give the new layers behind ``outputs`` to an operator."""
+    for layer in walk(outputs, stop=lambda layer: layer.origin):
+        layer.origin = origin
+        layer.precise |= precise

@@ -1,0 +1,80 @@
+"""Reading the arguments that many operators share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...errors import Unsupported
+from ...ir.folding import as_sizes
+from ...ir.sizes import Dim, Size
+from ..layers.movement import transpose
+from ..layers.tensor import Tensor, normalize_axis
+
+BIND = "pass it in `params`, or make it a constant in the model"
+
+
+def constant_value(x: Tensor, what: str) -> np.ndarray:
+    if x.data is None or not x.is_constant:
+        raise Unsupported(f"its {what} is known only at run time", BIND)
+    return x.data
+
+
+def size_list(value: Any, what: str) -> list[Size]:
+    """Sizes given as an attribute or as a tensor, where they must not depend on data."""
+    if not isinstance(value, Tensor):
+        return list(value) if isinstance(value, list | tuple) else [value]
+    array = as_sizes(value)
+    if array is None:
+        raise Unsupported(f"its {what} depends on a tensor's values", BIND)
+    return list(array.flat)
+
+
+def int_list(value: Any, what: str) -> list[int]:
+    return [static(size, what) for size in size_list(value, what)]
+
+
+def static(size: Size, what: str) -> int:
+    if isinstance(size, Dim):
+        raise Unsupported(
+            f"its {what} ({size}) is unknown until run time", "give that dimension a fixed size"
+        )
+    return size
+
+
+def axis_list(axis: int | Sequence[int] | None, rank: int, exclude: bool = False) -> list[int]:
+    """Ascending axes. None means all of them."""
+    if axis is None:
+        return list(range(rank))
+    named = {normalize_axis(one, rank) for one in ([axis] if isinstance(axis, int) else axis)}
+    return [one for one in range(rank) if (one in named) != bool(exclude)]
+
+
+def per_axis(values: Sequence[Any], count: int) -> list[Any]:
+    return list(values) * count if len(values) == 1 else list(values)
+
+
+def padding_pairs(padding: Sequence[int], count: int) -> tuple[list[int], list[int]]:
+    """Before and after, from one number, one for each axis, or one for each side."""
+    values = per_axis(padding, count)
+    before, after = values[:count], values[-count:]
+    if min(values) < 0:
+        raise Unsupported("its padding is negative", "crop with a slice instead")
+    return before, after
+
+
+def relayout(x: Tensor, source: str, target: str) -> Tensor:
+    if sorted(source) != sorted(target) or len(source) != x.rank:
+        blocked = source if len(source) >= len(target) else target
+        raise Unsupported(
+            f"TensorRT has no layout {blocked}", "partition before any pass that blocks layouts"
+        )
+    return transpose(x, [source.index(letter) for letter in target])
+
+
+def spatial_letters(layout: str) -> str:
+    return "".join(letter for letter in "DHW" if letter in layout)
+
+
+def channels_first(layout: str) -> str:
+    return "NC" + spatial_letters(layout)

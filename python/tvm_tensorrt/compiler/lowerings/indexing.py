@@ -1,0 +1,184 @@
+"""Reading and writing at indices."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...errors import Unsupported
+from ...ir import sizes
+from ...ir.conditions import require
+from ...ir.folding import arrays
+from ...ir.sizes import Shape, Size
+from ..layers.arithmetic import equal, maximum, minimum, select
+from ..layers.casting import cast, narrowed, widened
+from ..layers.movement import (
+    along,
+    arange,
+    as_indices,
+    broadcast_to,
+    gather,
+    move_axis,
+    narrow,
+    reshape,
+)
+from ..layers.tensor import Tensor, add_layer, constant, known, normalize_axis
+from .arguments import int_list, size_list, static
+from .registry import register_lowering
+
+
+def _from_start(indices: Tensor, size: Size) -> Tensor:
+    """Indices with the negative ones counted from the end."""
+    indices = as_indices(indices)
+    if indices.is_constant and np.all(np.asarray(indices.data) >= 0):
+        return indices
+    return select(indices < 0, indices + size, indices)
+
+
+@register_lowering("tensorrt.index")
+def index(indices: Tensor, size: Tensor) -> Tensor:
+    """The ONNX importer's indices. Any out of range stays so, for the simulator to find."""
+    (count,) = size_list(size, "size")
+    return select(indices < -count, count, _from_start(indices, count))
+
+
+def _checked_gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    size = x.shape[axis]
+    if indices.is_constant and indices.data.size:
+        low, high = int(indices.data.min()), int(indices.data.max())
+        message = f"an index is outside an axis of size {size}"
+        require(size - 1 - high if low >= 0 else low, 0, None, message)
+    return gather(x, indices, axis)
+
+
+@register_lowering("take")
+def take(x: Tensor, indices: Tensor, axis: int | None, mode: str, batch_dims: int = 0) -> Tensor:
+    """Modes clip, wrap and fast."""
+    if axis is None:
+        x, axis = reshape(x, [-1]), 0
+    axis, indices = normalize_axis(axis, x.rank), as_indices(indices)
+    size = x.shape[axis]
+    if indices.layer and indices.layer.origin.startswith("tensorrt.index:"):
+        mode = "fast"  # TVM would have stopped before any index out of range came here
+    if mode == "clip":
+        indices = maximum(minimum(indices, size - 1), 0)
+    elif mode == "wrap":
+        indices = indices - indices // sizes.maximum(size, 1) * size
+    elif mode != "fast":
+        raise Unsupported(f"TensorRT has no mode {mode!r} for indices out of range", "use clip")
+    elif indices.is_constant:
+        indices = _from_start(indices, size)
+    if not batch_dims:
+        return _checked_gather(x, indices, axis)
+    batch_dims = batch_dims % indices.rank
+    # Each batch's rows follow those of the batch before, so one flat gather serves them all.
+    batch, between, after = x.shape[:batch_dims], x.shape[batch_dims:axis], x.shape[axis + 1 :]
+    rows = reshape(move_axis(x, axis, batch_dims), [sizes.product(batch) * size, *between, *after])
+    first = reshape(arange(sizes.product(batch)), batch + (1,) * (indices.rank - batch_dims))
+    result = gather(rows, indices + cast(first, indices.dtype) * size, 0)
+    for i in range(len(between)):
+        result = move_axis(result, indices.rank + i, batch_dims + i)
+    return result
+
+
+@register_lowering("gather", "gather_elements")
+def gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    axis = normalize_axis(axis, x.rank)
+    for other in range(x.rank):
+        if other != axis:
+            x = narrow(x, other, 0, indices.shape[other])
+    wide = widened(x)
+    result = add_layer(
+        "gather", [wide, _from_start(indices, x.shape[axis])], wide.dtype, indices.shape,
+        mode="element", axis=axis, elementwise_dims=0,
+    )  # fmt: skip
+    return narrowed(result, x.dtype)
+
+
+def _offsets(shape: Shape, coordinates: Sequence[Tensor]) -> Tensor:
+    """Positions in the flattened leading axes of ``shape``."""
+    offset = constant(0, "int32")
+    for size, index in zip(shape, coordinates, strict=False):
+        offset = offset * size + cast(index, "int32")
+    return offset
+
+
+@register_lowering("adv_index", "index_tensor")
+def advanced_index(x: Tensor, *indices: Tensor) -> Tensor:
+    if any(index.dtype == "bool" for index in indices):
+        raise Unsupported("a mask as an index gives a shape that depends on data", "use where")
+    inside = [_from_start(index, size) for index, size in zip(indices, x.shape, strict=False)]
+    rows = reshape(x, [sizes.product(x.shape[: len(indices)]), *x.shape[len(indices) :]])
+    return _checked_gather(rows, _offsets(x.shape, inside), 0)
+
+
+def _coordinates(indices: Tensor, axis: int) -> list[Tensor]:
+    count = static(indices.shape[axis], "number of coordinates")
+    return [gather(indices, constant(i, "int32"), axis) for i in range(count)]
+
+
+@register_lowering("gather_nd")
+def gather_nd(x: Tensor, indices: Tensor, batch_dims: int, coordinate_axis: int) -> Tensor:
+    batches = [along(arange(x.shape[i]), [i], indices.rank - 1) for i in range(batch_dims)]
+    return advanced_index(x, *batches, *_coordinates(indices, coordinate_axis))
+
+
+def _scatter(x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str) -> Tensor:
+    if reduction != "update":
+        raise Unsupported(f"TensorRT's scatter cannot combine values by {reduction!r}")
+    if x.rank == 1 and indices.is_constant and (known_ := arrays(x.shape, x, updates)):
+        # Relay's ONNX importer sets the bounds of a slice this way.
+        data = known_[0].copy()
+        data[indices.data] = known_[1]
+        return known(data, x.dtype)
+    wide = widened(x)
+    inputs = [wide, indices, widened(updates)]
+    result = add_layer("scatter", inputs, wide.dtype, x.shape, mode="element", axis=axis)
+    return narrowed(result, x.dtype)
+
+
+@register_lowering("scatter_elements")
+def scatter_elements(
+    x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str
+) -> Tensor:
+    """Without a reduction. Which of two updates to one place wins is not defined."""
+    axis = normalize_axis(axis, x.rank)
+    return _scatter(x, _from_start(indices, x.shape[axis]), updates, axis, reduction)
+
+
+@register_lowering("scatter_nd")
+def scatter_nd(
+    x: Tensor, indices: Tensor, updates: Tensor, reduction: str, coordinate_axis: int
+) -> Tensor:
+    """Without a reduction. Which of two updates to one place wins is not defined."""
+    coordinates = _coordinates(indices, coordinate_axis)
+    inside = [_from_start(index, size) for index, size in zip(coordinates, x.shape, strict=False)]
+    width = sizes.product(x.shape[len(inside) :])
+    updates = reshape(updates, [-1, width])
+    rows = broadcast_to(reshape(_offsets(x.shape, inside), [-1, 1]), updates.shape)
+    return reshape(_scatter(reshape(x, [-1, width]), rows, updates, 0, reduction), x.shape)
+
+
+@register_lowering("slice_scatter")
+def slice_scatter(x: Tensor, part: Tensor, start: Size, step: Size, axis: int) -> Tensor:
+    axis = normalize_axis(axis, x.rank)
+    if not sizes.at_most(0, start) or not sizes.at_most(1, step):
+        raise Unsupported("its start or step may be negative")
+    places = along(arange(part.shape[axis]) * step + start, [axis], x.rank)
+    return _scatter(x, broadcast_to(places, part.shape), part, axis, "update")
+
+
+@register_lowering("one_hot")
+def one_hot(
+    indices: Tensor,
+    on: Tensor | float,
+    off: Tensor | float,
+    depth: Tensor | int,
+    axis: int,
+    result_dtype: str,
+) -> Tensor:
+    rank = indices.rank + 1
+    axis = normalize_axis(axis, rank)
+    indices = along(as_indices(indices), [i for i in range(rank) if i != axis], rank)
+    classes = along(cast(arange(int_list(depth, "depth")[0]), indices.dtype), [axis], rank)
+    on, off = (cast(v if isinstance(v, Tensor) else constant(v), result_dtype) for v in (on, off))
+    return select(equal(indices, classes), on, off)

@@ -1,0 +1,129 @@
+"""Reductions, scans and selection by rank."""
+
+import functools
+from collections.abc import Sequence
+
+from ...errors import Unsupported
+from ...ir import sizes
+from ..layers.arithmetic import equal, reduce, select, unary
+from ..layers.casting import BYTES, cast, single, widened
+from ..layers.movement import along, arange, reshape, with_rank
+from ..layers.tensor import Tensor, add_layer, constant, normalize_axis, require_float
+from .arguments import axis_list, int_list
+from .registry import register_lowering
+
+LARGEST_K = 3840  # TensorRT's limit
+Axes = int | Sequence[int] | None
+
+
+def _reduce(operation: str, x: Tensor, axis: Axes, keepdims: bool, exclude: bool = False) -> Tensor:
+    return reduce(operation, x, axis_list(axis, x.rank, exclude), keepdims)
+
+
+for _name, _operation in {
+    "sum": "sum", "prod": "prod", "max": "max", "min": "min", "mean": "avg",
+    "any": "max", "all": "min",
+}.items():  # fmt: skip
+    register_lowering(_name)(functools.partial(_reduce, _operation))
+
+
+def _variance(x: Tensor, mean: Tensor | None, axes: list[int], keep: bool, lost: int = 0) -> Tensor:
+    require_float(x)
+    centred = single(x) - (single(mean) if mean else reduce("avg", single(x), axes, keep_dims=True))
+    if not lost:
+        return reduce("avg", centred * centred, axes, keep)
+    count = sizes.product(x.shape[axis] for axis in axes) - lost
+    return reduce("sum", centred * centred, axes, keep) / count
+
+
+@register_lowering("variance", precise=True)
+def variance(
+    x: Tensor,
+    mean: Tensor | None = None,
+    *,
+    axis: Axes,
+    keepdims: bool,
+    exclude: bool = False,
+    unbiased: bool = False,
+) -> Tensor:
+    axes = axis_list(axis, x.rank, exclude)
+    return cast(_variance(x, mean, axes, keepdims, int(unbiased)), x.dtype)
+
+
+@register_lowering("std", precise=True)
+def std(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    return cast(unary("sqrt", _variance(x, None, axis_list(axis, x.rank), keepdims)), x.dtype)
+
+
+def _position(
+    operation: str,
+    x: Tensor,
+    axis: Axes,
+    keepdims: bool,
+    result_dtype: str,
+    exclude: bool = False,
+    select_last_index: bool = False,
+) -> Tensor:
+    """Over one axis or all."""
+    # TensorRT's TopK does not say which of equal values it picks, so the index is reduced too.
+    axes = axis_list(axis, x.rank, exclude)
+    shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes]
+    if len(axes) == x.rank:
+        x, axes = reshape(x, [-1]), [0]
+    if len(axes) != 1:
+        raise Unsupported("it searches several axes but not all", "reshape them into one")
+    count = x.shape[axes[0]]
+    best = equal(x, reduce(operation, x, axes, keep_dims=True))
+    loser = 0 if select_last_index else count - 1
+    candidates = select(best, along(arange(count), axes, x.rank), loser)
+    index = reduce("max" if select_last_index else "min", candidates, axes)
+    return cast(reshape(index, shape), result_dtype)
+
+
+register_lowering("argmax", precise=True)(functools.partial(_position, "max"))
+register_lowering("argmin", precise=True)(functools.partial(_position, "min"))
+
+
+@register_lowering("topk", precise=True)
+def topk(
+    x: Tensor, k: int | Tensor, axis: int, ret_type: str, dtype: str, largest: bool
+) -> list[Tensor]:
+    """k up to 3840. Equal values may come in another order than TVM's."""
+    axis = normalize_axis(axis, x.rank)
+    (wanted,) = int_list(k, "k")
+    size = x.shape[axis]
+    count = size if wanted < 1 else min(wanted, size) if isinstance(size, int) else wanted
+    if not isinstance(count, int) or count > LARGEST_K:
+        raise Unsupported(f"TensorRT selects a fixed number of values, at most {LARGEST_K}")
+    source = with_rank(cast(x, "float32") if x.dtype in BYTES else x, 2)
+    if source.dtype != "int32":
+        require_float(source)
+    shape = [count if i == axis else n for i, n in enumerate(x.shape)]
+    own_axis = axis + source.rank - x.rank
+    if own_axis < source.rank - 4:  # TensorRT selects along one of the last four axes
+        source = reshape(source, [*x.shape[: axis + 1], sizes.product(x.shape[axis + 1 :])])
+    values = add_layer(
+        "topk", [source], source.dtype,
+        [count if i == own_axis else n for i, n in enumerate(source.shape)],
+        operation="max" if largest else "min", k=count, axis=own_axis,
+        equal=[(sizes.minimum(size, count), count)],
+    )  # fmt: skip
+    indices = Tensor("int32", values.shape, layer=values.layer)
+    assert values.layer
+    values.layer.outputs.append(indices)
+    both = [cast(reshape(values, shape), x.dtype), cast(reshape(indices, shape), dtype)]
+    return {"both": both, "values": both[:1], "indices": both[1:]}[ret_type]
+
+
+@register_lowering("cumsum", precise=True)
+def cumsum(x: Tensor, axis: int | None, dtype: str | None, exclusive: bool | None) -> Tensor:
+    x = cast(x, dtype or x.dtype)
+    if x.dtype == "bool":
+        raise Unsupported("it sums in bool", "give it an integer dtype")
+    wide = single(widened(reshape(x, [-1]) if axis is None else x))
+    along_axis = constant(normalize_axis(axis or 0, wide.rank), "int32")
+    result = add_layer(
+        "cumulative", [wide, along_axis], wide.dtype, wide.shape,
+        operation="sum", exclusive=bool(exclusive), reverse=False,
+    )  # fmt: skip
+    return cast(result, x.dtype)

@@ -1,0 +1,223 @@
+"""Operators that give the same elements another shape or order."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from ...errors import Unsupported
+from ...ir import sizes
+from ...ir.conditions import UNBOUNDED, require
+from ...ir.shapes import copied
+from ...ir.sizes import Size
+from ..layers.casting import cast
+from ..layers.movement import along, broadcast_to, concatenate, move_axis, reshape, transpose
+from ..layers.tensor import Tensor, known, normalize_axis, size_vector
+from .arguments import axis_list, int_list, relayout, size_list
+from .registry import register_lowering
+
+
+@register_lowering("shape_of")
+def shape_of(x: Tensor, dtype: str = "int64") -> Tensor:
+    return cast(size_vector(x.shape), dtype)
+
+
+@register_lowering("shape_to_tensor", "tensor_to_shape")
+def shape_value(x: Tensor) -> Tensor:
+    return size_vector(size_list(x, "shape"))
+
+
+@register_lowering("tensorrt.check_size")
+def check_size(x: Tensor, size: Tensor, low: int, high: int, message: str) -> Tensor:
+    """What the ONNX importer relies on. It becomes a guard of the region."""
+    for one in size_list(size, "size"):
+        require(
+            one, None if low <= -UNBOUNDED else low, None if high >= UNBOUNDED else high, message
+        )
+    return x
+
+
+@register_lowering("size")
+def size(x: Tensor, dtype: str = "int64") -> Tensor:
+    return cast(known(sizes.product(x.shape), "int64"), dtype)
+
+
+def _decode(old: Sequence[Size], codes: Sequence[Size], allowzero: bool) -> list[Size]:
+    """Relay's codes: 0 copies a size, -2 all the rest, -3 merges two and -4 splits one."""
+    shape: list[Size] = []
+    rest, position = list(codes), 0
+    while rest:
+        code = rest.pop(0)
+        if code == -2:
+            shape += old[position:]
+            position = len(old) - 1
+        elif code == -3:
+            shape.append(old[position] * old[position + 1])
+            position += 1
+        elif code == -4:
+            a, b = rest.pop(0), rest.pop(0)
+            shape += [old[position] // b if a == -1 else a, old[position] // a if b == -1 else b]
+        else:
+            shape.append(code if allowzero else copied(old, position, code))
+        position += 1
+    return shape
+
+
+@register_lowering("reshape")
+def reshape_(x: Tensor, newshape: Any, allowzero: bool = True) -> Tensor:
+    return reshape(x, _decode(x.shape, size_list(newshape, "new shape"), allowzero))
+
+
+@register_lowering("contrib_reverse_reshape")
+def reverse_reshape(x: Tensor, newshape: Sequence[int]) -> Tensor:
+    return reshape(x, _decode(x.shape[::-1], newshape[::-1], False)[::-1])
+
+
+@register_lowering("reshape_like")
+def reshape_like(
+    x: Tensor,
+    like: Tensor,
+    lhs_begin: int,
+    lhs_end: int | None,
+    rhs_begin: int,
+    rhs_end: int | None,
+) -> Tensor:
+    shape = list(x.shape)
+    shape[lhs_begin:lhs_end] = like.shape[rhs_begin:rhs_end]
+    return reshape(x, shape)
+
+
+@register_lowering("flatten")
+def flatten(x: Tensor) -> Tensor:
+    return reshape(x, [-1])
+
+
+@register_lowering("batch_flatten")
+def batch_flatten(x: Tensor) -> Tensor:
+    return reshape(x, [x.shape[0], sizes.product(x.shape[1:])])
+
+
+@register_lowering("expand_dims")
+def expand_dims(x: Tensor, axis: Any, num_newaxis: int = 1) -> Tensor:
+    named = int_list(axis, "axis")
+    rank = x.rank + len(named)
+    new = [one + i for one in axis_list(named, rank) for i in range(num_newaxis)]
+    rank = x.rank + len(new)
+    return along(x, axis_list(new, rank, exclude=True), rank)
+
+
+@register_lowering("squeeze")
+def squeeze(x: Tensor, axis: Any) -> Tensor:
+    if axis is None and sizes.symbols(x.shape):
+        raise Unsupported("which dimensions are 1 is unknown until run time", "name the axes")
+    axes = axis_list(axis and int_list(axis, "axes"), x.rank)
+    kept = [n for i, n in enumerate(x.shape) if i not in axes or (isinstance(n, int) and n != 1)]
+    return reshape(x, kept)
+
+
+@register_lowering("transpose")
+def transpose_(x: Tensor, axes: Sequence[int] | None) -> Tensor:
+    return transpose(x, axes or range(x.rank)[::-1])
+
+
+@register_lowering("layout_transform")
+def layout_transform(x: Tensor, src_layout: str = "", dst_layout: str = "") -> Tensor:
+    """Between named layouts, blocked ones too."""
+    if not src_layout:
+        raise Unsupported("it is given by an index map", "use permute_dims and reshape")
+    source, target = (re.findall(r"(\d*)([A-Za-z])", text) for text in (src_layout, dst_layout))
+    plain = [letter for _, letter in source if letter.isupper()]
+
+    def grouped(layout: list[tuple[str, str]]) -> list[str]:
+        present = [letter for _, letter in layout]
+        return [one for letter in plain for one in (letter, letter.lower()) if one in present]
+
+    size = dict(zip((letter for _, letter in source), x.shape, strict=True))
+    x = relayout(x, "".join(size), "".join(grouped(source)))
+    size = {letter: size[letter] * size.get(letter.lower(), 1) for letter in plain}
+    for block, letter in target:
+        if block:
+            if size[letter.upper()] % int(block) != 0:
+                raise Unsupported(f"axis {letter.upper()} is no multiple of its block of {block}")
+            size[letter], size[letter.upper()] = int(block), size[letter.upper()] // int(block)
+    x = reshape(x, [size[letter] for letter in grouped(target)])
+    return relayout(x, "".join(grouped(target)), "".join(letter for _, letter in target))
+
+
+@register_lowering("concatenate")
+def concatenate_(*parts: Tensor, axis: int | None) -> Tensor:
+    return concatenate([flatten(x) for x in parts] if axis is None else parts, axis or 0)
+
+
+@register_lowering("stack")
+def stack(*parts: Tensor, axis: int | None) -> Tensor:
+    return concatenate([expand_dims(x, axis or 0) for x in parts], axis or 0)
+
+
+@register_lowering("broadcast_to", "tensorrt.expand")
+def broadcast_to_(x: Tensor, shape: Any) -> Tensor:
+    return broadcast_to(x, size_list(shape, "shape"))
+
+
+@register_lowering("broadcast_to_like")
+def broadcast_to_like(x: Tensor, like: Tensor) -> Tensor:
+    return broadcast_to(x, like.shape)
+
+
+def _copies(x: Tensor, axis: int, count: Size, interleave: bool) -> Tensor:
+    if count == 1:
+        return x
+    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    lone, many = ([size, 1], [size, count]) if interleave else ([1, size], [count, size])
+    x = broadcast_to(reshape(x, [*before, *lone, *after]), [*before, *many, *after])
+    return reshape(x, [*before, size * count, *after])
+
+
+@register_lowering("tile")
+def tile(x: Tensor, reps: Any) -> Tensor:
+    counts = size_list(reps, "repeats")
+    x = reshape(x, (1,) * (len(counts) - x.rank) + x.shape)
+    for axis, count in enumerate(counts, x.rank - len(counts)):
+        x = _copies(x, axis, count, interleave=False)
+    return x
+
+
+@register_lowering("repeat")
+def repeat(x: Tensor, repeats: Size, axis: int | None) -> Tensor:
+    x = flatten(x) if axis is None else x
+    return _copies(x, normalize_axis(axis or 0, x.rank), repeats, interleave=True)
+
+
+@register_lowering("meshgrid")
+def meshgrid(*vectors: Tensor, indexing: str | None) -> list[Tensor]:
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    shape = [sizes.product(vectors[axis].shape) for axis in axes]
+    return [
+        broadcast_to(along(x, [a], len(axes)), shape) for x, a in zip(vectors, axes, strict=True)
+    ]
+
+
+@register_lowering("depth_to_space")
+def depth_to_space(x: Tensor, block_size: int, layout: str, mode: str) -> Tensor:
+    x = relayout(x, layout, "NCHW")
+    (n, c, h, w), b = x.shape, block_size
+    if mode == "DCR":
+        x = move_axis(reshape(x, [n, b * b, c // (b * b), h, w]), 1, 2)
+    x = transpose(reshape(x, [n, c // (b * b), b, b, h, w]), [0, 1, 4, 2, 5, 3])
+    return relayout(reshape(x, [n, c // (b * b), h * b, w * b]), "NCHW", layout)
+
+
+@register_lowering("pixel_shuffle")
+def pixel_shuffle(x: Tensor, upscale_factor: int) -> Tensor:
+    images = reshape(x, [sizes.product(x.shape[:-3]), *x.shape[-3:]])
+    result = depth_to_space(images, upscale_factor, "NCHW", "CRD")
+    return reshape(result, x.shape[:-3] + result.shape[1:])
+
+
+@register_lowering("space_to_depth")
+def space_to_depth(x: Tensor, block_size: int, layout: str) -> Tensor:
+    x = relayout(x, layout, "NCHW")
+    (n, c, h, w), b = x.shape, block_size
+    x = transpose(reshape(x, [n, c, h // b, b, w // b, b]), [0, 3, 5, 1, 2, 4])
+    return relayout(reshape(x, [n, c * b * b, h // b, w // b]), "NCHW", layout)

@@ -1,0 +1,124 @@
+"""What a region's function carries beside its body, as JSON in one attribute."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import OptionError
+from ..ir import sizes
+from ..ir.program import Names, Program, Value, type_text
+from ..ir.sizes import Shape
+from .analysis import Analysis
+from .options import Options, Range, parse
+from .partitioning import Partition, Region
+
+ATTRIBUTE = "tensorrt.settings"
+OUTPUT_NAMES = "tensorrt.output_names"  # on main: the model's name for each result, as JSON
+
+
+@dataclass(frozen=True)
+class RegionSpec:
+    options: Options
+    shapes: list[Shape] | None = None  # each input's, where TVM's types cannot name a size
+    profile: list[Range] | None = None  # each input's range
+    inputs: list[str] | None = None  # the names of the plan's tensors
+    outputs: list[str] | None = None
+
+    def to_json(self) -> str:
+        shapes = [[sizes.to_json(size) for size in shape] for shape in self.shapes or ()]
+        fields: dict[str, Any] = {
+            "options": self.options.changed(),
+            "shapes": shapes,
+            "profile": self.profile,
+        }
+        fields |= {"inputs": self.inputs, "outputs": self.outputs}
+        return json.dumps({name: value for name, value in fields.items() if value})
+
+    @staticmethod
+    def of(function: Any) -> RegionSpec:
+        """A function that was annotated by hand has the defaults."""
+        attrs = function.attrs
+        fields = json.loads(str(attrs[ATTRIBUTE])) if attrs and ATTRIBUTE in attrs else {}
+        shapes = [tuple(map(sizes.from_json, shape)) for shape in fields.get("shapes", ())]
+        rest = map(fields.get, ("profile", "inputs", "outputs"))
+        return RegionSpec(parse(**fields.get("options", {})), shapes or None, *rest)
+
+
+def output_names(function: Any, count: int) -> list[str]:
+    """The model's names for a function's results. None hold once their number has changed."""
+    attrs = function.attrs
+    names = json.loads(str(attrs[OUTPUT_NAMES])) if attrs and OUTPUT_NAMES in attrs else []
+    return names if len(names) == count else []
+
+
+def _symbol_ranges(
+    by_name: Mapping[str, Shape], wanted: Mapping[str, Range]
+) -> dict[str, tuple[int, ...]]:
+    """The smallest, best and largest value of each symbol, from the user's ``shape_ranges``."""
+    if not wanted:
+        return {}
+    ranges: dict[str, tuple[int, ...]] = {}
+    for name, given in wanted.items():
+        if name not in by_name:
+            raise OptionError(f"shape_ranges names {name!r}; the inputs are {', '.join(by_name)}")
+        misfit = OptionError(
+            f"shape_ranges gives {name!r} {given}, which does not fit its shape "
+            f"{type_text('', by_name[name])} or the range of another input with the same size"
+        )
+        if len(given[0]) != len(by_name[name]):
+            raise misfit
+        for size, three in zip(by_name[name], zip(*given, strict=True), strict=True):
+            symbol = sizes.symbol_name(size)
+            if symbol and ranges.setdefault(symbol, three) != three:
+                raise misfit
+            if isinstance(size, int) and set(three) != {size}:
+                raise misfit
+    for name, shape in by_name.items():
+        if sizes.symbols(shape) - ranges.keys():
+            raise OptionError(f"shape_ranges lacks {name!r}, which has an unknown dimension")
+    return ranges
+
+
+class RegionNamer:
+    """Gives each region of one function its symbol and its settings."""
+
+    def __init__(
+        self, function: str, names: Names, options: Options, inputs: list[Value], outputs: list[str]
+    ) -> None:
+        self._tensor_names = Names([*(value.name for value in inputs), *outputs])
+        self._tensors: dict[Value, str] = {}
+        self._prefix = "tensorrt_" + re.sub(r"\W", "_", function, flags=re.ASCII)
+        self._names, self.count = names, 0
+        self._options = dataclasses.replace(options, shape_ranges={}, keep_in_tvm=[])
+        shapes = Analysis(Program(inputs, [], [])).tensors
+        by_name = {value.name: x.shape for value, x in shapes.items()}
+        self._ranges = _symbol_ranges(by_name, options.shape_ranges)
+
+    def name_tensors(self, pairs: Iterable[tuple[Value, str]]) -> None:
+        """Note the model's names for values. A value that has several keeps the first."""
+        for value, name in pairs:
+            self._tensors.setdefault(value, name)
+
+    def _tensor_name(self, value: Value) -> str:
+        if value not in self._tensors:
+            self._tensors[value] = self._tensor_names.fresh(value.name)
+        return self._tensors[value]
+
+    def describe(self, plan: Partition, region: Region, name_sizes: bool) -> tuple[str, RegionSpec]:
+        """A region has a profile if the user's ranges settle all of its inputs' sizes."""
+        shapes = [plan.tensor(value).shape for value in region.inputs]
+        unknown = sizes.symbols(size for shape in shapes for size in shape)
+        profile = None
+        if unknown and unknown <= self._ranges.keys():
+            points = [{name: self._ranges[name][i] for name in unknown} for i in range(3)]
+            profile = [[sizes.at(shape, point) for point in points] for shape in shapes]
+        self.count += 1
+        symbol = self._names.fresh(f"{self._prefix}_{self.count - 1}")
+        inputs, outputs = ([*map(self._tensor_name, s)] for s in (region.inputs, region.outputs))
+        named_shapes = shapes if unknown and name_sizes else None
+        return symbol, RegionSpec(self._options, named_shapes, profile, inputs, outputs)

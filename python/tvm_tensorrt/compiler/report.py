@@ -1,0 +1,141 @@
+"""What went into which region, and why the rest stayed in TVM."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..errors import Unsupported
+from ..hosts import api
+from ..ir.program import Names, Operator, Program, Value, type_text
+from . import partitioning
+from .analysis import Analysis
+from .options import Options
+from .region_spec import ATTRIBUTE, RegionSpec
+
+_OUTSIDE = Unsupported("it is supported, but was taken out of its region", "partition again")
+
+
+@dataclass(frozen=True)
+class RegionReport:
+    name: str
+    operators: list[str]
+    inputs: list[str]
+    outputs: list[str]
+
+
+@dataclass(frozen=True)
+class LeftInTvm:
+    operator: str
+    name: str
+    reason: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    operator: str
+    inputs: list[str]
+    type: str
+    region: str | None
+
+
+@dataclass(frozen=True)
+class Report:
+    regions: list[RegionReport] = field(default_factory=list)
+    left_in_tvm: list[LeftInTvm] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    def __str__(self) -> str:
+        offloaded = sum(len(region.operators) for region in self.regions)
+        lines = [
+            f"{_count(len(self.regions), 'region')} with {offloaded} of "
+            f"{_count(len(self.nodes), 'operator')}; {len(self.left_in_tvm)} left in TVM"
+        ]
+        for region in self.regions:
+            lines.append(
+                f"{region.name}: {_count(len(region.operators), 'operator')}, "
+                f"({', '.join(region.inputs)}) -> ({', '.join(region.outputs)})"
+            )
+        for left in self.left_in_tvm:
+            lines.append(f"In TVM: {left.operator} ({left.name}): {left.reason}")
+            if left.remedy:
+                lines.append(f"  To offload it, {left.remedy}")
+        return "\n".join(lines)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+class _Reporter:
+    def __init__(self, regions: Mapping[str, Any]) -> None:
+        self.report = Report()
+        self._regions = regions
+        self._names = Names()
+        self._sources: dict[Value, str] = {}
+
+    def _node(self, operator: Operator, types: list[str], region: str | None) -> str:
+        name = self._names.fresh(operator.name)
+        inputs = [self._sources.get(v, v.name) for v in operator.inputs if v.data is None]
+        self.report.nodes.append(Node(name, operator.label, inputs, ", ".join(types), region))
+        self._sources.update(dict.fromkeys(operator.outputs, name))
+        return name
+
+    def _region(self, symbol: str, call: Operator) -> None:
+        program = api.generation().region_program(self._regions[symbol])
+        tensors = Analysis(program).tensors
+
+        def types(values: list[Value]) -> list[str]:
+            known = [tensors.get(value, value) for value in values]
+            return [type_text(x.dtype, x.shape) for x in known]
+
+        for inner, outer in zip(program.inputs, call.inputs, strict=False):
+            self._sources[inner] = self._sources.get(outer, outer.name)
+        for operator in program.operators:
+            self._node(operator, types(operator.outputs), symbol)
+        for inner, outer in zip(program.outputs, call.outputs, strict=False):
+            self._sources[outer] = self._sources.get(inner, inner.name)
+        labels = [operator.label for operator in program.operators]
+        self.report.regions.append(
+            RegionReport(symbol, labels, types(program.inputs), types(program.outputs))
+        )
+
+    def add(self, program: Program, options: Options) -> None:
+        self._names.reserve(value.name for value in program.inputs)
+        plan = partitioning.plan(program, options)
+        reasons = plan.analysis.refusals | plan.reasons
+        for operator in program.operators:
+            if operator.region:
+                self._region(operator.region, operator)
+                continue
+            name = self._node(operator, [value.type_text() for value in operator.outputs], None)
+            why = reasons.get(operator, _OUTSIDE)
+            self.report.left_in_tvm.append(LeftInTvm(operator.label, name, why.reason, why.remedy))
+
+
+def explain(
+    mod: Any, params: Mapping[str, Any] | None = None, target: Any = None, **options: Any
+) -> Report:
+    """Report a module's regions, and each operator left in TVM with its reason.
+
+    A module that is not yet partitioned is partitioned first, with these arguments.
+    """
+    mod, generation = api.as_module(mod), api.generation()
+    functions = [*generation.hosts(mod).values(), *generation.regions(mod).values()]
+    partitioned = any(f.attrs and ATTRIBUTE in f.attrs for f in functions)
+    if params or target is not None or options or not partitioned:
+        mod = api.partition_for_tensorrt(mod, params, target, **options)
+    else:
+        mod = generation.typed(mod)
+    reporter = _Reporter(generation.regions(mod))
+    for _, function in sorted(generation.hosts(mod).items()):
+        for program in generation.host_programs(mod, function):
+            reporter.add(program, RegionSpec.of(function).options)
+    return reporter.report

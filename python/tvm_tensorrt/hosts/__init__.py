@@ -1,0 +1,1 @@
+"""Everything that imports TVM, behind one interface for Relay and Relax."""

@@ -1,0 +1,216 @@
+"""What the two generations' builders share."""
+
+import abc
+import contextlib
+import contextvars
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..ir import conditions, shapes
+from ..ir.conditions import Condition
+from ..ir.program import Names
+from ..ir.sizes import Dim, Shape, Size, is_static, symbol, symbols
+from .tensor import DTYPES, Refusal, Tensor, constant
+
+Branch = Callable[[], list[Tensor]]
+
+_current: contextvars.ContextVar["Builder"] = contextvars.ContextVar("builder")
+
+
+def current() -> "Builder":
+    """The builder of the conversion that this thread is running."""
+    return _current.get()
+
+
+class Builder(abc.ABC):
+    """Builds one function. Callers work out each result's type, so TVM never has to infer it."""
+
+    zero_point_dtype: str
+    emitters: dict[str, Callable[..., Any]]
+    """A primitive's name, and the function from its operands and attributes to an expression."""
+
+    def __init__(self) -> None:
+        self.label = ""
+        self.params: list[Tensor] = []
+        self._inputs: list[str] = []
+        self.symbols: dict[str, Any] = {}
+        self.cache: dict[Any, Any] = {}
+        self._names = Names()
+        self._conditions = conditions.Conditions()
+        self._bits: dict[Condition, int] = {}  # those of this scope that have been checked
+        self._count = itertools.count()
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            with conditions.collecting() as self._conditions:
+                yield
+        finally:
+            _current.reset(token)
+
+    def call(
+        self, name: str, operands: Sequence[Tensor], shape: Shape, dtype: str, /, **attrs: Any
+    ) -> Tensor:
+        """The result of a primitive, which has the given type."""
+        shapes.require_shape(shape)
+        if 0 in shape:
+            return constant(np.zeros(shape, dtype)) if is_static(shape) else Tensor(dtype, shape)
+        check_dtype(dtype)
+        operands, checked = self._after_checks(operands)
+        expr = self.emitters[name](*map(self.expr, operands), **attrs)
+        return Tensor(dtype, shape, None, self.bind(expr, shape), checked)
+
+    def call_for_tuple(
+        self,
+        name: str,
+        operands: Sequence[Tensor],
+        types: Mapping[int, tuple[Shape, str]],
+        /,
+        **attrs: Any,
+    ) -> list[Tensor]:
+        """Some of the results of a primitive that has several, with their types by position."""
+        operands, checked = self._after_checks(operands)
+        whole = self.emitters[name](*map(self.expr, operands), **attrs)
+        return [
+            Tensor(dtype, shape, None, self.bind(self.emitters["item"](whole, i), shape), checked)
+            for i, (shape, dtype) in types.items()
+        ]
+
+    def _after_checks(self, operands: Sequence[Tensor]) -> tuple[list[Tensor], int]:
+        """Puts the checks of the new conditions before an operator, which may rely on them."""
+        operands = list(operands)
+        for index, x in enumerate(operands):
+            if x.data is None:
+                operands[index] = self._checked(x, self._conditions.found[len(self._bits) :])
+                break
+        return operands, functools.reduce(operator.or_, (x.checked for x in operands), 0)
+
+    def _checked(self, x: Tensor, required: Sequence[Condition]) -> Tensor:
+        for condition in required:
+            names, (low, high) = symbols([condition.size]), condition.limits
+            pairs = zip(self._inputs, self.params, strict=True)
+            inputs = " and ".join(
+                f"input {name!r}" for name, x in pairs if names & symbols(x.shape)
+            )
+            message = f"{condition.message} (from {inputs})" if inputs else condition.message
+            check = self.emitters["check_size"]
+            expr = check(self.expr(x), size=condition.size, low=low, high=high, message=message)
+            bit = self._bits.setdefault(condition, 1 << next(self._count))
+            x = Tensor(x.dtype, x.shape, None, self.bind(expr, x.shape), x.checked | bit)
+        return x
+
+    def results(self, outputs: Sequence[Tensor]) -> list[Tensor]:
+        """The outputs of the function or of a branch, behind the checks that none depends on yet.
+
+        A check is lost with its operator where only that operator's shape is used.
+        """
+        done = functools.reduce(operator.or_, (x.checked for x in outputs), 0)
+        missed = [c for c in self._conditions.found if not done & self._bits.get(c, 0)]
+        last = max(outputs, key=lambda x: (x.data is None, x not in self.params, x.checked))
+        return [self._checked(x, missed) if x is last else x for x in outputs]
+
+    def branch(self, condition: Tensor, then: Branch, otherwise: Branch) -> list[Tensor]:
+        """The results of one of two branches, chosen at run time."""
+
+        def scoped(convert: Branch) -> list[Tensor]:
+            outer = self._conditions, self._bits, self.cache, self.label
+            self._bits, self.cache = {}, dict(self.cache)
+            with conditions.collecting() as self._conditions:
+                results = [
+                    Tensor(x.dtype, x.shape, None, self.expr(x)) for x in self.results(convert())
+                ]
+            self._conditions, self._bits, self.cache, self.label = outer
+            return results
+
+        outputs = self.choose(self.expr(condition), lambda: scoped(then), lambda: scoped(otherwise))
+        for output in outputs:
+            output.checked = condition.checked
+        return outputs
+
+    def expr(self, tensor: Tensor) -> Any:
+        if tensor.expr is not None:
+            return tensor.expr
+        check_dtype(tensor.dtype)
+        if tensor.data is None:
+            zero = self.constant(np.zeros((1,) * tensor.rank, tensor.dtype))
+            return self.bind(self.emitters["expand"](zero, shape=tensor.shape), tensor.shape)
+        if tensor.is_constant:
+            expr = self.constant(np.asarray(tensor.data, order="C"))
+            tensor.expr = expr if tensor.data.size else None  # an empty one is an operator
+            return expr
+        key = (tuple(tensor.data.flat), tensor.shape, tensor.dtype)
+        if key not in self.cache:
+            expr = self.vector(key[0])
+            if tensor.rank != 1:
+                expr = self.emitters["reshape"](expr, source=(len(key[0]),), shape=tensor.shape)
+            if tensor.dtype != "int64":
+                expr = self.emitters["cast"](expr, dtype=tensor.dtype)
+            self.cache[key] = self.bind(expr, tensor.shape)
+        return self.cache[key]
+
+    def fresh(self, value: Callable[[str], Any]) -> Dim:
+        """A new size that depends on data. `value` makes its expression from its name."""
+        name = self._names.fresh("size")
+        self.symbols[name] = value(name)
+        return symbol(name)
+
+    def start(self, inputs: Sequence[tuple[str, Shape, str]]) -> list[Tensor]:
+        """Opens the function, and returns its parameters."""
+        self._inputs = [name for name, _, _ in inputs]
+        self._names.reserve(symbols(size for _, shape, _ in inputs for size in shape))
+        self.params = [
+            Tensor(dtype, shape, None, self.parameter(name, shape, dtype))
+            for name, shape, dtype in inputs
+        ]
+        return self.params
+
+    @abc.abstractmethod
+    def parameter(self, name: str, shape: Shape, dtype: str) -> Any:
+        """A parameter's variable. It defines the symbols that no earlier parameter has."""
+
+    @abc.abstractmethod
+    def finish(self, outputs: Sequence[Tensor]) -> Any:
+        """The module whose `main` returns these."""
+
+    @abc.abstractmethod
+    def constant(self, array: np.ndarray) -> Any: ...
+
+    @abc.abstractmethod
+    def vector(self, sizes: Sequence[Size]) -> Any:
+        """The expression of an int64 vector."""
+
+    @abc.abstractmethod
+    def bind(self, expr: Any, shape: Shape) -> Any:
+        """Adds an expression to the function, under the current label."""
+
+    @abc.abstractmethod
+    def read_sizes(self, vector: Tensor) -> list[Size]:
+        """Names the elements, none negative, of an int64 vector computed at run time."""
+
+    @abc.abstractmethod
+    def assume(self, tensor: Tensor, shape: Shape) -> Tensor:
+        """The tensor under a shape that it has in fact."""
+
+    @abc.abstractmethod
+    def choose(self, test: Any, then: Branch, otherwise: Branch) -> list[Tensor]:
+        """TVM's own `if`."""
+
+
+def check_dtype(dtype: str) -> None:
+    if dtype not in DTYPES:
+        raise Refusal(
+            f"tensors of type {'string' if dtype == 'object' else dtype} are not supported"
+        )
+
+
+def common_type(a: Tensor, b: Tensor) -> list[Size | None]:
+    """The sizes in which the results of two branches agree."""
+    if (a.rank, a.dtype) != (b.rank, b.dtype):
+        raise Refusal(f"its branches give {a} and {b}")
+    return [m if m == n else None for m, n in zip(a.shape, b.shape, strict=True)]

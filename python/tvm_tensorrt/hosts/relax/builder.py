@@ -1,0 +1,213 @@
+"""Builds a Relax function."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import relax, tirx
+from tvm.relax import op
+
+from ...ir.program import Names
+from ...ir.sizes import Shape, Size, evaluate, is_static, symbol_name
+from ..builder import Branch, Builder, common_type
+from ..tensor import Refusal, Tensor
+from . import operators
+
+_ARITHMETIC = {"min": tirx.min, "max": tirx.max}
+_SAME_NAME = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor isinf
+    isnan log logical_not negative round sigmoid sign sin sinh sqrt tan tanh add subtract multiply
+    divide power maximum minimum mod floor_mod equal not_equal less less_equal greater
+    greater_equal logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor left_shift
+    right_shift where sum prod max min mean argmax argmin argsort cumsum cumprod gather_elements
+    scatter_elements tile"""
+_SAME_NAME_IN_NN = "relu gelu gelu_tanh softmax log_softmax prelu"
+
+
+class RelaxBuilder(Builder):
+    zero_point_dtype = "int8"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.blocks = relax.BlockBuilder()
+        self.open_blocks = 0
+        self._identifiers = Names()
+        self.emitters = _emitters(self)
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        with super().active():
+            try:
+                yield
+            finally:
+                # TVM logs a warning about any block that a refusal leaves open.
+                while self.open_blocks:
+                    self._end_block()
+
+    def _begin_block(self) -> None:
+        self.open_blocks += 1
+        self.blocks._begin_binding_block()
+
+    def _end_block(self) -> Any:
+        self.open_blocks -= 1
+        return self.blocks._end_block()
+
+    def size(self, size: Size) -> Any:
+        number = functools.partial(tirx.IntImm, "int64")
+        return evaluate(size, self.symbols.__getitem__, _ARITHMETIC, number)
+
+    def shape(self, sizes: Sequence[Size]) -> Any:
+        return relax.ShapeExpr([self.size(size) for size in sizes])
+
+    def parameter(self, name: str, shape: Shape, dtype: str) -> Any:
+        for symbol in filter(None, map(symbol_name, shape)):
+            if symbol not in self.symbols:
+                self.symbols[symbol] = _variable(self._identifiers.fresh(_identifier(symbol)))
+        return relax.Var(name, relax.TensorType(self.shape(shape), dtype))
+
+    def start(self, inputs: Sequence[tuple[str, Shape, str]]) -> list[Tensor]:
+        params = super().start(inputs)
+        self.blocks.begin_scope([param.expr for param in params])
+        self._begin_block()
+        return params
+
+    def finish(self, outputs: Sequence[Tensor]) -> Any:
+        results = [self.expr(output) for output in outputs]
+        body = self._close(results[0] if len(results) == 1 else relax.Tuple(results))
+        self.blocks.end_scope()
+        main = relax.Function([param.expr for param in self.params], body)
+        main = main.with_attrs({"global_symbol": "main", "num_input": len(self.params)})
+        module = tvm.IRModule({**self.blocks.get().functions, "main": main})
+        # The caller's pass context could switch a pass off.
+        with tvm.transform.PassContext(opt_level=3):
+            module["main"] = relax.analysis.remove_all_unused(module["main"])
+            return relax.transform.ConvertToDataflow(min_size=1)(module)
+
+    def _close(self, result: Any) -> Any:
+        result = self.blocks.emit(result, "output")
+        return self.blocks.normalize(relax.SeqExpr([self._end_block()], result))
+
+    def constant(self, array: np.ndarray) -> Any:
+        if not array.size:
+            # TVM cannot load an executable that holds an empty constant.
+            return op.zeros(array.shape, array.dtype.name)
+        return relax.const(tvm.runtime.tensor(array), array.dtype.name)
+
+    def vector(self, sizes: Sequence[Size]) -> Any:
+        return op.shape_to_tensor(self.shape(sizes))
+
+    def bind(self, expr: Any, shape: Shape) -> Any:
+        var = self.blocks.emit(expr, _identifier(self.label))
+        if is_static(shape) and var.ty.shape is not None:
+            inferred = list(var.ty.shape.values)
+            if all(isinstance(size, tirx.IntImm) for size in inferred):
+                if [size.value for size in inferred] != list(shape):
+                    raise Refusal(f"TVM gives it the shape {inferred}, and ONNX {list(shape)}")
+                return var
+        wanted = self.shape(shape)
+        if var.ty.shape is None:
+            return self.blocks.match_cast(var, relax.TensorType(wanted, var.ty.dtype))
+        # Later operators need equal sizes to be provably equal, so keep to one form of each.
+        if all(map(tvm.sym.Analyzer().can_prove_equal, var.ty.shape.values, wanted.values)):
+            return var
+        return self.blocks.emit(op.reshape(var, wanted), _identifier(self.label))
+
+    def read_sizes(self, vector: Tensor) -> list[Size]:
+        sizes: list[Size] = [self.fresh(_variable) for _ in range(vector.shape[0])]  # type: ignore[arg-type]
+        shape = self.blocks.emit(op.tensor_to_shape(self.expr(vector)))
+        self.blocks.match_cast(shape, relax.ShapeType([self.size(size) for size in sizes]))
+        return sizes
+
+    def assume(self, tensor: Tensor, shape: Shape) -> Tensor:
+        return self.call("reshape", [tensor], shape, tensor.dtype, source=tensor.shape, shape=shape)
+
+    def choose(self, test: Any, then: Branch, otherwise: Branch) -> list[Tensor]:
+        bodies, results = [], []
+        for convert in (then, otherwise):
+            self._begin_block()
+            results.append(convert())
+            bodies.append(self._close(relax.Tuple([x.expr for x in results[-1]])))
+        chosen = self.blocks.emit(relax.If(test, *bodies))
+        return [
+            self._adopt(relax.TupleGetItem(chosen, index), common_type(a, b), a.dtype)
+            for index, (a, b) in enumerate(zip(*results, strict=True))
+        ]
+
+    def _adopt(self, expr: Any, known: Sequence[Size | None], dtype: str) -> Tensor:
+        """A tensor with new names for its unknown sizes."""
+        var = self.blocks.emit(expr, _identifier(self.label))
+        shape = tuple(self.fresh(_variable) if size is None else size for size in known)
+        if not is_static(shape):
+            var = self.blocks.match_cast(var, relax.TensorType(self.shape(shape), dtype))
+        return Tensor(dtype, shape, expr=var)
+
+
+def _identifier(name: str) -> str:
+    name = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")
+    return name if name[:1].isalpha() else f"v{name}"
+
+
+def _variable(name: str) -> Any:
+    return tirx.Var(name, "int64")
+
+
+def _windowed(name: str) -> Callable[..., Any]:
+    """The 1-D, 2-D or 3-D form of an operator."""
+
+    def emit(*operands: Any, kernel_size: Any = None, channels: Any = None, **attrs: Any) -> Any:
+        return getattr(op.nn, name.format(len(attrs["strides"])))(*operands, **attrs)
+
+    return emit
+
+
+def _emitters(builder: RelaxBuilder) -> dict[str, Callable[..., Any]]:
+    return {
+        **{name: getattr(op, name) for name in _SAME_NAME.split()},
+        **{name: getattr(op.nn, name) for name in _SAME_NAME_IN_NN.split()},
+        "cast": op.astype,
+        "clip": lambda x, low, high: op.clip(x, low, high),
+        "leaky_relu": op.nn.leakyrelu,
+        "reshape": lambda x, source, shape: op.reshape(x, builder.shape(shape)),
+        "transpose": op.permute_dims,
+        "broadcast_to": lambda x, shape: op.broadcast_to(x, shape),
+        "expand": lambda x, shape: operators.expand(x, builder.shape(shape)),
+        "check_size": lambda x, size, **attrs: operators.check_size(
+            x, builder.shape([size]), **attrs
+        ),
+        "index": operators.index,
+        "concat": lambda *xs, axis: op.concat(xs, axis),
+        "slice": lambda x, axes, begin, end, strides: op.strided_slice(
+            x, axes, begin, end, strides
+        ),
+        "take": lambda x, at, axis: op.take(x, at, axis, "clip"),
+        "pad": lambda x, widths, mode, value: op.nn.pad(
+            x, [n for pair in widths for n in pair], mode.replace("edge", "replicate"), value
+        ),
+        "arange": lambda size: op.arange(0, builder.size(size), 1, "int64"),
+        "topk": lambda x, k, axis, largest: builder.blocks.emit(
+            op.topk(x, k, axis, "both", largest, "int64")
+        ),
+        "suppress": lambda *xs: builder.blocks.emit(
+            op.vision.all_class_non_max_suppression(*xs, "tensorflow")
+        ),
+        "item": lambda pair, index: relax.TupleGetItem(pair, index),
+        "matmul": op.matmul,
+        "conv": _windowed("conv{}d"),
+        "conv_transpose": _windowed("conv{}d_transpose"),
+        "max_pool": _windowed("max_pool{}d"),
+        "avg_pool": _windowed("avg_pool{}d"),
+        "resize": lambda x, source, size, **attrs: op.image.resize2d(
+            x, builder.shape(size), **attrs
+        ),
+        "batch_norm": lambda *xs, epsilon: relax.TupleGetItem(
+            op.nn.batch_norm(*xs, axis=1, epsilon=epsilon, training=False), 0
+        ),
+        "layer_norm": op.nn.layer_norm,
+        "rms_norm": op.nn.rms_norm,
+        "instance_norm": lambda *xs, axes, epsilon: op.nn.instance_norm(*xs, 1, axes, epsilon),
+        "quantize": lambda *xs, axis: op.quantize(*xs, axis, "int8"),
+        "dequantize": lambda *xs, axis, dtype: op.dequantize(*xs, axis, dtype),
+    }

@@ -1,0 +1,123 @@
+"""Takes out the differences between importers before a module is partitioned."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import relax
+
+from ...compiler.analysis import Analysis
+from ...ir import sizes
+from ...ir.program import SHAPE
+from .runs import read_runs
+from .tir_calls import as_operators
+
+
+@relax.expr_functor.mutator
+class _RestoreOperators(relax.PyExprMutator):
+    def __init__(self, mod: Any) -> None:
+        super().__init__(mod)
+        self.mod = mod
+        self.replaced: set[Any] = set()
+
+    def visit_call_(self, call: Any) -> Any:
+        call = self.builder_.normalize(self.visit_expr_post_order(call))
+        if getattr(call.op, "name", "") != "relax.call_tir":
+            return call
+        restored = as_operators(call, self.mod)
+        if restored is None:
+            return call
+        restored = self.builder_.normalize(restored)
+        if not call.ty.is_base_of(restored.ty):
+            return call
+        self.replaced.add(call.args[0])
+        return restored
+
+
+def _restore_operators(mod: Any, functions: Collection[str]) -> None:
+    if not any(isinstance(function, tvm.tirx.PrimFunc) for function in mod.functions.values()):
+        return
+    restore = _RestoreOperators(mod)
+    for name in functions:
+        mod[name] = restore.visit_expr(mod[name])
+    callers = [f for f in mod.functions.values() if isinstance(f, relax.Function)]
+    used = {name for function in callers for name in relax.analysis.all_global_vars(function)}
+    for name in restore.replaced - used:
+        if "global_symbol" not in (mod[name].attrs or {}):
+            del mod[name]
+
+
+@relax.expr_functor.mutator
+class _WriteShapes(relax.PyExprMutator):
+    """Puts known shapes in place of their variables, and gives a matched call its own binding."""
+
+    def __init__(self, mod: Any, shapes: Mapping[Any, Any]) -> None:
+        super().__init__(mod)
+        self.shapes = shapes
+
+    def visit_var_(self, var: Any) -> Any:
+        return self.shapes[var] if var in self.shapes else super().visit_var_(var)
+
+    def visit_dataflow_var_(self, var: Any) -> Any:
+        return self.shapes[var] if var in self.shapes else super().visit_dataflow_var_(var)
+
+    def visit_match_cast_(self, binding: Any) -> None:
+        if isinstance(binding.value, relax.Call):
+            value = self.builder_.emit(self.visit_expr(binding.value))
+            binding = relax.MatchCast(binding.var, value, binding.ty)
+        super().visit_match_cast_(binding)
+
+
+def _known_shapes(mod: Any, function: Any) -> dict[Any, Any]:
+    """The shape variables that TVM takes for unknown, though they follow from known sizes."""
+    shapes = {}
+    for run in (run for runs in read_runs(mod, function) for run in runs):
+        tensors, symbols = Analysis(run.program).tensors, run.reader.symbols
+        used = {value for op in run.program.operators for value in op.inputs}
+        for operator in run.program.operators:
+            value = operator.source.result
+            if value in used and value in tensors and value.dtype == SHAPE:
+                known = np.asarray(tensors[value].data).tolist()
+                if all(map(symbols.knows, sizes.symbols(known))):
+                    shapes[operator.source.binding.var] = relax.ShapeExpr(
+                        [*map(symbols.expr, known)]
+                    )
+    return shapes
+
+
+def _settle_shapes(mod: Any, name: str) -> None:
+    bindings = [binding for block in mod[name].body.blocks for binding in block.bindings]
+    rounds = sum(
+        isinstance(binding, relax.MatchCast) or isinstance(binding.var.ty, relax.ShapeType)
+        for binding in bindings
+    )
+    if rounds:
+        mod[name] = _WriteShapes(mod, {}).visit_expr(mod[name])
+    # A shape that is written out lets TVM type what follows, which may make the next one known.
+    for _ in range(rounds):
+        if not (shapes := _known_shapes(mod, mod[name])):
+            break
+        mod[name] = _WriteShapes(mod, shapes).visit_expr(mod[name])
+        mod[name] = relax.transform.CanonicalizeBindings()(mod.clone())[name]
+
+
+def without_composites(region: Any) -> Any:
+    """A region with plain operators in place of the local functions that TVM's passes make."""
+    values = (binding.value for block in region.body.blocks for binding in block.bindings)
+    if not any(isinstance(value, relax.Function) for value in values):
+        return region
+    name = str(region.attrs["global_symbol"])
+    # The caller's pass context could switch a pass off.
+    with tvm.transform.PassContext(opt_level=3):
+        mod = relax.transform.LambdaLift()(tvm.IRModule({name: region}))
+    lifted = {var: function for var, function in mod.functions.items() if var.name_hint != name}
+    return mod[name].inline_functions(lifted)
+
+
+def clean_up(mod: Any, functions: Collection[str]) -> Any:
+    """Changes ``mod``, which must be the caller's own."""
+    _restore_operators(mod, functions)
+    for name in functions:
+        _settle_shapes(mod, name)
+    return mod

@@ -1,0 +1,162 @@
+"""Partitioning and reading whole Relax modules."""
+
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import tvm
+from tvm import relax
+
+from ...compiler import partitioning
+from ...compiler.options import Options
+from ...compiler.parameters import matching_parameters
+from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec
+from ...errors import OptionError
+from ...ir.program import Names, Program, leaves
+from .branches import BRANCH, with_lifted_branches
+from .cleanup import clean_up, without_composites
+from .reader import Reader, describe, is_region
+from .results import named_results
+from .runs import read_runs
+from .symbols import Symbols
+from .writer import write
+
+_NO_HOST = ("Codegen", "Primitive", "Composite", BRANCH)
+
+
+def _partition_function(
+    builder: Any, name: str, function: Any, names: Names, options: Options
+) -> Any:
+    mod = builder.get()
+    inputs = list(leaves(tuple(Reader(mod, Symbols(), function.params).outside.values())))
+    results = named_results(function)
+    namer = RegionNamer(name, names, options, inputs, [n for _, own in results for n in own])
+    builder.begin_scope(list(function.params))
+    blocks = []
+    for block, runs in zip(function.body.blocks, read_runs(mod, function), strict=True):
+        if isinstance(block, relax.DataflowBlock):
+            builder._begin_dataflow_block()
+        else:
+            builder._begin_binding_block()
+        for run in runs:
+            if run.has_effect:
+                for binding in run.bindings:
+                    builder.emit_normalized(binding)
+            else:
+                namer.name_tensors((v, v.name) for v in run.program.inputs[: len(inputs)])
+                for var, own in results:
+                    namer.name_tensors(zip(run.reader.values_of(var), own, strict=False))
+                write(
+                    builder, run.reader, run.results, partitioning.plan(run.program, options), namer
+                )
+        blocks.append(builder._end_block())
+    body = builder.normalize(relax.SeqExpr(blocks, function.body.body))
+    builder.end_scope()
+    function = relax.Function(
+        function.params, body, function.ret_ty, function.is_pure, function.attrs
+    )
+    if namer.count and "global_symbol" not in function.attrs:
+        # RunCodegen rewrites only public functions, and would leave these regions to TVM unsaid.
+        function = function.with_attr("global_symbol", name)
+    return function.with_attr(ATTRIBUTE, RegionSpec(options).to_json())
+
+
+def _data(weight: Any) -> Any:
+    """``nn.Module.export_tvm`` gives each weight as a ``Parameter``, which may hold no data."""
+    return weight.data if type(weight).__module__.startswith("tvm.relax.frontend.nn") else weight
+
+
+def _bind(name: str, function: Any, params: Mapping[Any, Any]) -> Any:
+    symbols = Symbols()
+    values = [describe(str(var.name), var.ty, symbols) for var in function.params]
+    by_name = {getattr(key, "name", key): _data(data) for key, data in params.items()}
+    by_name = {key: data for key, data in by_name.items() if data is not None}
+    if isinstance(weights := by_name.get(name), list) and "num_input" in (function.attrs or {}):
+        # As relax.frontend.detach_params returns them: in order, after the model's own inputs.
+        names = [value.name for value in values[int(function.attrs["num_input"]) :]]
+        by_name = dict(zip(names, weights, strict=True))
+    given = matching_parameters(values, by_name)
+    pairs = zip(function.params, values, strict=True)
+    return function.bind_params(
+        {var: relax.const(given[v], v.dtype) for var, v in pairs if v in given}
+    )
+
+
+def _copy(mod: Any) -> Any:
+    return tvm.IRModule(dict(mod.functions.items()), mod.attrs, mod.global_infos)
+
+
+def _entries(mod: Any) -> dict[str, Any]:
+    """The functions that ``params`` and ``shape_ranges`` speak of: main, else the public ones."""
+    functions = hosts(mod)
+    if "main" in functions:
+        return {"main": functions["main"]}
+    return {name: f for name, f in functions.items() if "global_symbol" in (f.attrs or {})}
+
+
+def _ranges(entries: Mapping[str, Any], options: Options) -> dict[str, Any]:
+    """Each entry's part of ``shape_ranges``."""
+    inputs = {name: [str(var.name) for var in f.params] for name, f in entries.items()}
+    if len(entries) == 1:
+        return dict.fromkeys(entries, options.shape_ranges)
+    for name in options.shape_ranges.keys() - set().union(*inputs.values()):
+        raise OptionError(f"shape_ranges names {name!r}, which is no input of a public function")
+    given = options.shape_ranges
+    return {name: {x: given[x] for x in own if x in given} for name, own in inputs.items()}
+
+
+def partition(mod: Any, params: Mapping[str, Any] | None, options: Options) -> Any:
+    mod = _copy(mod)
+    if params:
+        for name, function in _entries(mod).items():
+            mod[name] = _bind(name, function, params)
+    ranges = _ranges(_entries(mod), options)
+    mod = clean_up(mod, hosts(mod))
+    builder = relax.BlockBuilder(mod)
+    names = Names(str(name.name_hint) for name in mod.get_global_vars())
+    for name, function in sorted(hosts(mod).items()):
+        own = dataclasses.replace(options, shape_ranges=ranges.get(name, {}))
+        function = _partition_function(builder, name, function, names, own)
+        builder.update_func(mod.get_global_var(name), function)
+    mod = builder.get()
+    return with_lifted_branches(mod, sorted(hosts(mod)))
+
+
+def typed(mod: Any) -> Any:
+    return mod
+
+
+def regions(mod: Any) -> dict[str, Any]:
+    return {str(name.name_hint): f for name, f in mod.functions.items() if is_region(f)}
+
+
+def hosts(mod: Any) -> dict[str, Any]:
+    """The functions that are no regions, and may call them."""
+    return {
+        str(name.name_hint): function
+        for name, function in mod.functions.items()
+        if isinstance(function, relax.Function)
+        and isinstance(function.body, relax.SeqExpr)
+        and not any(key in (function.attrs or {}) for key in _NO_HOST)
+    }
+
+
+def host_programs(mod: Any, function: Any) -> Iterator[Program]:
+    return (run.program for runs in read_runs(mod, function) for run in runs)
+
+
+def region_program(function: Any) -> Program:
+    function = without_composites(function)
+    bindings = [binding for block in function.body.blocks for binding in block.bindings]
+    return Reader(None, Symbols(), function.params).read(bindings, [function.body.body])
+
+
+def inline(mod: Any, symbols: Collection[str]) -> Any:
+    mod = _copy(mod)
+    if symbols:
+        bodies = {mod.get_global_var(symbol): without_composites(mod[symbol]) for symbol in symbols}
+        for name, function in hosts(mod).items():
+            mod[name] = function.inline_functions(bodies)
+        for symbol in symbols:
+            del mod[symbol]
+    return mod

@@ -1,0 +1,92 @@
+"""Relax's symbolic sizes as ours, and back."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import tvm
+from tvm import tirx
+
+from ...ir import sizes
+from ...ir.program import Names
+from ...ir.sizes import Size
+
+
+def _truncating(combine: Callable[[Size, Size], Size]) -> Callable[[Size, Size], Size | None]:
+    return lambda a, b: (
+        combine(a, b) if sizes.at_most(0, a) and b != 0 and sizes.at_most(0, b) else None
+    )
+
+
+# A truth value is a size that is 0 or 1.
+_BINARY: dict[str, Callable[[Size, Size], Size | None]] = {
+    "Add": operator.add, "Sub": operator.sub, "Mul": operator.mul,
+    "FloorDiv": lambda a, b: None if b == 0 else a // b,
+    "FloorMod": lambda a, b: None if b == 0 else a % b,
+    "Div": _truncating(operator.floordiv), "Mod": _truncating(operator.mod),
+    "Min": sizes.minimum, "Max": sizes.maximum, "And": sizes.minimum, "Or": sizes.maximum,
+    "LT": sizes.less, "GT": lambda a, b: sizes.less(b, a),
+    "LE": lambda a, b: 1 - sizes.less(b, a), "GE": lambda a, b: 1 - sizes.less(a, b),
+    "EQ": sizes.equal, "NE": lambda a, b: 1 - sizes.equal(a, b),
+}  # fmt: skip
+
+
+class Symbols:
+    """The symbolic variables of one function."""
+
+    def __init__(self) -> None:
+        self._names = Names()
+        self._symbols: dict[Any, Size] = {}
+        self._variables: dict[str, Any] = {}
+
+    @staticmethod
+    def is_size(expr: Any) -> bool:
+        return isinstance(expr.ty, tvm.ir.PrimType)
+
+    def size(self, expr: Any) -> Size | None:
+        """None for an expression that is no arithmetic on whole numbers."""
+        if isinstance(expr, tirx.IntImm):
+            return int(expr.value)
+        if "float" in str(expr.ty):
+            return None
+        if isinstance(expr, tvm.ir.Var):
+            if expr not in self._symbols:
+                name = self._names.fresh(str(expr.name))
+                self._symbols[expr], self._variables[name] = sizes.symbol(name), expr
+            return self._symbols[expr]
+        kind = type(expr).__name__
+        if kind == "Cast":
+            return self.size(expr.value)
+        if kind in _BINARY:
+            return self._combine(_BINARY[kind], expr.a, expr.b)
+        if kind == "Select":
+            return self._combine(sizes.choose, expr.condition, expr.true_value, expr.false_value)
+        if kind == "Call" and str(getattr(expr.op, "name", "")).endswith("if_then_else"):
+            return self._combine(sizes.choose, *expr.args)
+        return None
+
+    def _combine(self, function: Callable[..., Size | None], *exprs: Any) -> Size | None:
+        operands = [self.size(expr) for expr in exprs]
+        return None if None in operands else function(*operands)
+
+    def define(self, name: str) -> Any:
+        """A variable for a size that only we have named."""
+        self._names.reserve([name])
+        variable = self._variables[name] = tvm.ir.Var(name, "int64")
+        self._symbols[variable] = sizes.symbol(name)
+        return variable
+
+    def define_index(self, variable: Any) -> Size:
+        """A loop's variable."""
+        self._symbols[variable] = sizes.symbol(self._names.fresh(str(variable.name)))
+        return self._symbols[variable]
+
+    def renamed(self) -> dict[Any, Any]:
+        """A new variable for each, under our name for it."""
+        return {old: tvm.ir.Var(name, str(old.ty)) for name, old in self._variables.items()}
+
+    def knows(self, name: str) -> bool:
+        return name in self._variables
+
+    def expr(self, size: Size) -> Any:
+        return sizes.evaluate(size, self._variables.__getitem__, {"min": tirx.min, "max": tirx.max})

@@ -1,0 +1,210 @@
+"""Builds a Relay function."""
+
+import json
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import relay
+
+from ...ir.conditions import at_most
+from ...ir.sizes import Dim, Shape, Size, evaluate, is_static, symbol_name
+from ..builder import Branch, Builder, common_type
+from ..tensor import Tensor
+from . import operators
+
+_SAME_NAME = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor isinf
+    isnan log logical_not negative sigmoid sign sin sinh sqrt tan tanh add subtract multiply
+    divide power maximum minimum mod equal not_equal less less_equal greater
+    greater_equal logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor left_shift
+    right_shift where sum prod max min mean cumsum cumprod scatter_elements cast transpose"""
+_SAME_NAME_IN_NN = "relu leaky_relu softmax log_softmax prelu dense batch_matmul"
+_ARITHMETIC = {
+    "add": relay.add, "mul": relay.multiply, "div": relay.floor_divide,
+    "min": relay.minimum, "max": relay.maximum,
+}  # fmt: skip
+
+
+class RelayBuilder(Builder):
+    zero_point_dtype = "int32"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.emitters = _emitters(self)
+
+    def parameter(self, name: str, shape: Shape, dtype: str) -> Any:
+        param = relay.var(name, shape=_relay_shape(shape), dtype=dtype)
+        actual = relay.shape_of(param, "int64")
+        for axis, symbol in enumerate(map(symbol_name, shape)):
+            if symbol:
+                self.symbols.setdefault(symbol, _element(actual, axis))
+        return param
+
+    def finish(self, outputs: Sequence[Tensor]) -> Any:
+        results = [self.expr(output) for output in outputs]
+        body = results[0] if len(results) == 1 else relay.Tuple(results)
+        main = relay.Function([param.expr for param in self.params], body)
+        names = [[symbol_name(size) or "" for size in param.shape] for param in self.params]
+        if any(map(any, names)):
+            main = main.with_attr("tensorrt.dim_names", json.dumps(names))
+        return relay.transform.InferType()(tvm.IRModule.from_expr(main))
+
+    def constant(self, array: np.ndarray) -> Any:
+        dtype = array.dtype.name
+        # This TVM takes bfloat16 only as its bits.
+        bits = array.view("uint16") if dtype == "bfloat16" else array
+        return relay.Constant(tvm.nd.empty(array.shape, dtype).copyfrom(bits))
+
+    def vector(self, sizes: Sequence[Size]) -> Any:
+        def once(function: Callable[..., Any]) -> Callable[..., Any]:
+            def cached(*operands: Any) -> Any:
+                if (function, *operands) not in self.cache:
+                    self.cache[(function, *operands)] = function(*operands)
+                return self.cache[(function, *operands)]
+
+            return cached
+
+        functions = {name: once(function) for name, function in _ARITHMETIC.items()}
+        parts = [evaluate(n, self.symbols.__getitem__, functions, once(_number)) for n in sizes]
+        return once(_joined)(*parts) if len(parts) > 1 else parts[0]
+
+    def bind(self, expr: Any, shape: Shape) -> Any:
+        if not isinstance(expr, relay.Call) or not self.label:
+            return expr
+        span = tvm.ir.Span(tvm.ir.SourceName(self.label), 0, 0, 0, 0)
+        return relay.Call(expr.op, expr.args, expr.attrs, span=span)
+
+    def read_sizes(self, vector: Tensor) -> list[Size]:
+        expr = self.expr(vector)
+        return [self._fresh_element(expr, index) for index in range(vector.shape[0])]  # type: ignore[arg-type]
+
+    def _fresh_element(self, vector: Any, index: int) -> Dim:
+        return self.fresh(lambda name: _element(vector, index))
+
+    def assume(self, tensor: Tensor, shape: Shape) -> Tensor:
+        return Tensor(tensor.dtype, shape, None, self.expr(tensor), tensor.checked)
+
+    def choose(self, test: Any, then: Branch, otherwise: Branch) -> list[Tensor]:
+        results = [then(), otherwise()]
+        shapes = [common_type(a, b) for a, b in zip(*results, strict=True)]
+        bodies = [
+            relay.Tuple([self._loosen(x, shape) for x, shape in zip(xs, shapes, strict=True)])
+            for xs in results
+        ]
+        chosen = relay.If(test, *bodies)
+        return [
+            self._adopt(relay.TupleGetItem(chosen, index), shape, results[0][index].dtype)
+            for index, shape in enumerate(shapes)
+        ]
+
+    def _loosen(self, tensor: Tensor, shape: Sequence[Size | None]) -> Any:
+        """Hides the sizes in which two branches differ, since Relay wants one type for both."""
+        expr = self.expr(tensor)
+        if None not in shape:
+            return expr
+        return _restore(relay.reshape(expr, relay.shape_of(expr, "int64"), allowzero=True), shape)
+
+    def _adopt(self, expr: Any, known: Sequence[Size | None], dtype: str) -> Tensor:
+        actual = relay.shape_of(expr, "int64")
+        shape = [self._fresh_element(actual, i) if n is None else n for i, n in enumerate(known)]
+        return Tensor(str(dtype), tuple(shape), expr=expr)
+
+    def reshape(self, x: Any, source: Shape, shape: Shape) -> Any:
+        if is_static(source) and is_static(shape):
+            return relay.reshape(x, shape)
+        # 0 copies a size and -1 infers one. Relay knows more about these than about dyn.reshape.
+        code = [
+            size if isinstance(size, int) else 0 if source[axis : axis + 1] == (size,) else -1
+            for axis, size in enumerate(shape)
+        ]
+        filled = all(at_most(1, size) for size, own in zip(shape, code, strict=True) if own != -1)
+        if code.count(-1) <= filled:
+            return relay.reshape(x, code)
+        return _restore(relay.reshape(x, self.vector(shape), allowzero=True), shape)
+
+    def resize(self, x: Any, source: Shape, size: Shape, **attrs: Any) -> Any:
+        if is_static(size):
+            return relay.image.resize2d(x, size, **attrs)
+        factors = [new // old for old, new in zip(source, size, strict=True)]
+        if not is_static(factors) or tuple(map(operator.mul, source, factors)) != size:
+            return relay.image.resize2d(x, self.vector(size), **attrs)
+        # From x's own shape, since its lowering may have another formula for the same sizes.
+        own = relay.strided_slice(relay.shape_of(x, "int64"), [2], [4])
+        return relay.image.resize2d(x, relay.multiply(own, self.vector(factors)), **attrs)
+
+    def arange(self, size: Size) -> Any:
+        start, step = (relay.const(number, "int64") for number in (0, 1))
+        return relay.arange(start, relay.reshape(self.vector([size]), ()), step, "int64")
+
+
+def _relay_shape(shape: Shape) -> list[Any]:
+    return [size if isinstance(size, int) else relay.Any() for size in shape]
+
+
+def _number(number: int) -> Any:
+    return relay.const([number], "int64")
+
+
+def _joined(*parts: Any) -> Any:
+    return relay.concatenate(parts, 0)
+
+
+def _element(vector: Any, index: int) -> Any:
+    return relay.strided_slice(vector, [index], [index + 1])
+
+
+def _restore(expr: Any, shape: Sequence[Size | None]) -> Any:
+    """Gives back the static sizes that a dynamic operator's type has lost."""
+    code = [size if isinstance(size, int) else 0 for size in shape]
+    return relay.reshape(expr, code) if any(code) else expr
+
+
+def _windowed(name: str) -> Callable[..., Any]:
+    """The 1-D, 2-D or 3-D form of an operator."""
+    return lambda *operands, **attrs: getattr(relay.nn, name.format(len(attrs["strides"])))(
+        *operands, **attrs
+    )
+
+
+def _emitters(builder: RelayBuilder) -> dict[str, Callable[..., Any]]:
+    return {
+        **{name: getattr(relay, name) for name in _SAME_NAME.split()},
+        **{name: getattr(relay.nn, name) for name in _SAME_NAME_IN_NN.split()},
+        "clip": lambda x, low, high: relay.clip(x, low, high),
+        "argmax": lambda x, **attrs: relay.cast(relay.argmax(x, **attrs), "int64"),
+        "argmin": lambda x, **attrs: relay.cast(relay.argmin(x, **attrs), "int64"),
+        "argsort": lambda x, axis, descending, dtype: relay.argsort(x, axis, not descending, dtype),
+        "reshape": builder.reshape,
+        "broadcast_to": relay.broadcast_to,
+        "expand": lambda x, shape: operators.expand(x, builder.vector(shape), shape),
+        "check_size": lambda x, size, **attrs: operators.check_size(
+            x, builder.vector([size]), **attrs
+        ),
+        "index": operators.index,
+        "concat": lambda *xs, axis: relay.concatenate(xs, axis),
+        "slice": lambda x, **attrs: relay.strided_slice(x, **attrs),
+        "take": lambda x, at, axis: relay.take(x, at, axis, mode="clip"),
+        "gather_elements": lambda x, at, axis: relay.gather(x, axis, at),
+        "tile": lambda x, repeats: relay.tile(x, repeats),
+        "pad": lambda x, widths, mode, value: relay.nn.pad(x, widths, value, mode),
+        "arange": builder.arange,
+        "topk": lambda x, k, axis, largest: relay.topk(
+            x, k, axis, "both", not largest, "int64"
+        ).astuple(),
+        "suppress": lambda *xs: relay.vision.all_class_non_max_suppression(
+            *xs, "tensorflow"
+        ).astuple(),
+        "item": lambda pair, index: relay.TupleGetItem(pair, index),
+        "conv": _windowed("conv{}d"),
+        "conv_transpose": _windowed("conv{}d_transpose"),
+        "max_pool": _windowed("max_pool{}d"),
+        "avg_pool": _windowed("avg_pool{}d"),
+        "resize": builder.resize,
+        "batch_norm": lambda *xs, epsilon: relay.nn.batch_norm(*xs, 1, epsilon)[0],
+        "layer_norm": lambda *xs, axes, epsilon: relay.nn.layer_norm(*xs, axes[0], epsilon),
+        "instance_norm": lambda *xs, axes, epsilon: relay.nn.instance_norm(*xs, 1, epsilon),
+        "quantize": lambda *xs, axis: relay.qnn.quantize(*xs, axis, "int8"),
+        "dequantize": lambda *xs, axis, dtype: relay.qnn.dequantize(*xs, axis, dtype),
+    }

@@ -1,0 +1,106 @@
+"""Gives Relay a region's output shapes from our own shape arithmetic.
+
+Relay sizes a region's dynamic outputs by chaining its operators' shape functions. Some operators
+have none, and the chain fails where a shape passes through a tensor. So such a region's body is
+*sealed*: ``fn(original, inputs) { tensorrt.outputs(inputs) }(original, inputs)``. The original
+stays in place for every reader. Shape inference follows only the arguments in use, and skips it.
+"""
+
+import functools
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import tvm
+from tvm import relay, te, tir
+
+from ...compiler.layers.tensor import Tensor
+from ...ir import sizes
+from ...ir.conditions import Condition
+
+OPERATOR = "tensorrt.outputs"
+
+
+def relay_type(dtype: str, shape: Sequence[Any]) -> Any:
+    return relay.TensorType([n if isinstance(n, int) else relay.Any() for n in shape], dtype)
+
+
+def _result_type(_: Any, attrs: Any) -> Any:
+    types = [relay_type(*output) for output in json.loads(str(attrs["outputs"]))]
+    return types[0] if len(types) == 1 else relay.TupleType(types)
+
+
+def _result_shapes(attrs: Any, inputs: Sequence[Any], _: Any) -> list[Any]:
+    place = json.loads(str(attrs["symbols"]))
+
+    functions, number = {"min": tir.min, "max": tir.max}, functools.partial(tir.IntImm, "int64")
+
+    def lookup(name: str) -> Any:
+        index, axis = place[name]
+        return inputs[index][axis]
+
+    def value(size: Any) -> Any:
+        return sizes.evaluate(sizes.from_json(size), lookup, functions, number)
+
+    # The VM skips a call whose output is empty. One that breaks a guard has to reach the region.
+    valid = tir.const(True, "bool")
+    for size, low, high in json.loads(str(attrs["guards"])) if "guards" in attrs else ():
+        valid = tir.all(valid, value(size) >= number(low), value(size) <= number(high))
+
+    def vector(shape: list[Any]) -> Any:
+        def element(*index: Any) -> Any:
+            result = tir.const(1, "int64")  # Relay takes a scalar's shape for its size
+            for axis, size in enumerate(shape):
+                own = (
+                    value(size)
+                    if isinstance(size, int)
+                    else tir.Select(valid, value(size), number(1))
+                )
+                result = tir.Select(index[0] == axis, own, result)
+            return result
+
+        return te.compute((len(shape),) if shape else (), element, name="output_shape")
+
+    return [vector(shape) for _, shape in json.loads(str(attrs["outputs"]))]
+
+
+def register() -> None:
+    relay.op.op.register(OPERATOR)
+    operator = relay.op.get(OPERATOR)
+    operator.set_num_inputs(1)
+    operator.add_argument("inputs", "Tuple", "The region's inputs.")
+    operator.set_attrs_type_key("DictAttrs")
+    operator.add_type_rel("TensorRTOutputs", _result_type)
+    relay.op.register_pattern(OPERATOR, relay.op.OpPattern.OPAQUE)
+    relay.op.op.register_shape_func(OPERATOR, False, _result_shapes)
+
+
+def seal(
+    body: Any,
+    params: list[Any],
+    inputs: list[Tensor],
+    outputs: list[Tensor],
+    required: Iterable[Condition],
+) -> Any:
+    place = {
+        name: (index, axis)
+        for index, x in enumerate(inputs)
+        for axis, name in enumerate(map(sizes.symbol_name, x.shape))
+        if name
+    }
+    types = [(x.dtype, [sizes.to_json(size) for size in x.shape]) for x in outputs]
+    guards = [(sizes.to_json(one.size), *one.limits) for one in dict.fromkeys(required)]
+    attrs = tvm.ir.make_node(
+        "DictAttrs", symbols=json.dumps(place), outputs=json.dumps(types), guards=json.dumps(guards)
+    )
+    own = [relay.Var(var.name_hint, var.type_annotation) for var in params]
+    typed = relay.Call(relay.op.get(OPERATOR), [relay.Tuple(own)], attrs)
+    return relay.Function([relay.Var("original"), *own], typed)(body, *params)
+
+
+def unsealed(body: Any) -> Any:
+    if isinstance(body, relay.Call) and isinstance(body.op, relay.Function):
+        inner = body.op.body
+        if isinstance(inner, relay.Call) and getattr(inner.op, "name", "") == OPERATOR:
+            return body.args[0]
+    return body

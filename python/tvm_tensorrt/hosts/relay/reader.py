@@ -1,0 +1,180 @@
+"""Reads a Relay function as a program."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import relay
+
+from ...compiler.lowerings.registry import kind_of
+from ...ir import sizes
+from ...ir.graph import numpy_dtype
+from ...ir.program import Names, Operator, Program, Tree, Value, leaves
+from .attributes import read_attributes
+
+DIM_NAMES = "tensorrt.dim_names"  # load_model's names for the inputs' unknown dimensions
+
+
+@dataclass
+class Source:
+    """An operator's expression, the parts of it that are its inputs, and what it stands for."""
+
+    expr: Any
+    parts: list[Any]
+    arguments: list[Tree]
+    result: Tree
+
+
+def identity(expr: Any) -> int:
+    """Quicker than the expression's own hash, which calls into TVM."""
+    handle = expr.handle
+    return getattr(handle, "value", handle)
+
+
+def is_region(function: Any) -> bool:
+    attrs = function.attrs
+    return bool(attrs) and "Compiler" in attrs and str(attrs["Compiler"]) == "tensorrt"
+
+
+def describe(name: str, type_: Any) -> Value:
+    if not isinstance(type_, tvm.ir.TensorType):
+        return Value(str(name), None, None)
+    shape = tuple(n.value if isinstance(n, tvm.tir.IntImm) else None for n in type_.shape)
+    return Value(str(name), str(type_.dtype), shape)
+
+
+def _array(tensor: Any) -> np.ndarray:
+    """A view of a constant's own memory wherever NumPy can take one."""
+    if tensor.dtype == "bfloat16":
+        return tensor.numpy().view(numpy_dtype("bfloat16"))
+    if tensor.dtype == "bool" or tensor.device.device_type != tvm.cpu().device_type:
+        return tensor.numpy()
+    return np.from_dlpack(tensor)
+
+
+def _is_dropout(expr: Any) -> bool:
+    return isinstance(expr, relay.Call) and getattr(expr.op, "name", "") == "nn.dropout"
+
+
+def _children(expr: Any) -> list[Any]:
+    """What is evaluated whenever ``expr`` is."""
+    if isinstance(expr, relay.Call):
+        return list(expr.args)
+    if isinstance(expr, relay.Tuple):
+        return list(expr.fields)
+    if isinstance(expr, relay.TupleGetItem):
+        whole = expr.tuple_value
+        return [whole.args[0] if expr.index == 0 and _is_dropout(whole) else whole]
+    if isinstance(expr, relay.If):
+        both = {identity(node) for node, _ in _post_order(expr.false_branch)}
+        shared = [node for node, _ in _post_order(expr.true_branch) if identity(node) in both]
+        return [expr.cond, *shared]
+    return []
+
+
+def _post_order(root: Any) -> Iterator[tuple[Any, list[Any]]]:
+    seen: set[int] = set()
+    stack: list[tuple[Any, list[Any] | None]] = [(root, None)]
+    while stack:
+        expr, children = stack.pop()
+        if children is not None:
+            yield expr, children
+        elif identity(expr) not in seen:
+            seen.add(identity(expr))
+            children = _children(expr)
+            stack.append((expr, children))
+            stack.extend((child, None) for child in reversed(children))
+
+
+class Reader:
+    """``program`` is the function's; ``parameters`` and ``result`` keep its tuples."""
+
+    def __init__(self, params: list[Any], body: Any, mod: Any = None) -> None:
+        self._mod = mod
+        self._names = Names()
+        self._trees: dict[int, Tree] = {}
+        self._operators: list[Operator] = []
+        self.parameters = [self._declare(str(var.name_hint), var.checked_type) for var in params]
+        self._trees.update(zip(map(identity, params), self.parameters, strict=True))
+        self._nodes = {identity(expr): (expr, children) for expr, children in _post_order(body)}
+        self._read_all()
+        self.result = self._trees[identity(body)]
+        inputs = list(leaves(tuple(self.parameters)))
+        self.program = Program(inputs, self._operators, list(leaves(self.result)))
+
+    def name_sizes(self, function: Any) -> None:
+        attrs = function.attrs
+        names = json.loads(str(attrs[DIM_NAMES])) if attrs and DIM_NAMES in attrs else []
+        if [len(one) for one in names] == [len(v.shape or ()) for v in self.program.inputs]:
+            for value, own in zip(self.program.inputs, names, strict=True):
+                value.shape = tuple(
+                    sizes.symbol(name) if name and size is None else size
+                    for size, name in zip(value.shape or (), own, strict=True)
+                )
+
+    def _declare(self, hint: str, type_: Any) -> Tree:
+        if isinstance(type_, tvm.ir.TupleType):
+            return tuple(self._declare(f"{hint}.{i}", one) for i, one in enumerate(type_.fields))
+        return describe(self._names.fresh(hint), type_)
+
+    def _read_all(self) -> None:
+        # A closed expression, such as a branch, may use nodes that come later in the post-order.
+        stack = list(reversed(self._nodes))
+        parts: dict[int, list[Any]] = {}
+        while stack:
+            key = stack[-1]
+            if key in self._trees:
+                stack.pop()
+            elif key in parts:
+                self._trees[key] = self._read(self._nodes[key][0], parts.pop(key))
+            else:
+                parts[key] = self._parts(*self._nodes[key])
+                stack.extend(identity(part) for part in reversed(parts[key]))
+
+    def _parts(self, expr: Any, children: list[Any]) -> list[Any]:
+        if isinstance(expr, relay.Call):
+            if isinstance(expr.op, tvm.ir.Op | relay.GlobalVar):
+                return children
+        elif isinstance(expr, relay.Tuple | relay.TupleGetItem | relay.Constant | relay.GlobalVar):
+            return children
+        inner: list[Any] = []
+        relay.analysis.post_order_visit(expr, inner.append)
+        return [node for node in inner if identity(node) in self._nodes and not node.same_as(expr)]
+
+    def _read(self, expr: Any, parts: list[Any]) -> Tree:
+        arguments = [self._trees[identity(part)] for part in parts]
+        if isinstance(expr, relay.Tuple):
+            return tuple(arguments)
+        if isinstance(expr, relay.TupleGetItem):
+            whole = arguments[0]
+            unwrapped = not parts[0].same_as(expr.tuple_value)
+            return whole if unwrapped or isinstance(whole, Value) else whole[expr.index]
+        if isinstance(expr, relay.Constant):
+            data = _array(expr.data)
+            return Value("constant", data.dtype.name, data.shape, data, expr)
+        callee = expr.op if isinstance(expr, relay.Call) else None
+        region, refusal = None, ""
+        if isinstance(callee, tvm.ir.Op):
+            label = str(callee.name)
+        elif isinstance(callee, relay.GlobalVar):
+            label, refusal = f"@{callee.name_hint}", "it calls another function"
+            if self._mod is not None and is_region(self._mod[callee]):
+                region = str(callee.name_hint)
+        else:
+            label, refusal = type(expr).__name__.lower(), "it is control flow or a local function"
+        span = expr.span if callee else None
+        hint = str(span.source_name.name) if isinstance(span, tvm.ir.Span) else kind_of(label)
+        result = self._declare(hint, expr.checked_type)
+        outputs = list(leaves(result))
+        operator = Operator(
+            outputs[0].name if isinstance(result, Value) else self._names.fresh(hint),
+            label, kind_of(label), list(leaves(tuple(arguments))), outputs,
+            source=Source(expr, parts, arguments, result), refusal=refusal, region=region,
+        )  # fmt: skip
+        if not refusal:
+            read_attributes(operator, expr.attrs)
+        self._operators.append(operator)
+        return result

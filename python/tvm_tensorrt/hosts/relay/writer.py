@@ -1,0 +1,93 @@
+"""Writes a plan back as Relay."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import relay
+
+from ...compiler.partitioning import Partition, Region
+from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec
+from ...ir.program import Operator, Value, pack, unpack
+from .output_shapes import relay_type, seal
+from .reader import Reader
+
+
+def to_ndarray(array: np.ndarray) -> Any:
+    if array.dtype.name == "bfloat16":
+        return tvm.nd.empty(array.shape, "bfloat16").copyfrom(array.view("uint16"))
+    return tvm.nd.array(array)
+
+
+class Scope:
+    """The expression for each value, inside one function."""
+
+    def __init__(self, folded: Callable[[Value], Any]) -> None:
+        self._folded = folded
+        self.exprs: dict[Value, Any] = {}
+
+    def enter(self, reader: Reader, params: list[Any]) -> None:
+        for tree, var in zip(reader.parameters, params, strict=True):
+            self.exprs.update(unpack(tree, var, relay.TupleGetItem))
+
+    def expr(self, value: Value) -> Any:
+        if value not in self.exprs:
+            self.exprs[value] = value.source or relay.Constant(to_ndarray(self._folded(value)))
+        return self.exprs[value]
+
+    def run(self, operator: Operator) -> None:
+        source = operator.source
+        old = source.expr
+        parts = [pack(tree, self.expr, relay.Tuple) for tree in source.arguments]
+        if isinstance(old, relay.Call) and isinstance(old.op, tvm.ir.Op | relay.GlobalVar):
+            new = relay.Call(old.op, parts, old.attrs, None, old.span)
+        else:
+            substitution = relay.ExprMutator()
+            substitution.memo_map.update(zip(source.parts, parts, strict=True))
+            new = substitution.visit(old)
+        self.exprs.update(unpack(source.result, new, relay.TupleGetItem))
+
+
+def _type(plan: Partition, value: Value) -> Any:
+    return relay_type(plan.tensor(value).dtype, plan.tensor(value).shape)
+
+
+def _region_function(plan: Partition, region: Region, symbol: str, settings: RegionSpec) -> Any:
+    scope = Scope(plan.constant)
+    params = [relay.Var(value.name, _type(plan, value)) for value in region.inputs]
+    scope.exprs.update(zip(region.inputs, params, strict=True))
+    for operator in region.operators:
+        scope.run(operator)
+    body = pack(region.result, scope.expr, relay.Tuple)
+    result_type = pack(region.result, lambda value: _type(plan, value), relay.TupleType)
+    if relay.ty.is_dynamic(result_type) or any(None in (v.shape or ()) for v in region.outputs):
+        inputs, outputs = (
+            [plan.tensor(v) for v in side] for side in (region.inputs, region.outputs)
+        )
+        required = (one for op in region.operators for one in plan.analysis.conditions[op])
+        body = seal(body, params, inputs, outputs, required)
+    attrs = {"Compiler": "tensorrt", "global_symbol": symbol, ATTRIBUTE: settings.to_json()}
+    attrs |= {flag: tvm.tir.IntImm("int32", 1) for flag in ("Primitive", "Inline")}
+    return relay.Function(params, body, result_type, attrs=tvm.ir.make_node("DictAttrs", **attrs))
+
+
+def write(
+    params: list[Any], reader: Reader, plan: Partition, namer: RegionNamer
+) -> tuple[Any, dict[Any, Any]]:
+    """A function's new body, and the regions that it calls."""
+    scope = Scope(plan.constant)
+    scope.enter(reader, params)
+    regions, whole = {}, None
+    for step in plan.steps:
+        if isinstance(step, Operator):
+            scope.run(step)
+            continue
+        symbol, settings = namer.describe(plan, step, name_sizes=True)
+        name = relay.GlobalVar(symbol)
+        regions[name] = _region_function(plan, step, symbol, settings)
+        call = name(*map(scope.expr, step.inputs))
+        scope.exprs.update(unpack(step.result, call, relay.TupleGetItem))
+        if step.result == reader.result:
+            whole = call  # TVM takes quadratic time to type a tuple's items one by one.
+    return pack(reader.result, scope.expr, relay.Tuple) if whole is None else whole, regions

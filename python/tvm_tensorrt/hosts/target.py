@@ -1,0 +1,88 @@
+"""The ``tensorrt`` target: what scripts ask of it, and a stand-in where TVM 0.19 lacks that kind.
+
+Only C++ can add a kind, with headers that TVM's wheel lacks. So the target is made of the one kind
+of external code generator that every build has, and carries the options as text.
+"""
+
+import functools
+import json
+import sys
+from typing import Any
+
+from .. import runtime
+from ..compiler.options import CARRIER_KEY, parse, parse_given, target_options
+from ..errors import Error
+from . import detection
+
+
+def current_target() -> Any:
+    """The target of the innermost ``with``, of whatever kind, or None."""
+    target = getattr(sys.modules.get("tvm"), "target", None)
+    return target and target.Target.current(allow_none=True)
+
+
+def is_tensorrt_compiler_enabled() -> bool:
+    """Whether modules can be partitioned and compiled, which needs TVM but no TensorRT."""
+    return detection.generation() is not None
+
+
+def get_tensorrt_target() -> Any:
+    """The current target if it is a ``tensorrt`` one, else such a target with the defaults."""
+    if detection.generation() != "relay":
+        raise Error("only Relay has a tensorrt target: give the options to partition_for_tensorrt")
+    import tvm
+
+    target = current_target()
+    if target is not None and CARRIER_KEY in (target.kind.name, *target.keys):
+        return target
+    return tvm.target.Target("tensorrt")
+
+
+def get_tensorrt_version() -> tuple[int, ...]:
+    """The current ``tensorrt`` target's version if it gives one, else the installed TensorRT's."""
+    return tuple(parse(current_target()).tensorrt_version or runtime.get_tensorrt_version())
+
+
+def get_tensorrt_use_implicit_batch_mode() -> bool:
+    """The current ``tensorrt`` target's ``use_implicit_batch``, or the default."""
+    return parse(current_target()).use_implicit_batch
+
+
+def get_tensorrt_remove_no_mac_subgraphs() -> bool:
+    """The current ``tensorrt`` target's ``remove_no_mac_subgraphs``, or the default."""
+    return parse(current_target()).remove_no_mac_subgraphs
+
+
+def get_tensorrt_use_fp16() -> bool:
+    """The current ``tensorrt`` target's ``use_fp16``, or the default."""
+    return parse(current_target()).use_fp16
+
+
+def _names_tensorrt(target: Any) -> bool:
+    if isinstance(target, dict):
+        return target.get("kind") == "tensorrt"
+    return isinstance(target, str) and target.split()[:1] == ["tensorrt"]
+
+
+def offer_target_kind() -> None:
+    """Changes ``Target`` only for the descriptions that it would have refused."""
+    import tvm
+
+    if not hasattr(tvm, "target") or "tensorrt" in tvm.target.Target.list_kinds():
+        return
+    construct = tvm.target.Target.__init__
+
+    @functools.wraps(construct)
+    def __init__(self: Any, target: Any, *args: Any, **kwargs: Any) -> None:
+        if _names_tensorrt(target):
+            # relay.build wants an external code generator on the device of an ordinary target.
+            device = tvm.cuda() if tvm.runtime.enabled("cuda") else tvm.cpu()
+            target = {
+                "kind": "ccompiler",
+                "keys": [CARRIER_KEY],
+                "model": json.dumps(parse_given(target_options(target))),
+                "target_device_type": device.device_type,
+            }
+        construct(self, target, *args, **kwargs)
+
+    tvm.target.Target.__init__ = __init__

@@ -1,5 +1,0 @@
-"""Writes primitive operators as Relay or Relax."""
-
-from .base import Builder, current
-
-__all__ = ["Builder", "current"]

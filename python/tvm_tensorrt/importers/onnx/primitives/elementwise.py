@@ -1,0 +1,103 @@
+"""Primitives that work element by element, on numbers and on sizes."""
+
+import numpy as np
+
+from ....hosts.builder import current
+from ....hosts.tensor import Operand, Refusal, Tensor, constant
+from ....ir import folding, shapes
+from .layout import broadcast_to, conform
+
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+_NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1, "power": 1}
+_NEUTRAL |= {"logical_and": 1, "logical_or": 0}
+_COMMUTES = ("add", "multiply", "logical_and", "logical_or")
+
+
+def unary(name: str, x: Tensor) -> Tensor:
+    dtype = "bool" if name in ("isnan", "isinf") else x.dtype
+    if name in ("floor", "ceil") and not x.is_float:
+        return x
+    if (data := folding.elementwise(name, x.shape, x)) is not None:
+        return constant(data, dtype)
+    return current().call(name, [x], x.shape, dtype)
+
+
+def binary(name: str, left: Operand, right: Operand) -> Tensor:
+    a, b = _operands(left, right)
+    dtype = "bool" if name in _COMPARISONS else a.dtype
+    shape = shapes.broadcast(a.shape, b.shape)
+    if (data := folding.elementwise(name, shape, a, b)) is not None:
+        return constant(data, dtype)
+    if name in _NEUTRAL:
+        for x, other in [(a, b), (b, a)][: 1 + (name in _COMMUTES)]:
+            if x.shape == shape and other.is_all(_NEUTRAL[name]):
+                return x
+    if name == "floor_mod" and name not in current().emitters:
+        # Relay's operator fails in LLVM once it is vectorized.
+        rest = binary("mod", a, b)
+        return where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
+    return current().call(name, [conform(a, shape), conform(b, shape)], shape, dtype)
+
+
+def equal(a: Operand, b: Operand) -> Tensor:
+    return binary("equal", a, b)
+
+
+def minimum(a: Operand, b: Operand) -> Tensor:
+    return binary("minimum", a, b)
+
+
+def maximum(a: Operand, b: Operand) -> Tensor:
+    return binary("maximum", a, b)
+
+
+def clip(x: Tensor, low: Operand, high: Operand) -> Tensor:
+    numbers = isinstance(low, int | float) and isinstance(high, int | float)
+    # TVM's clip applies the bounds in the other order, and holds them as doubles.
+    if numbers and x.is_float and x.data is None and -np.inf < low <= high < np.inf:  # type: ignore[operator]
+        return current().call("clip", [x], x.shape, x.dtype, low=float(low), high=float(high))  # type: ignore[arg-type]
+    return minimum(maximum(x, low), high)
+
+
+def where(condition: Tensor, then: Operand, otherwise: Operand) -> Tensor:
+    a, b = _operands(then, otherwise)
+    shape = shapes.broadcast(condition.shape, a.shape, b.shape)
+    if (data := folding.elementwise("where", shape, condition, a, b)) is not None:
+        return constant(data, a.dtype)
+    for choice, x in ((True, a), (False, b)):
+        if condition.is_all(choice):
+            return broadcast_to(x, shape)
+    return current().call("where", [conform(x, shape) for x in (condition, a, b)], shape, a.dtype)
+
+
+def cast(x: Tensor, dtype: str) -> Tensor:
+    if x.dtype == dtype:
+        return x
+    if (data := folding.cast(x, dtype)) is not None:
+        return constant(data, dtype)
+    if dtype == "bool" and x.is_float:
+        # TVM's cast and its `!=` both take NaN for zero.
+        return binary("not_equal", x, 0) | unary("isnan", widened(x))
+    return current().call("cast", [x], x.shape, dtype, dtype=dtype)
+
+
+def widened(x: Tensor) -> Tensor:
+    """16-bit floats as float32, for formulas whose steps would overflow or lose too much."""
+    return cast(x, "float32") if x.dtype in ("float16", "bfloat16") else x
+
+
+def round_half_even(x: Tensor) -> Tensor:
+    if x.is_constant or "round" in current().emitters:
+        return unary("round", x)
+    # Relay's round takes halves away from zero.
+    low = unary("floor", x)
+    odd = unary("floor", low * 0.5) * 2 < low
+    return where((x - low > 0.5) | (equal(x - low, 0.5) & odd), low + 1, low)
+
+
+def _operands(left: Operand, right: Operand) -> tuple[Tensor, Tensor]:
+    dtype = next((x.dtype for x in (left, right) if isinstance(x, Tensor)), "int64")
+    a, b = (x if isinstance(x, Tensor) else constant(x, dtype) for x in (left, right))
+    if a.dtype != b.dtype:
+        raise Refusal(f"its operands {a} and {b} differ in type")
+    return a, b

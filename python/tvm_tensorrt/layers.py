@@ -1,0 +1,37 @@
+"""What a lowering is written with. docs/lowerings.md describes it.
+
+Each function checks what TensorRT would refuse and raises ``Unsupported``, and computes the result
+at once where its operands are known.
+"""
+
+from .compiler.layers.arithmetic import (
+    activation,
+    elementwise,
+    matmul,
+    reduce,
+    select,
+    softmax,
+    unary,
+)
+from .compiler.layers.casting import cast
+from .compiler.layers.movement import broadcast_to, concatenate, gather, reshape, transpose
+from .compiler.layers.tensor import Tensor, add_layer, constant
+
+__all__ = [
+    "Tensor",
+    "activation",
+    "add_layer",
+    "broadcast_to",
+    "cast",
+    "concatenate",
+    "constant",
+    "elementwise",
+    "gather",
+    "matmul",
+    "reduce",
+    "reshape",
+    "select",
+    "softmax",
+    "transpose",
+    "unary",
+]

@@ -1,0 +1,181 @@
+"""Arrays for a model: checked against its inputs, read from and written to files, or made up."""
+
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from ..errors import ModelError
+from ..importers import formats
+from ..importers.model import TensorSpec, by_input_name, find_name, gist, quoted, shape_text
+from ..ir.graph import numpy_dtype
+from .files import atomic_write
+from .metadata import Bounds
+
+ValueRanges = Mapping[str, tuple[float, float]]
+
+
+def order_inputs(
+    given: Mapping[str, Any],
+    specs: Sequence[TensorSpec],
+    bounds: Mapping[str, Bounds] | None = None,
+) -> list[np.ndarray]:
+    """The arrays in the inputs' order. Nothing is cast or reshaped to make it fit."""
+    named = by_input_name(given, [spec.name for spec in specs])
+    if missing := [spec for spec in specs if spec.name not in named]:
+        raise ModelError(f"no array is given for the input {', '.join(map(str, missing))}")
+    sizes: dict[str, tuple[int, str]] = {}
+    arrays = []
+    for spec in specs:
+        array = _typed(np.asarray(named[spec.name]), spec)
+        _check_shape(array.shape, spec, sizes)
+        for axis, (low, high) in enumerate((bounds or {}).get(spec.name, ())):
+            if not low <= array.shape[axis] <= (array.shape[axis] if high is None else high):
+                raise ModelError(
+                    f"input {spec.name!r} has the shape {shape_text(array.shape)}, but dimension "
+                    f"{axis} must be from {low} to {'any size' if high is None else high}"
+                )
+        arrays.append(array)
+    return arrays
+
+
+def _typed(array: np.ndarray, spec: TensorSpec) -> np.ndarray:
+    wanted = numpy_dtype(spec.dtype)
+    if spec.dtype == "bfloat16" and array.dtype == "V2":  # as a .npy file stores it
+        array = array.view(wanted)
+    if array.dtype.name != wanted.name:
+        raise ModelError(
+            f"input {spec.name!r} must be {spec.dtype}, not {array.dtype.name}\n"
+            f"Convert it with .astype({spec.dtype!r})."
+        )
+    return np.asarray(array, wanted, order="C")
+
+
+def _check_shape(
+    shape: tuple[int, ...], spec: TensorSpec, sizes: dict[str, tuple[int, str]]
+) -> None:
+    if spec.shape is None:
+        return
+    problem = (
+        f"input {spec.name!r} must have the shape {shape_text(spec.shape)}, not {shape_text(shape)}"
+    )
+    if len(shape) != len(spec.shape):
+        raise ModelError(problem)
+    for size, wanted in zip(shape, spec.shape, strict=True):
+        if isinstance(wanted, int) and size != wanted:
+            raise ModelError(problem)
+        if isinstance(wanted, str):
+            first, where = sizes.setdefault(wanted, (size, spec.name))
+            if size != first:
+                raise ModelError(f"{problem}: {wanted} is {first} in input {where!r}")
+
+
+def read_arrays(
+    path: str | os.PathLike,
+    specs: Sequence[TensorSpec],
+    bounds: Mapping[str, Bounds] | None = None,
+    warn: Callable[[str], None] = lambda text: None,
+) -> dict[str, np.ndarray]:
+    """The inputs from an .npz file, by name, or from an .npy file for a model with one input."""
+    names = [spec.name for spec in specs]
+    if not formats.head(Path(path)).startswith((b"PK", b"\x93NUMPY")):
+        raise ModelError(f"{path}: not a NumPy .npz or .npy file; write one with numpy.savez")
+    try:
+        with open(path, "rb") as file:
+            loaded = np.load(file)
+            arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
+        raise ModelError(
+            f"{path}: cut short, damaged or not plain arrays: {gist(error)}"
+        ) from error
+    if list(arrays) == ["arr_0"] and "arr_0" not in names:
+        if len(names) != 1:
+            raise ModelError(f"{path}: holds one unnamed array, but the inputs are {quoted(names)}")
+        arrays = {names[0]: arrays["arr_0"]}
+    others = [key for key in arrays if find_name(key, names) is None]
+    if others and len(arrays) - len(others) >= len(names):
+        warn(f"{path}: ignoring {quoted(others)}, which the model does not take")
+        arrays = {key: array for key, array in arrays.items() if key not in others}
+    try:
+        return dict(zip(names, order_inputs(arrays, specs, bounds), strict=True))
+    except ModelError as error:
+        raise ModelError(f"{path}: {error}") from None
+
+
+def write_arrays(path: str | os.PathLike, arrays: Mapping[str, np.ndarray]) -> None:
+    """As numpy.savez, which however changes the file's name and cannot store one named "file"."""
+    with atomic_write(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def sample_inputs(
+    specs: Sequence[TensorSpec],
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    seed: int = 0,
+    value_ranges: ValueRanges | None = None,
+) -> dict[str, np.ndarray]:
+    """Seeded inputs. Without `shapes`, an unknown first dimension is 2 and any other is 32.
+
+    Integers are 0 or 1, which are valid as token ids, masks and indices alike, unless they are
+    bytes. The first along the last axis is 1, so that a mask never hides a whole sequence.
+    An input in `value_ranges` is uniform between its two values instead.
+    """
+    value_ranges = by_input_name(value_ranges or {}, [spec.name for spec in specs])
+    shapes = by_input_name(shapes or {}, [spec.name for spec in specs])
+    sizes = {
+        dim: size
+        for spec in specs
+        for dim, size in zip(spec.shape or (), shapes.get(spec.name, ()), strict=False)
+        if isinstance(dim, str)
+    }
+
+    def size(axis: int, dim: int | str | None) -> int:
+        default = 32 if axis else 2
+        return (
+            sizes.setdefault(dim, default)
+            if isinstance(dim, str)
+            else dim
+            if dim is not None
+            else default
+        )
+
+    random = np.random.default_rng(seed)
+    arrays = {}
+    for spec in specs:
+        shape = tuple(shapes.get(spec.name) or (size(*d) for d in enumerate(spec.shape or ())))
+        dtype = numpy_dtype(spec.dtype)
+        values: np.ndarray
+        if spec.name in value_ranges:
+            values = _between(random, shape, spec, *value_ranges[spec.name])
+        elif spec.dtype in ("int8", "uint8"):
+            values = random.integers(0, 256, shape)
+        elif dtype.kind in "iub":
+            values = np.array(random.integers(0, 2, shape))
+            if shape:
+                values[..., :1] = 1
+        else:
+            values = random.standard_normal(shape)
+        arrays[spec.name] = np.asarray(values).astype(dtype)
+    return arrays
+
+
+def _between(
+    random: np.random.Generator, shape: tuple[int, ...], spec: TensorSpec, low: float, high: float
+) -> np.ndarray:
+    dtype = numpy_dtype(spec.dtype)
+    if dtype.kind not in "iub":
+        if max(-low, high) <= float(ml_dtypes.finfo(dtype).max):
+            return random.uniform(low, high, shape)
+    else:
+        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if least <= math.ceil(low) <= math.floor(high) <= most:
+            return random.integers(math.ceil(low), math.floor(high), shape, dtype, endpoint=True)
+    raise ModelError(f"the input {spec} cannot have values from {low:g} to {high:g}")

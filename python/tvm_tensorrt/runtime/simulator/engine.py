@@ -1,0 +1,107 @@
+"""The simulator behind the driver's interface."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...ir.graph import numpy_dtype
+from ..drivers.definition import Definition
+from .program import Program
+
+
+class SimulatedEngine:
+    """Like `drivers.engine.Engine`, on host addresses."""
+
+    def __init__(self, document: dict[str, Any], constants: Sequence[Any]) -> None:
+        self._document = document
+        self._constants = list(constants)
+        self._definition = Definition(document, self._constants)
+        weights = {
+            layer["name"]: {
+                role: self._definition.constants[name] for role, name in layer["weights"].items()
+            }
+            for layer in document["layers"]
+            if "weights" in layer
+        }
+        with self._definition.errors:
+            self._program = Program(self._definition.network, weights)
+        self._shapes: list[list[int]] = []  # of the inputs, then the outputs
+
+    def set_shapes(self, shapes: Sequence[Sequence[int]]) -> list[list[int]]:
+        inputs = [list(shape) for shape in shapes]
+        if inputs != self._shapes[: len(inputs)] or not self._shapes:
+            self._shapes = []
+            _check_shapes(self._document["inputs"], inputs)
+            self._shapes = inputs + self._output_shapes(inputs)
+        return self._shapes[len(inputs) :]
+
+    def _output_shapes(self, inputs: list[list[int]]) -> list[list[int]]:
+        """Asks TensorRT, so that its checks apply and `enqueue` can compare NumPy's shapes."""
+        definition = self._definition
+        if any(-1 in entry["shape"] for entry in self._document["inputs"]):
+            definition = Definition(self._document, self._constants, inputs)
+        shapes = [list(definition.tensors[name].shape) for name in self._document["outputs"]]
+        if any(-1 in shape for shape in shapes):  # it leaves some arithmetic until run time
+            zeros = {
+                name: np.zeros(shape, numpy_dtype(dtype))
+                for (name, dtype), shape in zip(self._program.inputs, inputs, strict=True)
+            }
+            shapes = [list(result.shape) for result in self._program.run(zeros)]
+        return shapes
+
+    def enqueue(self, addresses: Sequence[int], stream: int) -> None:
+        if not self._shapes:
+            if any(-1 in entry["shape"] for entry in self._document["inputs"]):
+                raise RuntimeError("the inputs' shapes have not been set")
+            self.set_shapes([entry["shape"] for entry in self._document["inputs"]])
+        tensors = self._program.inputs + self._program.outputs
+        arrays = {
+            name: _array_at(address, shape, numpy_dtype(dtype))
+            for (name, dtype), address, shape in zip(tensors, addresses, self._shapes, strict=True)
+        }
+        results = self._program.run({name: arrays[name] for name, _ in self._program.inputs})
+        for (name, _), result in zip(self._program.outputs, results, strict=True):
+            if result.shape != arrays[name].shape:
+                raise RuntimeError(
+                    f"output {name} simulates to shape {list(result.shape)}, "
+                    f"and TensorRT infers {list(arrays[name].shape)}"
+                )
+            arrays[name][...] = result
+
+    def runtime_cache(self) -> bytes:
+        return b""
+
+    def profile_layers(self, addresses: Sequence[int], stream: int) -> str:
+        raise RuntimeError("the simulator gives no timings: profiling layers needs a GPU")
+
+
+def _check_shapes(entries: list[dict[str, Any]], shapes: list[list[int]]) -> None:
+    named: dict[str, tuple[str, int]] = {}
+    for entry, shape in zip(entries, shapes, strict=True):
+        name = entry["name"]
+        low = high = entry["shape"]
+        if -1 in low:
+            low, high = entry["profile"]["min"], entry["profile"]["max"]
+        if len(shape) != len(low) or not all(
+            a <= size <= b for a, size, b in zip(low, shape, high, strict=True)
+        ):
+            raise RuntimeError(f"shape {shape} of input {name} is outside {low} to {high}")
+        for axis, dim_name in enumerate(entry.get("dim_names", ())):
+            if dim_name and entry["shape"][axis] < 0:
+                other, size = named.setdefault(dim_name, (name, shape[axis]))
+                if size != shape[axis]:
+                    raise RuntimeError(
+                        f"dimension {dim_name} is {size} in input {other} "
+                        f"and {shape[axis]} in input {name}"
+                    )
+
+
+def _array_at(address: int, shape: list[int], dtype: np.dtype) -> np.ndarray:
+    size = math.prod(shape) * dtype.itemsize
+    if size == 0:
+        return np.empty(shape, dtype)
+    memory = (ctypes.c_uint8 * size).from_address(address)
+    return np.ctypeslib.as_array(memory).view(dtype).reshape(shape)

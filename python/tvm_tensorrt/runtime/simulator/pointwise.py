@@ -1,0 +1,185 @@
+"""Layers that work element by element."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ...ir.graph import numpy_dtype
+from ..drivers import library
+from .reader import Kernel, Layer, along, reads, widen
+
+_ERF_STEPS = 1024  # per unit; erf is 1 in float32 from 4 on
+
+
+@functools.cache
+def _erf_table() -> tuple[np.ndarray, np.ndarray]:
+    points = np.arange(4 * _ERF_STEPS + 1) / _ERF_STEPS
+    slopes = 2 / math.sqrt(math.pi) * np.exp(-points * points)
+    return np.array([math.erf(x) for x in points], np.float32), slopes.astype(np.float32)
+
+
+def erf(x: np.ndarray) -> np.ndarray:
+    """NumPy has none: a second-order expansion about the nearest tabulated point."""
+    values, slopes = _erf_table()
+    magnitude = np.minimum(np.abs(x), np.float32(4))
+    nearest = np.rint(magnitude * _ERF_STEPS)
+    index = nearest.astype(np.intp)
+    point = nearest / _ERF_STEPS
+    offset = magnitude - point
+    change = slopes.take(index, mode="clip") * offset * (1 - point * offset)
+    return np.copysign(values.take(index, mode="clip") + change, x)
+
+
+def _gelu_tanh(x: np.ndarray) -> np.ndarray:
+    return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+
+
+_ACTIVATIONS: dict[str, Callable] = {
+    "RELU": lambda x, a, b: np.maximum(x, 0),
+    "SIGMOID": lambda x, a, b: 1 / (1 + np.exp(-x)),
+    "TANH": lambda x, a, b: np.tanh(x),
+    "LEAKY_RELU": lambda x, a, b: np.where(x >= 0, x, a * x),
+    "ELU": lambda x, a, b: np.where(x >= 0, x, a * np.expm1(x)),
+    "SELU": lambda x, a, b: b * np.where(x > 0, x, a * np.expm1(x)),
+    "SOFTSIGN": lambda x, a, b: x / (1 + np.abs(x)),
+    "SOFTPLUS": lambda x, a, b: a * np.logaddexp(b * x, 0),
+    "CLIP": lambda x, a, b: np.maximum(a, np.minimum(b, x)),
+    "HARD_SIGMOID": lambda x, a, b: np.clip(a * x + b, 0, 1),
+    "SCALED_TANH": lambda x, a, b: a * np.tanh(b * x),
+    "THRESHOLDED_RELU": lambda x, a, b: np.where(x > a, x, 0),
+    "GELU_ERF": lambda x, a, b: 0.5 * x * (1 + erf(x * math.sqrt(0.5))),
+    "GELU_TANH": lambda x, a, b: _gelu_tanh(x),
+}
+
+_UNARY: dict[str, Callable] = {
+    **{
+        name.upper(): getattr(np, name)
+        for name in ("exp", "log", "sqrt", "abs", "ceil", "floor", "sign", "isinf", "isnan")
+    },
+    **{
+        prefix.upper() + name.upper(): getattr(np, numpy_prefix + name)
+        for prefix, numpy_prefix in (("", ""), ("a", "arc"))
+        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+    },
+    "RECIP": np.reciprocal,
+    "NEG": np.negative,
+    "ERF": erf,
+    "NOT": np.logical_not,
+    "ROUND": np.rint,
+}
+
+
+def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if a.dtype.kind == "f":
+        return a / b
+    return (a - np.fmod(a, b)) // b  # toward zero
+
+
+def _floor_divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.floor(a / b) if a.dtype.kind == "f" else a // b
+
+
+def _power(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if a.dtype.kind == "f":
+        return np.power(a, b)
+    return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.abs(b)))
+
+
+_ELEMENTWISE: dict[str, Callable] = {
+    "SUM": np.add,
+    "PROD": np.multiply,
+    "MAX": np.maximum,
+    "MIN": np.minimum,
+    "SUB": np.subtract,
+    "DIV": _divide,
+    "POW": _power,
+    "FLOOR_DIV": _floor_divide,
+    "AND": np.logical_and,
+    "OR": np.logical_or,
+    "XOR": np.logical_xor,
+    "EQUAL": np.equal,
+    "GREATER": np.greater,
+    "LESS": np.less,
+}
+
+
+@reads("ACTIVATION", "IActivationLayer")
+def _activation(layer: Layer) -> Kernel:
+    function, alpha, beta = _ACTIVATIONS[layer.type.name], layer.alpha, layer.beta
+    return lambda x: function(x, alpha, beta)
+
+
+@reads("UNARY", "IUnaryLayer")
+def _unary(layer: Layer) -> Kernel:
+    return _UNARY[layer.op.name]
+
+
+@reads("ELEMENTWISE", "IElementWiseLayer")
+def _elementwise(layer: Layer) -> Kernel:
+    return _ELEMENTWISE[layer.op.name]
+
+
+@reads("SELECT")
+def _select(layer: Layer) -> Kernel:
+    return np.where
+
+
+@reads("PARAMETRIC_RELU")
+def _parametric_relu(layer: Layer) -> Kernel:
+    return lambda x, slope: np.where(x >= 0, x, x * np.broadcast_to(slope, x.shape))
+
+
+@reads("IDENTITY")
+@reads("CAST")
+def _cast(layer: Layer) -> Kernel:
+    return lambda x: x  # `Program` rounds to the output's dtype
+
+
+@reads("SCALE", "IScaleLayer")
+def _scale(layer: Layer) -> Kernel:
+    shift, scale, power = (widen(layer.array(name)) for name in ("shift", "scale", "power"))
+    axis, mode = layer.channel_axis, layer.mode.name
+
+    def run(x: np.ndarray) -> np.ndarray:
+        for function, values in ((np.multiply, scale), (np.add, shift), (np.power, power)):
+            if values.size and mode == "ELEMENTWISE":
+                x = function(x, values.reshape(x.shape[axis:]))
+            elif values.size:
+                x = function(x, along(values, axis, x.ndim))
+        return x
+
+    return run
+
+
+def _spread(scale: np.ndarray, x: np.ndarray, axis: int) -> np.ndarray:
+    """A scale for the tensor, for each channel or for each block, shaped against x."""
+    if scale.size == 1:
+        return scale.reshape(())
+    if scale.ndim < x.ndim:
+        return along(scale, axis % x.ndim, x.ndim)
+    for block_axis, (size, blocks) in enumerate(zip(x.shape, scale.shape, strict=True)):
+        scale = scale.repeat(size // blocks, block_axis)
+    return scale
+
+
+@reads("QUANTIZE", "IQuantizeLayer")
+def _quantize(layer: Layer) -> Kernel:
+    axis, limits = layer.axis, np.iinfo(numpy_dtype(library.dtype_name(layer.outputs[0].dtype)))
+    dtype = numpy_dtype(library.dtype_name(layer.inputs[0].dtype))
+
+    # TensorRT builds only with a zero point of zero.
+    def run(x: np.ndarray, scale: np.ndarray, zero: np.ndarray | None = None) -> np.ndarray:
+        # The kernel does not divide: it multiplies by the reciprocal, in the input's precision.
+        reciprocal = widen(np.asarray(1 / _spread(scale, x, axis)).astype(dtype))
+        steps = widen(np.asarray(x * reciprocal).astype(dtype))
+        return np.clip(np.rint(steps), limits.min, limits.max)
+
+    return run
+
+
+@reads("DEQUANTIZE", "IDequantizeLayer")
+def _dequantize(layer: Layer) -> Kernel:
+    axis = layer.axis
+    return lambda x, scale, zero=None: x.astype(np.float32) * _spread(scale, x, axis)

@@ -1,0 +1,79 @@
+"""Reads one layer back from a network.
+
+A reader takes a `Layer`, reads its attributes once, and returns a function of its input arrays.
+Those functions see every floating-point tensor as float32; `Program` rounds their results.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ...ir.graph import FLOATS
+from ..drivers import library
+
+trt = library.load()
+
+Kernel = Callable[..., Any]
+Reader = Callable[["Layer"], Kernel]
+
+# By the name of TensorRT's LayerType: the class that holds the attributes, and the reader.
+READERS: dict[str, tuple[str, Reader]] = {}
+
+
+def reads(layer_type: str, class_name: str = "ILayer") -> Callable[[Reader], Reader]:
+    def register(reader: Reader) -> Reader:
+        READERS[layer_type] = (class_name, reader)
+        return reader
+
+    return register
+
+
+class Layer:
+    """An ILayer, with the attributes of its own class."""
+
+    def __init__(self, layer: Any, weights: Mapping[str, Mapping[str, np.ndarray]]) -> None:
+        self._layer = layer
+        self.name: str = layer.name
+        self.kind: str = trt.ILayer.type.__get__(layer).name  # some classes shadow `type`
+        self.inputs = [layer.get_input(slot) for slot in range(layer.num_inputs)]
+        self.outputs = [layer.get_output(slot) for slot in range(layer.num_outputs)]
+        self._weights = weights.get(self.name, {})
+
+    def __getattr__(self, attribute: str) -> Any:
+        return getattr(self._layer, attribute)
+
+    def read(self) -> Kernel:
+        if self.kind not in READERS:
+            raise NotImplementedError(f"the simulator has no {self.kind.lower()} layer")
+        class_name, reader = READERS[self.kind]
+        if class_name != "ILayer":
+            self._layer.__class__ = getattr(trt, class_name)  # the bindings have no other cast
+        return reader(self)
+
+    def has_input(self, slot: int) -> bool:
+        return slot < len(self.inputs) and self.inputs[slot] is not None
+
+    def array(self, attribute: str, role: str = "") -> np.ndarray:
+        """The flat weights in an attribute. The bindings give no access to bfloat16 ones."""
+        weights = getattr(self._layer, attribute)
+        if isinstance(weights, np.ndarray):
+            return weights
+        if weights is None or weights.size == 0:
+            return np.empty(0, np.float32)
+        if (role or attribute) not in self._weights:
+            raise NotImplementedError(f"{weights.dtype.name.lower()} weights cannot be read back")
+        return self._weights[role or attribute].ravel()
+
+
+def widen(array: np.ndarray) -> np.ndarray:
+    return array.astype(np.float32) if array.dtype.name in FLOATS[1:] else array
+
+
+def axes_of(mask: int) -> tuple[int, ...]:
+    return tuple(axis for axis in range(mask.bit_length()) if mask >> axis & 1)
+
+
+def along(values: np.ndarray, axis: int, rank: int) -> np.ndarray:
+    """A vector, shaped to broadcast along one axis."""
+    return values.reshape([values.size if i == axis else 1 for i in range(rank)])

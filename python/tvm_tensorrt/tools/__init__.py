@@ -1,0 +1,1 @@
+"""The command line, and the checks and measurements that it offers."""

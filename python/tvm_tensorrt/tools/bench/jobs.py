@@ -1,0 +1,124 @@
+"""A job is one batch size and precision: files in a folder, and settings that travel as JSON."""
+
+import math
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import Error
+from ...library.inputs import read_arrays
+from ...library.metadata import read_metadata
+from ...runtime import cuda
+from . import direct, machine
+from .agreement import difference
+from .measure import Measurement
+from .timing import Effort
+
+OURS = "tvm-tensorrt"
+PLAIN = "plain TVM"
+DIRECT = "TensorRT"
+DIRECT_GRAPH = "TensorRT, CUDA graph"
+
+
+@dataclass(frozen=True)
+class Job:
+    """`library`, `inputs`, `plain` and `onnx` are the names of files."""
+
+    library: str
+    inputs: str
+    batch: int
+    warmup: int | None
+    repeat: int | None
+    profile: bool = False
+    plain: str | None = None
+    onnx: str | None = None
+    tf32: bool = False
+    workspace: int | None = None
+    tolerance: float = 0.0
+
+    def files(self) -> list[str]:
+        return [name for name in (self.library, self.inputs, self.plain, self.onnx) if name]
+
+
+def run_job(job: Job, folder: Path) -> dict[str, Any]:
+    """The job's `rows`, `profile` and `notes`."""
+    metadata = read_metadata(folder / job.library)
+    inputs = read_arrays(folder / job.inputs, metadata.inputs, metadata.bounds)
+    effort = Effort(job.warmup, job.repeat)
+
+    ours = Measurement(folder / job.library, inputs, effort)
+    ours.time_runs(job.batch)
+    # With no GPU, the operators' time is all that can be told of a run.
+    operators = ours.operators() if job.profile or ours.row["ran_on"] is None else []
+    profile = {}
+    if job.profile:
+        profile = {"regions": ours.regions(), "layers": ours.layers(), "operators": operators}
+    rows, notes, expected = [{"runner": OURS, **ours.row}], ours.notes, ours.outputs
+    del ours  # frees its GPU memory
+
+    if job.plain:
+        plain = Measurement(folder / job.plain, inputs, effort)
+        verdict = _compare(expected, plain.outputs, job.tolerance)
+        if verdict["agrees"] is not False:
+            plain.time_runs(job.batch)
+        rows.append({"runner": PLAIN, **plain.row, **verdict})
+        del plain
+    if job.onnx:
+        names = [spec.name for spec in metadata.outputs]
+        try:
+            rows += _direct_rows(
+                job, (folder / job.onnx).read_bytes(), inputs, names, expected, metadata.options
+            )
+        except (Error, RuntimeError) as error:
+            notes.append(f"{DIRECT} is left out: {error}")
+    if (job.plain or job.onnx) and expected is None:
+        notes.append(
+            "The outputs were not compared, as the regions did not run. "
+            "TVM_TENSORRT_SIMULATE=1 compares plain TVM with the simulator."
+        )
+    return {"rows": rows, "profile": profile, "notes": notes}
+
+
+def _compare(
+    ours: list[np.ndarray] | None, theirs: list[np.ndarray] | None, tolerance: float
+) -> dict[str, Any]:
+    if ours is None or theirs is None:
+        return {"agrees": None}
+    gap = difference(ours, theirs)
+    return {"agrees": gap <= tolerance, "difference": gap if math.isfinite(gap) else None}
+
+
+def _direct_rows(
+    job: Job,
+    onnx: bytes,
+    inputs: dict[str, np.ndarray],
+    names: list[str],
+    expected: list[np.ndarray] | None,
+    options: dict[str, Any],
+) -> list[dict[str, Any]]:
+    start = time.perf_counter()
+    plan = direct.build_plan(onnx, job.tf32, job.workspace, options=options)
+    row: dict[str, Any] = {"runner": DIRECT, "ran_on": None, "agrees": None}
+    row |= {"build_s": time.perf_counter() - start, "plan_bytes": len(plan), "regions": 1}
+    rows = [row]
+    effort = Effort(job.warmup, job.repeat)
+
+    def measure(stream: int) -> None:
+        used, start = cuda.function("memory")(0)[0], time.perf_counter()
+        engine = direct.DirectEngine(plan, inputs, 0, stream)
+        outputs = engine.run()
+        row["cold_start_s"] = time.perf_counter() - start
+        row["gpu_memory_bytes"] = cuda.function("memory")(0)[0] - used
+        theirs = [outputs[name] for name in names if name in outputs]
+        row.update(_compare(expected, theirs, job.tolerance), ran_on="gpu")
+        if row["agrees"]:
+            row.update(engine.enqueue_speed(effort, job.batch))
+            if replayed := engine.graph_speed(effort, job.batch):
+                rows.append({"runner": DIRECT_GRAPH, "ran_on": "gpu", **replayed})
+
+    if machine.why_no_gpu() is None:
+        cuda.function("with_stream")(0, measure)
+    return rows

@@ -1,0 +1,68 @@
+"""What a result was measured on."""
+
+import importlib.metadata
+import os
+import platform
+import sys
+from pathlib import Path
+from typing import Any
+
+from ... import runtime
+from ...runtime import cuda
+
+
+def simulating() -> bool:
+    """Whether regions would run on the host. The driver that builds them may be another."""
+    if os.environ.get("TVM_TENSORRT_SIMULATE", "").lower() in ("1", "true", "on", "yes"):
+        return True
+    driver = runtime.driver_info()
+    return driver is not None and driver["on_host"]
+
+
+def why_no_gpu() -> str | None:
+    """Why engines cannot be timed here, or None where they can."""
+    if reason := cuda.why_unavailable():
+        return reason
+    if runtime.driver_info() is None:
+        return 'TensorRT is not installed: pip install "tvm-tensorrt[rtx]"'
+    return "regions are set to run in the simulator, which is never timed" if simulating() else None
+
+
+def describe() -> dict[str, Any]:
+    """The card, the processor, the versions, and the variables that steer the runtime."""
+    driver = runtime.driver_info()
+    versions = {"tvm-tensorrt": _own_version(), "python": platform.python_version()}
+    for name in ("tvm", "torch"):
+        if version := getattr(sys.modules.get(name), "__version__", None):
+            versions[name] = str(version)
+    if driver is not None:
+        versions[driver["flavour"]] = driver["version"]
+    gpu = None
+    if not cuda.why_unavailable():
+        gpu = str(cuda.function("describe_device")(cuda.function("current_device")()))
+        major, minor = divmod(cuda.function("driver_version")(), 1000)
+        versions["cuda driver"] = f"{major}.{minor // 10}"
+    return {
+        "gpu": gpu,
+        "why_no_gpu": why_no_gpu(),
+        "cpu": _processor(),
+        "driver": driver and driver["name"],
+        "versions": versions,
+        "environment": {k: v for k, v in os.environ.items() if k.startswith("TVM_TENSORRT_")},
+    }
+
+
+def _own_version() -> str:
+    try:
+        return importlib.metadata.version("tvm-tensorrt")
+    except importlib.metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
+def _processor() -> str:
+    try:
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+    except OSError:
+        lines = []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.machine())

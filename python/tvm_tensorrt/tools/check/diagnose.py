@@ -1,0 +1,119 @@
+"""Says where a mismatch comes from, and saves what shows it."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...importers import Model
+from ...importers.model import gist
+from . import reproducer
+from .compare import TVM, Outcome
+from .locate import locate
+from .tolerance import Tolerance
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    stage: str  # "offload", "import", "conversion", "library" or "unknown"
+    explanation: str
+    reproducer: str
+    command: str = ""
+    operator: str | None = None
+    name: str | None = None
+
+
+def diagnose(
+    model: Model,
+    outcome: Outcome,
+    options: Mapping[str, Any],
+    tolerance: Tolerance,
+    folder: Path,
+    plugins: Sequence[Path],
+) -> Diagnosis:
+    folder = reproducer.unused_name(folder)
+    failure = outcome.failures[0]
+    try:
+        if failure.reference == TVM:
+            found = _in_offload(model, outcome, options, tolerance, folder, plugins)
+            stage, text = (
+                "library",
+                (
+                    "Offloaded afresh, the model agrees with plain TVM. If you gave --library, it "
+                    "may come from another version of the model."
+                ),
+            )
+        elif TVM in outcome.skipped or model.onnx is None:
+            found = None
+            stage, text = "unknown", "Plain TVM cannot run the model, so no operator can be named."
+            if TVM not in outcome.skipped:
+                stage, text = (
+                    "import",
+                    (
+                        f"Plain TVM agrees with TensorRT, so its importer differs from "
+                        f"{failure.reference}. Export the model as ONNX to have the operator named."
+                    ),
+                )
+        else:
+            found = _in_import(model, outcome, tolerance, folder)
+            stage, text = (
+                "conversion",
+                (
+                    "TensorRT, plain TVM and onnxruntime agree on the ONNX model, so converting "
+                    f"the file from {failure.reference} changed its meaning."
+                ),
+            )
+    except Exception as error:  # The mismatch stands even if the search cannot finish.
+        found = None
+        stage, text = "unknown", f"The search for the operator failed: {gist(error)}"
+    if found:
+        return found
+    reproducer.save_inputs(folder, failure.inputs)
+    return Diagnosis(stage, text, str(folder))
+
+
+def _in_offload(
+    model: Model,
+    outcome: Outcome,
+    options: Mapping[str, Any],
+    tolerance: Tolerance,
+    folder: Path,
+    plugins: Sequence[Path],
+) -> Diagnosis | None:
+    culprit = locate(model.module, list(outcome.failures[0].inputs.values()), options, tolerance)
+    if culprit is None:
+        return None
+    reproducer.save_part(folder, culprit.part, tolerance, plugins)
+    text = (
+        f"The first operator that differs is {culprit.operator} ({culprit.name}), "
+        f"by {culprit.difference:.3g}."
+    )
+    if culprit.part.operators > 1:
+        text += f" It takes {culprit.part.operators} operators to show it."
+    others = {c.reference for c in outcome.comparisons} - {c.reference for c in outcome.failures}
+    if others:
+        text += f"\nThe offloaded result agrees with {min(others)}, so plain TVM may be at fault."
+    else:
+        text += f"\n--keep-in-tvm {shlex.quote(culprit.operator)} would leave it to TVM."
+    command = shlex.join(["python", str(folder / "reproduce.py")])
+    return Diagnosis("offload", text, str(folder), command, culprit.operator, culprit.name)
+
+
+def _in_import(
+    model: Model, outcome: Outcome, tolerance: Tolerance, folder: Path
+) -> Diagnosis | None:
+    from .locate_onnx import locate_in_onnx
+
+    culprit = locate_in_onnx(model, outcome.failures[0].inputs, tolerance)
+    if culprit is None:
+        return None
+    reproducer.save_inputs(folder, culprit.inputs, culprit.model)
+    text = (
+        f"The first operator that differs is {culprit.operator} ({culprit.name}), "
+        f"by {culprit.difference:.3g}.\nPlain TVM differs from onnxruntime there, so the cause is "
+        "in importing the model and not in offloading it."
+    )
+    files = [str(folder / "model.onnx"), "--inputs", str(folder / "inputs.npz")]
+    command = shlex.join(["tvm-tensorrt", "check", *files])
+    return Diagnosis("import", text, str(folder), command, culprit.operator, culprit.name)

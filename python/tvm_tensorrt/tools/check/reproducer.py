@@ -1,0 +1,99 @@
+"""Writes a folder that shows a mismatch again without the model."""
+
+import contextlib
+import itertools
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...library.inputs import write_arrays
+from .locate import Part
+from .storage import save_module
+from .tolerance import Tolerance
+
+# The same for every mismatch, so that no text from a model is ever written as code.
+_SCRIPT = '''\
+"""Runs a piece of a model in plain TVM and offloaded, and exits with 1 if the two differ.
+
+Run it with Python; without a GPU, set TVM_TENSORRT_SIMULATE=1. module.txt shows the piece.
+"""
+
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import tvm_tensorrt
+from tvm_tensorrt.hosts import api
+from tvm_tensorrt.tools.bench.agreement import difference
+from tvm_tensorrt.tools.check.storage import load_module
+from tvm_tensorrt.tools.check.tolerance import Tolerance
+from tvm_tensorrt.ir.graph import numpy_dtype
+
+here = Path(__file__).parent
+case = json.loads((here / "case.json").read_text())
+plugins = [runpy.run_path(str(here / name)) for name in case["plugins"]]
+module = load_module(here)
+arrays = np.load(here / "inputs.npz").values()
+inputs = [array.view(numpy_dtype(dtype)) for array, dtype in zip(arrays, case["dtypes"])]
+
+plain = api.run(api.build(module), inputs)
+partitioned = tvm_tensorrt.partition_for_tensorrt(module, **case["options"])
+offloaded = api.run(api.build(partitioned), inputs)
+gap = difference(offloaded, plain)
+print(tvm_tensorrt.explain(partitioned))
+print(f"They differ by {gap:.3g}, and the tolerance is {case['tolerance']:.3g}.")
+tolerance = Tolerance(case["tolerance"], case["absolute_tolerance"])
+sys.exit(int(not all(map(tolerance.accepts, offloaded, plain))))
+'''
+
+
+def unused_name(wanted: Path) -> Path:
+    """`wanted`, or it with a number, so that nothing already there is replaced."""
+    numbered = (wanted.with_name(f"{wanted.name}-{n}") for n in itertools.count(2))
+    for path in itertools.chain([wanted], numbered):
+        if not path.is_symlink() and (
+            not path.exists() or (path.is_dir() and not any(path.iterdir()))
+        ):
+            break
+    return path
+
+
+@contextlib.contextmanager
+def _whole_folder(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
+        folder = Path(scratch, "folder")
+        folder.mkdir()
+        yield folder
+        folder.rename(path)
+
+
+def save_part(path: Path, part: Part, tolerance: Tolerance, plugins: Sequence[Path]) -> None:
+    names = [f"plugin_{index}.py" for index in range(len(plugins))]
+    case = {
+        "options": part.options,
+        "tolerance": tolerance.relative,
+        "absolute_tolerance": tolerance.absolute,
+        "plugins": names,
+        "dtypes": [array.dtype.name for array in part.inputs],
+    }
+    with _whole_folder(path) as folder:
+        for plugin, name in zip(plugins, names, strict=True):
+            shutil.copyfile(plugin, folder / name)
+        (folder / "case.json").write_text(json.dumps(case, indent=2))
+        save_module(part.module, folder)
+        (folder / "reproduce.py").write_text(_SCRIPT)
+        write_arrays(folder / "inputs.npz", {f"input_{i}": a for i, a in enumerate(part.inputs)})
+
+
+def save_inputs(path: Path, inputs: dict[str, Any], onnx_model: Any = None) -> None:
+    with _whole_folder(path) as folder:
+        write_arrays(folder / "inputs.npz", inputs)
+        if onnx_model is not None:
+            (folder / "model.onnx").write_bytes(onnx_model.SerializeToString())

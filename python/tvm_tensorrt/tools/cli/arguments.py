@@ -1,0 +1,236 @@
+"""The arguments that several commands share."""
+
+import argparse
+import json
+import re
+import sys
+import traceback
+import types
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ... import importers
+from ...compiler.options import parse_given
+from ...errors import Error, OptionError
+from ...importers.model import gist
+from ...library.compiling import checked_options
+from . import console
+from .shapes import parse_shapes
+
+PRECISIONS: dict[str, dict[str, bool]] = {
+    "fp32": {"use_tf32": False},
+    "tf32": {"use_tf32": True},
+    "fp16": {"use_fp16": True},
+}
+# The partitioner's options that `add_partitioning` stores under their own names.
+OPTIONS = (
+    "keep_in_tvm", "min_region_size", "remove_no_mac_subgraphs", "use_implicit_batch",
+    "max_workspace_size", "gpus", "optimization_level",
+)  # fmt: skip
+MODEL = "an .onnx, .pb, .keras, .h5, .tflite or .pt2 file, or a SavedModel folder"
+
+
+def add_model(parser: argparse.ArgumentParser, help: str = MODEL) -> None:
+    parser.add_argument("model", metavar="MODEL", type=Path, help=help)
+    group = parser.add_argument_group("reading the model")
+    many: dict[str, Any] = {"action": "extend", "default": []}
+    group.add_argument(
+        "--shape",
+        type=parse_shapes,
+        metavar="NAME=DIMS",
+        help="an input's shape, once for each input: x=1,3,224,224 or x:1x3x224x224. A model's "
+        "only input needs no name. A size that varies is ?, a name, MIN..MAX or MIN..BEST..MAX",
+        **many,
+    )
+    for flag, end in (("--input-names", "starts"), ("--output-names", "ends")):
+        text = f"the tensors where inference {end}, to cut it out of a larger graph"
+        group.add_argument(flag, type=names, metavar="A,B", help=text, **many)
+    group.add_argument(
+        "--constant",
+        type=_constant,
+        metavar="NAME=VALUE",
+        help="fix an input's value, such as keep_prob=1 or is_training=false",
+        **many,
+    )
+    group.add_argument(
+        "--plugin",
+        type=lambda text: [Path(text)],
+        metavar="FILE",
+        help="a Python file to run first, which defines custom operators or lowerings",
+        **many,
+    )
+
+
+def add_partitioning(parser: argparse.ArgumentParser, precision: bool = True) -> None:
+    group = parser.add_argument_group("offloading")
+    if precision:
+        group.add_argument(
+            "--precision",
+            type=_precision,
+            choices=list(PRECISIONS),
+            help="what the engines compute an fp32 model in (default: fp32). Inputs and outputs "
+            "keep their types",
+        )
+    group.add_argument(
+        "--keep-in-tvm",
+        type=names,
+        action="extend",
+        metavar="OP,OP",
+        help="operators not to offload, named as `explain` names them",
+    )
+    group.add_argument(
+        "--min-region-size",
+        type=natural,
+        metavar="N",
+        help="leave regions of fewer than N operators in TVM",
+    )
+    group.add_argument(
+        "--remove-no-mac-subgraphs",
+        action="store_true",
+        default=None,
+        help="leave regions with no convolution or matrix product in TVM",
+    )
+    group.add_argument(
+        "--no-implicit-batch",
+        dest="use_implicit_batch",
+        action="store_false",
+        default=None,
+        help="do not treat an unknown first dimension as a batch",
+    )
+    group.add_argument(
+        "--workspace",
+        dest="max_workspace_size",
+        type=_bytes,
+        metavar="SIZE",
+        help="the most scratch memory for TensorRT, such as 512M or 2G",
+    )
+    group.add_argument(
+        "--gpu",
+        dest="gpus",
+        type=lambda text: _option("gpus", text.lower()),
+        action="extend",
+        metavar="SM",
+        help="an architecture for TensorRT-RTX to build for, such as sm_75. Repeat it for several",
+    )
+    group.add_argument(
+        "--optimization-level",
+        type=lambda text: _option("optimization_level", text),
+        metavar="N",
+        help="from 0 to 5: TensorRT takes longer to build at a higher one, for a faster engine",
+    )
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--target",
+        default="llvm",
+        help="TVM's target for the operators left in TVM: llvm (the default) or cuda. Engines run "
+        "on the GPU with either",
+    )
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+
+
+def add_simulate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--simulate", action="store_true", help="run regions in the simulator, which needs no GPU"
+    )
+
+
+def read_model(args: argparse.Namespace) -> importers.Model:
+    """Runs the plugins and reads the model, as the arguments of `add_model` say."""
+    given = [shape.name for shape in args.shape]
+    if twice := [name for name in given if given.count(name) > 1]:
+        raise console.UsageError(f"--shape is given twice for {twice[0] or 'the input'!r}")
+    importers.formats.detect(args.model)
+    load_plugins(args.plugin)
+    with console.step(f"Reading {args.model}"):
+        model = importers.read_model(
+            args.model,
+            {shape.name: shape.shape for shape in args.shape},
+            inputs=args.input_names,
+            outputs=args.output_names,
+            constants=dict(args.constant),
+        )
+    for spec in model.inputs if not args.shape else ():
+        if 0 in (spec.shape or ()):
+            console.warn(f"the input {spec} is empty; if 0 stands for any size, give --shape")
+    return model
+
+
+def partition_options(args: argparse.Namespace, model: importers.Model) -> dict[str, Any]:
+    """The keywords of `partition_for_tensorrt` that the arguments ask for."""
+    options = {key: getattr(args, key) for key in OPTIONS}
+    options["shape_ranges"] = {s.name: s.range for s in args.shape if s.range} or None
+    precision = getattr(args, "precision", None)
+    if isinstance(precision, str):
+        options |= PRECISIONS.get(precision, {})
+    return checked_options(
+        model, {key: value for key, value in options.items() if value is not None}
+    )
+
+
+def load_plugins(paths: list[Path]) -> None:
+    for index, path in enumerate(paths):
+        if not path.is_file():
+            raise Error(f"{path}: no such plugin file")
+        try:
+            # By its loader, Python would leave a __pycache__ beside the user's file.
+            module = types.ModuleType(f"tvm_tensorrt_plugin_{index}")
+            module.__file__ = str(path)
+            sys.modules[module.__name__] = module
+            exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+            where = f"{path}, line {lines[-1]}" if lines else path
+            raise Error(f"{where}: {type(error).__name__}: {gist(error)}") from error
+
+
+def names(text: str) -> list[str]:
+    parts = [part.strip() for part in text.split(",")]
+    if not all(parts):
+        raise argparse.ArgumentTypeError(f"{text!r} has an empty name")
+    return parts
+
+
+def _constant(text: str) -> list[tuple[str, Any]]:
+    name, _, value = text.rpartition("=")
+    try:
+        parsed = json.loads(value.lower())
+        if name and np.asarray(parsed).dtype.kind in "biuf":
+            return [(name, parsed)]
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE with a number, true or false")
+
+
+def _option(name: str, text: str) -> Any:
+    try:
+        return parse_given({name: text})[name]
+    except OptionError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _precision(text: str) -> str:
+    if text.lower() in ("int8", "bf16"):
+        how = "quantize it to a Q/DQ model" if text.lower() == "int8" else "export it in bfloat16"
+        raise argparse.ArgumentTypeError(f"{text} comes from the model: {how}, and omit this flag")
+    return text.lower()
+
+
+def natural(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,18}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def _bytes(text: str) -> int:
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([KMG]?)(?:I?B)?", text.upper())
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 512M or 2G")
+    return int(float(match[1]) * 1024 ** " KMG".index(match[2] or " "))

@@ -1,0 +1,142 @@
+"""Time a model or a compiled library on the GPU.
+
+Reports latency, throughput, copies apart from compute, build and cold-start time, and GPU memory.
+With no GPU it reports only what needs none, and says so. The exit status is 1 if --against finds
+that outputs differ.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from ...errors import Error
+from ...library.files import check_output
+from ..bench import bench
+from ..bench.api import RIVALS
+from ..bench.plot import check_plot
+from ..bench.remote import parse_address
+from ..bench.sweep import PRECISIONS
+from . import arguments, console
+
+EXAMPLES = """
+tvm-tensorrt bench model.so
+tvm-tensorrt bench model.onnx --batch 1,8,32 --precision fp32,fp16 -o bench.json --plot bench.png
+tvm-tensorrt bench model.onnx --shape x=1,3,224,224 --profile --against
+tvm-tensorrt bench model.so --rpc gpu-host:9090
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_model(parser, f"{arguments.MODEL}; or a library that `compile` wrote")
+    arguments.add_partitioning(parser, precision=False)
+    arguments.add_target(parser)
+    parser.set_defaults(target=None)  # so that one given with a library is refused
+
+    add = parser.add_argument_group("measuring").add_argument
+    many: dict[str, Any] = {"action": "extend", "default": []}
+    add("--batch", type=_counts, metavar="N,N", help="batch sizes to sweep", **many)
+    add(
+        "--precision",
+        type=lambda text: _among(text, list(PRECISIONS)),
+        metavar="P,P",
+        help=f"precisions to sweep, of {', '.join(PRECISIONS)} (default: fp32)",
+        **many,
+    )
+    add("-i", "--inputs", type=Path, metavar="FILE", help="an .npz of inputs (default: noise)")
+    add("--warmup", type=lambda text: _count(text, 0), metavar="N", help="calls before timing")
+    add("--repeat", type=_count, metavar="N", help="calls to time (default: about 2 s of them)")
+    add(
+        "--profile",
+        action="store_true",
+        help="also time each region, TensorRT layer and operator left in TVM",
+    )
+    add(
+        "--against",
+        nargs="?",
+        const=list(RIVALS),
+        type=lambda text: _among(text, list(RIVALS)),
+        metavar=",".join(RIVALS),
+        help="also time plain TVM and TensorRT used directly, or the one named, if outputs agree",
+    )
+    add(
+        "--tolerance",
+        type=float,
+        metavar="X",
+        help="how far outputs may differ, over their largest magnitude (default: by precision)",
+    )
+    add("--rpc", type=_address, metavar="HOST:PORT", help="measure through TVM's RPC server there")
+
+    add = parser.add_argument_group("reporting").add_argument
+    add("-o", "--output", type=Path, metavar="FILE", help="write the report as JSON")
+    add("--plot", type=Path, metavar="FILE", help="draw it as a .png, .svg or .pdf")
+    arguments.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    shapes = {shape.name: shape.shape for shape in args.shape}
+    if len(shapes) != len(args.shape):
+        raise console.UsageError("--shape is given twice for one input")
+    for path in filter(None, (args.output, args.plot)):
+        check_output(path, args.model, args.inputs)
+    if args.plot:
+        check_plot(args.plot)
+        if args.output and args.output.resolve() == args.plot.resolve():
+            raise console.UsageError("--output and --plot name the same file")
+    options = {key: getattr(args, key) for key in arguments.OPTIONS} | {
+        "shape_ranges": {shape.name: shape.range for shape in args.shape if shape.range} or None,
+        "inputs": args.input_names or None,
+        "outputs": args.output_names or None,
+        "constants": dict(args.constant) or None,
+    }
+    arguments.load_plugins(args.plugin)
+    result = bench(
+        args.model,
+        shapes,
+        arrays=args.inputs,
+        batch_sizes=args.batch,
+        precisions=args.precision,
+        against=args.against or (),
+        profile=args.profile,
+        target=args.target,
+        warmup=args.warmup,
+        repeat=args.repeat,
+        tolerance=args.tolerance,
+        rpc=args.rpc,
+        progress=console.step,
+        **{key: value for key, value in options.items() if value is not None},
+    )
+    # Printed first, so that a full disk does not lose a long measurement.
+    if args.json:
+        console.print_json(result.to_dict())
+    else:
+        console.say(str(result))
+    if args.output:
+        result.save(args.output)
+    if args.plot:
+        result.plot(args.plot)
+    return 0 if result.agrees else 1
+
+
+def _count(text: str, least: int = 1) -> int:
+    if not (text.isascii() and text.isdigit() and least <= int(text) < 2**31):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least {least}")
+    return int(text)
+
+
+def _counts(text: str) -> list[int]:
+    return [_count(part) for part in arguments.names(text)]
+
+
+def _among(text: str, valid: list[str]) -> list[str]:
+    chosen = arguments.names(text.lower())
+    if unknown := [name for name in chosen if name not in valid]:
+        raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(valid)}")
+    return chosen
+
+
+def _address(text: str) -> str:
+    try:
+        parse_address(text)
+    except Error as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return text

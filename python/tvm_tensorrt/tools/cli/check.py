@@ -1,0 +1,204 @@
+"""Compare the offloaded model with plain TVM and with its own framework.
+
+Compiles the model into a library, loads that, and runs it on seeded or given inputs. On a
+mismatch it names the first operator that differs, saves a small reproducer, and exits with 1.
+"""
+
+import argparse
+import dataclasses
+import math
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ...errors import Error
+from ...importers.model import find_name, shape_text
+from ...library import compile_model, load_library
+from ...library.files import check_folder
+from ...library.inputs import read_arrays, sample_inputs
+from ...library.metadata import read_metadata
+from . import arguments, console, engines
+from .shapes import ShapeArgument, parse_value_range
+
+EXAMPLES = """
+tvm-tensorrt check model.onnx --shape x=1,3,224,224
+tvm-tensorrt check model.onnx --library model.so --simulate
+tvm-tensorrt check model.keras --inputs in.npz --precision fp16 --rtol 0.005
+tvm-tensorrt check model.onnx --value-range input_ids=0..30521
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_model(parser)
+    parser.add_argument(
+        "--library",
+        type=Path,
+        metavar="FILE",
+        help="check this library, which `compile` made of MODEL, with its shapes and options",
+    )
+    parser.add_argument(
+        "-i", "--inputs", type=Path, metavar="FILE", help="an .npz of inputs (default: seeded ones)"
+    )
+    parser.add_argument("--seed", type=arguments.natural, default=0, help="for those inputs")
+    parser.add_argument(
+        "--value-range",
+        type=parse_value_range,
+        action="extend",
+        default=[],
+        metavar="NAME=LOW..HIGH",
+        help="draw an input's seeded values from this range, such as pixels=0..255",
+    )
+    parser.add_argument(
+        "--rtol",
+        "--tolerance",
+        type=_tolerance,
+        metavar="T",
+        help="the largest difference allowed, over the output's largest magnitude (default: 1e-4 "
+        "in fp32, 1e-2 in tf32, 2e-2 in fp16, 0.1 in bf16)",
+    )
+    parser.add_argument(
+        "--atol",
+        type=_tolerance,
+        metavar="T",
+        help="a difference that is allowed however small the output is (default: 1e-5 in fp32, "
+        "1e-3 in tf32 and fp16, 1e-2 in bf16)",
+    )
+    parser.add_argument(
+        "--reproducer",
+        type=Path,
+        metavar="DIR",
+        help="the folder for a reproducer (default: the model's name with -mismatch)",
+    )
+    arguments.add_simulate(parser)
+    arguments.add_target(parser)
+    arguments.add_partitioning(parser)
+    arguments.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    values = dict(args.value_range)
+    if values and args.inputs:
+        raise console.UsageError("--value-range is for seeded inputs, and --inputs replaces those")
+    if len(values) != len(args.value_range):
+        raise console.UsageError("--value-range is given twice for one input")
+    if args.reproducer:
+        check_folder(args.reproducer)
+    stored = read_metadata(args.library) if args.library else None
+    if stored and not args.shape:
+        args.shape = [ShapeArgument(spec.name, spec.shape or ()) for spec in stored.inputs]
+    model = arguments.read_model(args)
+    options = arguments.partition_options(args, model)
+    if stored:
+        if options.keys() - {"shape_ranges"}:
+            raise console.UsageError("a --library has its own options, such as its precision")
+        options = stored.options
+        for ours, theirs in ((model.inputs, stored.inputs), (model.outputs, stored.outputs)):
+            if [find_name(a.name, [b.name for b in theirs]) for a in ours] != [
+                b.name for b in theirs
+            ]:
+                raise Error(f"{args.library}: its inputs or outputs are not those of {args.model}")
+    given = args.inputs and read_arrays(args.inputs, model.inputs, warn=console.warn)
+    # A mistake in the ranges shows before the long work.
+    sample_inputs([dataclasses.replace(s, shape=()) for s in model.inputs], value_ranges=values)
+
+    from ..check import compare, diagnose
+
+    with engines.running(args.simulate) as ran_on, tempfile.TemporaryDirectory() as folder:
+        path = args.library or Path(folder, "model.so")
+        if not stored:
+            compile_model(model, path, target=args.target, progress=_compiling, **options)
+        library = load_library(path)
+        cases = (
+            [given]
+            if given
+            else compare.sample_cases(library, options.get("shape_ranges", {}), args.seed, values)
+        )
+        tolerance = compare.default_tolerance(model, options).replaced(args.rtol, args.atol)
+        strict = args.rtol is not None
+        outcome = compare.compare(model, library, cases, tolerance, console.step, strict)
+        if not library.regions:
+            ran_on = "tvm"
+            outcome.warnings.append("nothing is offloaded, so TensorRT was not checked")
+        diagnosis = None
+        if outcome.failures:
+            place = args.reproducer or Path(f"{args.model.absolute().stem}-mismatch")
+            with console.step("Looking for the first operator that differs"):
+                diagnosis = diagnose.diagnose(
+                    model, outcome, options, tolerance, place, args.plugin
+                )
+    if diagnosis and diagnosis.command and ran_on == "simulator":
+        diagnosis = dataclasses.replace(
+            diagnosis, command=f"TVM_TENSORRT_SIMULATE=1 {diagnosis.command}"
+        )
+    for warning in outcome.warnings:
+        console.warn(warning)
+    (_print_json if args.json else _print)(outcome, diagnosis, tolerance, ran_on)
+    return 1 if diagnosis else 0
+
+
+def _compiling(title: str) -> Any:
+    return console.step("Exporting" if title.startswith("Writing") else title)
+
+
+def _print(outcome: Any, diagnosis: Any, tolerance: Any, ran_on: str) -> None:
+    rows = [
+        (
+            c.output,
+            shape_text(c.shape),
+            c.reference,
+            _gap(c.difference),
+            "ok" if c.passed else "DIFFERS",
+        )
+        for c in outcome.comparisons
+    ]
+    console.say(console.table(rows, ("Output", "Shape", "Against", "Difference", "")))
+    for reference, why in outcome.skipped.items():
+        console.say(f"Not compared with {reference}: {why}")
+    verdict = "Failed" if diagnosis else "Passed"
+    console.say(
+        f"{verdict} on {engines.PLACES[ran_on]}, with a tolerance of {tolerance.relative:g} "
+        f"relative or {tolerance.absolute:g} absolute."
+    )
+    if diagnosis:
+        console.say(diagnosis.explanation)
+        saved = "A reproducer is" if diagnosis.command else "The inputs are"
+        console.say(f"{saved} in {diagnosis.reproducer}")
+        if diagnosis.command:
+            console.say(f"  {diagnosis.command}")
+
+
+def _gap(difference: float) -> str:
+    return f"{difference:.1e}" if math.isfinite(difference) else "shape, NaN or inf"
+
+
+def _print_json(outcome: Any, diagnosis: Any, tolerance: Any, ran_on: str) -> None:
+    comparisons = [
+        {
+            "output": c.output,
+            "shape": c.shape,
+            "reference": c.reference,
+            "difference": c.difference if math.isfinite(c.difference) else None,
+            "passed": c.passed,
+        }
+        for c in outcome.comparisons
+    ]
+    console.print_json(
+        {
+            "passed": diagnosis is None,
+            "ran_on": ran_on,
+            "tolerance": tolerance.relative,
+            "absolute_tolerance": tolerance.absolute,
+            "comparisons": comparisons,
+            "skipped": outcome.skipped,
+            "mismatch": diagnosis and dataclasses.asdict(diagnosis),
+        }
+    )
+
+
+def _tolerance(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a tolerance such as 1e-3")

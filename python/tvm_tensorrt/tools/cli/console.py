@@ -1,0 +1,108 @@
+"""What commands print: reports on stdout, progress and warnings on stderr."""
+
+import contextlib
+import json
+import logging
+import re
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ...errors import Error
+
+_quiet = False
+
+
+class UsageError(Error):
+    """A mistake in the arguments, for which the exit status is 2."""
+
+
+@contextlib.contextmanager
+def configured(quiet: bool, verbose: bool) -> Iterator[None]:
+    """Unless `verbose`, warnings take one line, and TVM's advice on tuning is left out."""
+    global _quiet
+    _quiet = quiet
+    tuning = [logging.getLogger(name) for name in ("autotvm", "strategy")]
+    with warnings.catch_warnings():
+        if not verbose:
+            warnings.showwarning = lambda message, *_, **__: warn(str(message))
+        for logger in tuning:
+            logger.disabled = not verbose
+        try:
+            yield
+        finally:
+            _quiet = False
+            for logger in tuning:
+                logger.disabled = False
+
+
+def printable(text: str) -> str:
+    """Names come from model files, so they must not steer the terminal."""
+    return re.sub("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def warn(text: str) -> None:
+    note(f"warning: {text}")
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+@contextlib.contextmanager
+def step(title: str) -> Iterator[None]:
+    """Announces a step. On a terminal, the line counts the seconds until the step ends."""
+    if _quiet or not sys.stderr.isatty():
+        if not _quiet:
+            note(f"{title} ...")
+        yield
+        return
+    start, done = time.monotonic(), threading.Event()
+    title = printable(title)[-60:]  # A line that wraps cannot be rewritten.
+
+    def show(end: str) -> None:
+        print(f"\x1b[K{title} ... {time.monotonic() - start:.1f} s", end=end, file=sys.stderr)
+        sys.stderr.flush()
+
+    def tick() -> None:
+        while not done.wait(0.5):
+            show("\r")
+
+    show("\r")
+    ticker = threading.Thread(target=tick, daemon=True)
+    ticker.start()
+    try:
+        yield
+    finally:
+        done.set()
+        ticker.join()
+        show("\n")
+
+
+def table(rows: Sequence[Sequence[Any]], header: Sequence[str] = ()) -> str:
+    lines = [[str(cell) for cell in row] for row in ([header] if header else []) + list(rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def summary(report: Any) -> str:
+    """A partitioner's report in a few words."""
+    offloaded = count(sum(len(region.operators) for region in report.regions), "operator")
+    regions = count(len(report.regions), "TensorRT region")
+    return f"{offloaded} in {regions}, {len(report.left_in_tvm) or 'none'} left in TVM"

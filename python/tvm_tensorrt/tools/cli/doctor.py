@@ -1,0 +1,233 @@
+"""Say what is installed, and how to get what is missing.
+
+Exits with 1 if models cannot be compiled here. A missing GPU or importer is only reported.
+"""
+
+import argparse
+import ctypes
+import importlib.metadata
+import importlib.util
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from ... import runtime
+from ...errors import Error
+from ...hosts.detection import generation
+from ...importers import install_command
+from ...importers.model import gist
+from . import arguments, console
+
+EXAMPLES = """
+tvm-tensorrt doctor
+tvm-tensorrt doctor --json
+"""
+
+_ENGINE = "Test engine"
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    found: bool
+    detail: str
+    fix: str = ""
+    required: bool = False
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    with console.step("Looking"):
+        findings = [probe() for probe in _PROBES]
+    ready = all(finding.found for finding in findings if finding.required)
+    on_gpu = ready and any(finding.found for finding in findings if finding.name == _ENGINE)
+    settings = {key: value for key, value in os.environ.items() if key.startswith("TVM_TENSORRT_")}
+    if args.json:
+        report = {"can_compile": ready, "can_run_on_gpu": on_gpu, "environment": settings}
+        console.print_json({**report, "findings": [asdict(finding) for finding in findings]})
+        return 0 if ready else 1
+
+    rows = []
+    for finding in findings:
+        status = "ok" if finding.found else "MISSING" if finding.required else "absent"
+        rows.append((finding.name, status, finding.detail))
+        if finding.fix and not finding.found:
+            rows.append(("", "", f"fix: {finding.fix}"))
+    console.say(console.table(rows) + "\n")
+    for key, value in sorted(settings.items()):
+        console.say(f"{key}={value}")
+    if not ready:
+        console.say("Models cannot be compiled until what is MISSING is installed.")
+    else:
+        console.say(
+            f"Models compile here, and run {'on the GPU' if on_gpu else 'with --simulate'}."
+        )
+    return 0 if ready else 1
+
+
+def _python() -> Finding:
+    return Finding("Python", True, f"{platform.python_version()} on {platform.machine()}")
+
+
+def _tvm() -> Finding:
+    kind = generation()
+    fix = install_command(kind or "relax")
+    if kind is None:
+        return Finding("TVM", False, "not installed", f"{fix} (or [relay], for TVM 0.19)", True)
+    try:
+        import tvm
+    except Exception as error:
+        return Finding("TVM", False, f"does not import: {gist(error)}", fix, True)
+    has = {t: bool(tvm.get_global_func(f"target.build.{t}", True)) for t in ("llvm", "cuda")}
+    targets = ", ".join(target for target in has if has[target]) or "none"
+    detail = f"{tvm.__version__} with {kind.title()}; targets: {targets}"
+    return Finding("TVM", has["llvm"], detail, fix, True)
+
+
+def _compiler() -> Finding:
+    name, fix = "C++ compiler", "apt-get install g++ (or set CXX)"
+    candidates = [*os.environ.get("CXX", "").split()[:1], "g++", "gcc", "clang++", "c++"]
+    path = next(filter(None, map(shutil.which, candidates)), None)
+    return Finding(name, bool(path), path or "none found, and libraries need linking", fix, True)
+
+
+def _runtime() -> Finding:
+    from ...runtime.relay_adapter import _load_adapter
+
+    if generation() != "relay":
+        return Finding("Runtime", True, "loaded", required=True)
+    try:
+        _load_adapter()
+        return Finding("Runtime", True, "loaded, with its Relay adapter", required=True)
+    except (Error, ImportError, OSError) as error:
+        return Finding("Runtime", False, gist(error), required=True)
+
+
+def _tensorrt() -> Finding:
+    from ...runtime.library import function
+
+    try:
+        info = json.loads(function("tvm_tensorrt.describe_driver")())
+    except (RuntimeError, ImportError, ValueError) as error:
+        return Finding("TensorRT", False, gist(error), install_command("rtx"), True)
+    detail = f"{info['flavour']} {info['version']}, through the {info['name']} driver"
+    return Finding("TensorRT", True, detail, required=True)
+
+
+def _native_driver() -> Finding:
+    why = runtime.native_driver_status()["why_not"]
+    fix = "only to deploy without Python: reinstall with TENSORRT_ROOT set to a TensorRT SDK"
+    return Finding("Native driver", not why, why or "loaded", fix)
+
+
+def _gpu() -> Finding:
+    status = runtime.gpu_status()
+    if why := status["why_not"]:
+        fix = "install NVIDIA's driver and check it with nvidia-smi; until then use --simulate"
+        return Finding("GPU", False, why, fix)
+    return Finding("GPU", True, "; ".join(status["devices"]))
+
+
+def _engine() -> Finding:
+    if runtime.gpu_status()["why_not"]:
+        return Finding(_ENGINE, False, "not tried, for lack of a GPU")
+    # In a process of its own, since a TensorRT that does not suit the machine may crash.
+    done = subprocess.run(
+        [sys.executable, "-m", "tvm_tensorrt.runtime.self_test"],
+        env={**os.environ, "TVM_TENSORRT_SIMULATE": "0", "TVM_TENSORRT_CACHE_DIR": ""},
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode == 0:
+        return Finding(_ENGINE, True, "built, loaded and run on the GPU, with the right result")
+    said = done.stderr.strip().rpartition("\n")[2]
+    crash = f"crashed with signal {-done.returncode}. " if done.returncode < 0 else ""
+    return Finding(_ENGINE, False, crash + said)
+
+
+def _tvm_cuda() -> Finding:
+    """TVM hides why its CUDA runtime does not load, and then just finds no device."""
+    name = "TVM on CUDA"
+    try:
+        import tvm
+    except Exception:
+        return Finding(name, False, "TVM does not import")
+    if tvm.get_global_func("device_api.cuda", True):
+        return Finding(name, True, "its runtime is loaded")
+    path = Path(tvm.__file__).with_name("lib") / "libtvm_runtime_cuda.so"
+    if not path.exists():
+        return Finding(name, False, "this TVM has no CUDA runtime, so its own part runs on the CPU")
+    try:
+        ctypes.CDLL(str(path))
+    except OSError as error:
+        fix = (
+            "only for target=cuda: pip install nvidia-cuda-runtime, "
+            "and add the folder of its libcudart to LD_LIBRARY_PATH"
+        )
+        return Finding(name, False, str(error), fix if "libcudart" in str(error) else "")
+    return Finding(name, False, f"TVM did not load {path}")
+
+
+def _package(title: str, module: str, fix: str) -> Callable[[], Finding]:
+    def probe() -> Finding:
+        if importlib.util.find_spec(module) is None:
+            return Finding(title, False, f"{module} is not installed", fix)
+        try:
+            return Finding(title, True, f"{module} {importlib.metadata.version(module)}")
+        except importlib.metadata.PackageNotFoundError:  # such as onnxruntime-gpu
+            return Finding(title, True, module)
+
+    return probe
+
+
+def _torch() -> Finding:
+    if generation() == "relay":
+        return Finding(".pt2 files", False, "they need Relax", "export with torch.onnx.export")
+    return _package(".pt2 files", "torch", install_command("torch"))()
+
+
+def _tensorflow() -> Finding:
+    from ...importers.tensorflow.process import VARIABLE, interpreter
+
+    # Importing TensorFlow takes seconds, so this only asks for the versions.
+    script = (
+        "import importlib.metadata as m, importlib.util as u\n"
+        "assert u.find_spec('tensorflow') and u.find_spec('tf2onnx')\n"
+        "names = 'tensorflow', 'tensorflow_cpu', 'tf2onnx', 'keras'\n"
+        "print(*sorted({f'{d.name} {d.version}' for n in names for d in m.distributions(name=n)}),"
+        " sep=', ')"
+    )
+    name, fix = "TensorFlow files", f"{install_command('tensorflow')} (or set {VARIABLE})"
+    try:
+        done = subprocess.run([interpreter(), "-c", script], capture_output=True, text=True)
+    except OSError as error:
+        return Finding(name, False, f"cannot run {interpreter()}: {error.strerror}", fix)
+    if done.returncode:
+        return Finding(name, False, f"{interpreter()} lacks tensorflow or tf2onnx", fix)
+    return Finding(name, True, done.stdout.strip())
+
+
+_PROBES: list[Callable[[], Finding]] = [
+    _python,
+    _tvm,
+    _compiler,
+    _runtime,
+    _tensorrt,
+    _native_driver,
+    _gpu,
+    _engine,
+    _tvm_cuda,
+    _package("ONNX files", "onnx", install_command("onnx")),
+    _tensorflow,
+    _torch,
+    _package("Checking ONNX", "onnxruntime", "pip install onnxruntime"),
+]

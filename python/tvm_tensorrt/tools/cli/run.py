@@ -1,0 +1,71 @@
+"""Run a compiled library on arrays from a file.
+
+Inputs and outputs go by their names in the model file. A library is code: run only one that you
+trust.
+"""
+
+import argparse
+from pathlib import Path
+
+from ...importers.model import shape_text
+from ...library import load_library
+from ...library.files import check_output
+from ...library.inputs import read_arrays, write_arrays
+from ...library.metadata import read_metadata
+from . import arguments, console, engines
+
+EXAMPLES = """
+tvm-tensorrt run model.so --inputs in.npz -o out.npz
+tvm-tensorrt run model.so --inputs image.npy -o out.npz --simulate
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="LIBRARY", type=Path, help="what `compile` wrote")
+    parser.add_argument(
+        "-i",
+        "--inputs",
+        type=Path,
+        metavar="FILE",
+        help="an .npz with an array for each input, or an .npy for a model with one input",
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="the .npz to write the outputs to"
+    )
+    arguments.add_simulate(parser)
+    arguments.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    metadata = read_metadata(args.model)
+    if args.output:
+        check_output(args.output, args.model, args.inputs)
+    if metadata.inputs and not args.inputs:
+        wanted = ", ".join(map(str, metadata.inputs))
+        raise console.UsageError(f"--inputs is required; {args.model} takes {wanted}")
+    inputs = {}
+    if args.inputs:
+        inputs = read_arrays(args.inputs, metadata.inputs, metadata.bounds, console.warn)
+    with engines.running(args.simulate, needed=metadata.regions > 0) as ran_on:
+        with console.step(f"Loading {args.model}"):
+            library = load_library(args.model)
+        with console.step(f"Running on {engines.PLACES[ran_on]}"):
+            outputs = library.run(inputs)
+    if args.output:
+        write_arrays(args.output, outputs)
+
+    if args.json:
+        specs = [{"name": n, "shape": a.shape, "dtype": a.dtype.name} for n, a in outputs.items()]
+        written = args.output and str(args.output)
+        console.print_json({"ran_on": ran_on, "outputs": specs, "file": written})
+        return 0
+    rows = []
+    for name, array in outputs.items():
+        first = " ".join(f"{float(value):.6g}" for value in array.flat[:4])
+        rows.append(
+            (name, f"{array.dtype}{shape_text(array.shape)}", first + " ..." * (array.size > 4))
+        )
+    console.say(console.table(rows))
+    if args.output:
+        console.say(f"Wrote {args.output}.")
+    return 0
