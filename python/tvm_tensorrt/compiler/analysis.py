@@ -58,6 +58,7 @@ class Analysis:
                     "give that input a type with a shape",
                 )
             self.tensors[value] = known(value.data, _dtype(value))
+            self.tensors[value].name = value.name
         return self.tensors[value]
 
     def _lower(self, operator: Operator) -> None:

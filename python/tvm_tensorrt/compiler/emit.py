@@ -113,7 +113,7 @@ class _Writer:
         content = data.tobytes() if data.size <= 1024 else (data.ctypes.data, data.strides)
         key = (tensor.dtype, data.shape, content)
         if key not in self._stored:
-            self.constants.append(self._declare(f"c{len(self.arrays)}", tensor))
+            self.constants.append(self._declare(_label(tensor.name or "constant"), tensor))
             self.arrays.append(np.asarray(data, order="C"))
             self._stored[key] = self.names[tensor]
         return self._stored[key]

@@ -141,7 +141,7 @@ class Builder(abc.ABC):
             zero = self.constant(np.zeros((1,) * tensor.rank, tensor.dtype))
             return self.bind(self.emitters["expand"](zero, shape=tensor.shape), tensor.shape)
         if tensor.is_constant:
-            expr = self.constant(np.asarray(tensor.data, order="C"))
+            expr = self.constant(tensor.data, tensor.name)
             tensor.expr = expr if tensor.data.size else None  # an empty one is an operator
             return expr
         key = (tuple(tensor.data.flat), tensor.shape, tensor.dtype)
@@ -179,7 +179,7 @@ class Builder(abc.ABC):
         """The module whose `main` returns these."""
 
     @abc.abstractmethod
-    def constant(self, array: np.ndarray) -> Any: ...
+    def constant(self, array: np.ndarray, name: str = "") -> Any: ...
 
     @abc.abstractmethod
     def vector(self, sizes: Sequence[Size]) -> Any:

@@ -1,1 +1,1 @@
-"""The forms that a model takes, and the rules for their sizes. They know neither TVM nor TensorRT."""
+"""The forms that a model takes, and the rules for their sizes. They know no TVM."""

@@ -8,7 +8,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ class Typed:
     dtype: str
     shape: Shape
     data: Any = None
+    name: str = field(default="", kw_only=True)  # a weight's own, from the model
 
     @property
     def rank(self) -> int:

@@ -16,6 +16,7 @@ from ...ir.sizes import Shape, Size, evaluate, is_static, symbol_name
 from ..builder import Branch, Builder, common_type
 from ..tensor import Refusal, Tensor
 from . import operators
+from .constants import to_constant
 
 _ARITHMETIC = {"min": tirx.min, "max": tirx.max}
 _SAME_NAME = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor isinf
@@ -90,11 +91,11 @@ class RelaxBuilder(Builder):
         result = self.blocks.emit(result, "output")
         return self.blocks.normalize(relax.SeqExpr([self._end_block()], result))
 
-    def constant(self, array: np.ndarray) -> Any:
+    def constant(self, array: np.ndarray, name: str = "") -> Any:
         if not array.size:
             # TVM cannot load an executable that holds an empty constant.
             return op.zeros(array.shape, array.dtype.name)
-        return relax.const(tvm.runtime.tensor(array), array.dtype.name)
+        return to_constant(array, name)
 
     def vector(self, sizes: Sequence[Size]) -> Any:
         return op.shape_to_tensor(self.shape(sizes))

@@ -9,9 +9,9 @@ import tvm
 from tvm import relax
 
 from ...compiler.lowerings.registry import kind_of
-from ...ir.graph import numpy_dtype
 from ...ir.program import SHAPE, Names, Operator, Program, Tree, Value, leaves
 from .attributes import read_attributes
+from .constants import is_tensor_constant, read_constant
 from .symbols import Symbols
 
 
@@ -28,20 +28,6 @@ def is_region(function: Any) -> bool:
     return (
         isinstance(function, relax.Function) and (function.attrs or {}).get("Codegen") == "tensorrt"
     )
-
-
-def is_tensor_constant(expr: Any) -> bool:
-    return isinstance(expr, tvm.ir.Constant) and isinstance(expr.ty, relax.TensorType)
-
-
-def _array(tensor: Any) -> np.ndarray:
-    """A view of a constant's own memory wherever NumPy can take one."""
-    if numpy_dtype(str(tensor.dtype)).kind in "fiu" and tensor.device == tvm.cpu():
-        try:
-            return np.from_dlpack(tensor)
-        except (BufferError, RuntimeError):
-            pass
-    return tensor.numpy()
 
 
 def describe(name: str, type_: Any, symbols: Symbols) -> Value:
@@ -108,8 +94,7 @@ class Reader:
         if isinstance(expr, relax.Var) and expr in self._trees:
             return self._trees[expr]
         if is_tensor_constant(expr):
-            data = _array(expr.value)
-            return Value("constant", data.dtype.name, data.shape, data, expr)
+            return read_constant(expr)
         if literal := self._shape_literal(expr.ty):
             if isinstance(expr, relax.Var):
                 self.mentioned.add(expr)

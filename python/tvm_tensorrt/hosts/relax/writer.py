@@ -10,7 +10,8 @@ from ...compiler.partitioning import Partition, Region
 from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec
 from ...ir import sizes
 from ...ir.program import SHAPE, Operator, Tree, Value, pack, unpack
-from .reader import Reader, is_tensor_constant
+from .constants import copy_of, is_tensor_constant, to_constant
+from .reader import Reader
 from .symbols import Symbols
 
 
@@ -47,16 +48,11 @@ class _Scope:
 
     def _literal(self, value: Value) -> Any:
         if is_tensor_constant(value.source):
-            # A node of its own, so that TVM's name for it is never shared with another backend.
-            return relax.const(value.source.value)
+            return copy_of(value.source)
         if value.source is not None:
             return value.source
         data = self.plan.constant(value)
-        return (
-            relax.ShapeExpr(data.tolist())
-            if value.dtype == SHAPE
-            else relax.const(data, value.dtype)
-        )
+        return relax.ShapeExpr(data.tolist()) if value.dtype == SHAPE else to_constant(data)
 
     def type(self, value: Value, vdevice: Any) -> Any:
         x = self.plan.tensor(value)

@@ -14,6 +14,7 @@ from ...ir.sizes import Dim, Shape, Size, evaluate, is_static, symbol_name
 from ..builder import Branch, Builder, common_type
 from ..tensor import Tensor
 from . import operators
+from .constants import to_constant
 
 _SAME_NAME = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor isinf
     isnan log logical_not negative sigmoid sign sin sinh sqrt tan tanh add subtract multiply
@@ -51,11 +52,8 @@ class RelayBuilder(Builder):
             main = main.with_attr("tensorrt.dim_names", json.dumps(names))
         return relay.transform.InferType()(tvm.IRModule.from_expr(main))
 
-    def constant(self, array: np.ndarray) -> Any:
-        dtype = array.dtype.name
-        # This TVM takes bfloat16 only as its bits.
-        bits = array.view("uint16") if dtype == "bfloat16" else array
-        return relay.Constant(tvm.nd.empty(array.shape, dtype).copyfrom(bits))
+    def constant(self, array: np.ndarray, name: str = "") -> Any:
+        return to_constant(array, name)
 
     def vector(self, sizes: Sequence[Size]) -> Any:
         def once(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -12,9 +12,9 @@ from tvm.runtime import vm
 from ... import runtime
 from ...ir.graph import numpy_dtype
 from ..api import region_module
+from .constants import to_ndarray
 from .partition import hosts, region_program, typed
 from .repairs import without_empty_constants
-from .writer import to_ndarray
 
 
 def compile_region(function: Any) -> Any:

@@ -12,11 +12,12 @@ from ...compiler.options import Options
 from ...compiler.parameters import matching_parameters
 from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec, output_names
 from ...ir.program import Names, Program
+from .constants import to_ndarray
 from .notes import put_away, with_notes
 from .output_shapes import unsealed
 from .reader import Reader, describe, is_region
 from .repairs import with_true_types, without_empty_constants
-from .writer import to_ndarray, write
+from .writer import write
 
 
 def _module(like: Any, functions: Mapping[Any, Any]) -> Any:

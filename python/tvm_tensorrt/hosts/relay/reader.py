@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import tvm
 from tvm import relay
 
 from ...compiler.lowerings.registry import kind_of
 from ...ir import sizes
-from ...ir.graph import numpy_dtype
 from ...ir.program import Names, Operator, Program, Tree, Value, leaves
 from .attributes import read_attributes
+from .constants import read_constant
 
 DIM_NAMES = "tensorrt.dim_names"  # load_model's names for the inputs' unknown dimensions
 
@@ -44,15 +43,6 @@ def describe(name: str, type_: Any) -> Value:
         return Value(str(name), None, None)
     shape = tuple(n.value if isinstance(n, tvm.tir.IntImm) else None for n in type_.shape)
     return Value(str(name), str(type_.dtype), shape)
-
-
-def _array(tensor: Any) -> np.ndarray:
-    """A view of a constant's own memory wherever NumPy can take one."""
-    if tensor.dtype == "bfloat16":
-        return tensor.numpy().view(numpy_dtype("bfloat16"))
-    if tensor.dtype == "bool" or tensor.device.device_type != tvm.cpu().device_type:
-        return tensor.numpy()
-    return np.from_dlpack(tensor)
 
 
 def _is_dropout(expr: Any) -> bool:
@@ -153,8 +143,7 @@ class Reader:
             unwrapped = not parts[0].same_as(expr.tuple_value)
             return whole if unwrapped or isinstance(whole, Value) else whole[expr.index]
         if isinstance(expr, relay.Constant):
-            data = _array(expr.data)
-            return Value("constant", data.dtype.name, data.shape, data, expr)
+            return read_constant(expr)
         callee = expr.op if isinstance(expr, relay.Call) else None
         region, refusal = None, ""
         if isinstance(callee, tvm.ir.Op):

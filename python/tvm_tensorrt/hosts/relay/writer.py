@@ -3,21 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import tvm
 from tvm import relay
 
 from ...compiler.partitioning import Partition, Region
 from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec
 from ...ir.program import Operator, Value, pack, unpack
+from .constants import to_constant
 from .output_shapes import relay_type, seal
 from .reader import Reader
-
-
-def to_ndarray(array: np.ndarray) -> Any:
-    if array.dtype.name == "bfloat16":
-        return tvm.nd.empty(array.shape, "bfloat16").copyfrom(array.view("uint16"))
-    return tvm.nd.array(array)
 
 
 class Scope:
@@ -33,7 +27,7 @@ class Scope:
 
     def expr(self, value: Value) -> Any:
         if value not in self.exprs:
-            self.exprs[value] = value.source or relay.Constant(to_ndarray(self._folded(value)))
+            self.exprs[value] = value.source or to_constant(self._folded(value))
         return self.exprs[value]
 
     def run(self, operator: Operator) -> None:
