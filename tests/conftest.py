@@ -10,8 +10,8 @@ OTHER = {"relay": ("relax",), "relax": ("relay",), None: ("relay", "relax")}[gen
 
 
 def pytest_ignore_collect(collection_path):
-    """tests/relay and tests/relax import their own TVM, so each is collected only beside it."""
-    if collection_path.name in OTHER and collection_path.parent.name == "tests":
+    """Each folder of tests/hosts imports its own TVM, so it is collected only beside that."""
+    if collection_path.name in OTHER and collection_path.parent.name == "hosts":
         return True
     return None
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tvm_tensorrt
-from tests.benchmark.models import classifier, reference
+from tests.tools.bench.models import classifier, reference
 from tvm_tensorrt import Error, ModelError, runtime
 from tvm_tensorrt.hosts import api
 from tvm_tensorrt.ir.graph import FORMAT, VERSION, Graph

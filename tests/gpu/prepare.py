@@ -14,7 +14,7 @@ from tvm import relay
 from tests.gpu import bundle
 from tests.gpu.checks import PREPARED
 from tests.harness import TOLERANCE
-from tests.relay.cases import CASES
+from tests.hosts.relay.cases import CASES
 from tvm_tensorrt import explain, partition_for_tensorrt
 from tvm_tensorrt.hosts import api
 

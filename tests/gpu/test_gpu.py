@@ -27,7 +27,7 @@ def test_every_check_on_the_gpu():
 @needs_gpu
 @pytest.mark.parametrize("target", ["llvm", pytest.param("cuda", marks=pytest.mark.relax)])
 def test_a_model_is_timed_on_the_gpu_through_tvm(target, tmp_path):
-    from tests.benchmark.models import classifier
+    from tests.tools.bench.models import classifier
     from tvm_tensorrt import bench
 
     options = {"target": target, "keep_in_tvm": ["tanh"], "against": True, "profile": True}

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from tests.cli.support import MODELS, assert_close, own_registries, run_plain, write_onnx  # noqa: F401
+from tests.support import MODELS, assert_close, own_registries, run_plain, write_onnx  # noqa: F401
 from tvm_tensorrt import ModelError, load_model, register_operator
 from tvm_tensorrt.importers import read_model
 

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.cli.support import MODELS, assert_close, run_plain, write_onnx
+from tests.support import MODELS, assert_close, run_plain, write_onnx
 from tvm_tensorrt import ModelError, load_model
 from tvm_tensorrt.importers import read_model
 from tvm_tensorrt.importers.dropout import remove_idle_dropout

@@ -6,7 +6,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import tvm_tensorrt
-from tests.cli.support import own_registries, run_plain, write_onnx  # noqa: F401
+from tests.support import own_registries, run_plain, write_onnx  # noqa: F401
 from tvm_tensorrt import ModelError, load_model
 from tvm_tensorrt.importers import limits
 from tvm_tensorrt.importers.onnx import walker

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.cli.support import MODELS, TENSORFLOW, assert_close, needs_tensorflow, run_plain
+from tests.support import MODELS, TENSORFLOW, assert_close, needs_tensorflow, run_plain
 from tvm_tensorrt import ModelError, load_model
 from tvm_tensorrt.importers import read_model
 from tvm_tensorrt.importers.tensorflow import process

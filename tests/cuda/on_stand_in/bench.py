@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.benchmark.models import classifier
 from tests.cuda.on_stand_in import direct_runtime
+from tests.tools.bench.models import classifier
 from tvm_tensorrt import bench, register_operator
 from tvm_tensorrt.tools.bench import measure
 from tvm_tensorrt.tools.cli import main
