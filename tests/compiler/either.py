@@ -7,7 +7,7 @@ import tvm
 from tvm_tensorrt.hosts.detection import generation
 
 IS_RELAY = generation() == "relay"
-base = importlib.import_module(f"tests.{generation()}.cases.base")
+base = importlib.import_module(f"tests.hosts.{generation()}.cases.base")
 case, weight = base.case, base.weight
 
 if IS_RELAY:

@@ -9,7 +9,7 @@ from tvm_tensorrt import partition_for_tensorrt
 from tvm_tensorrt.hosts import api
 from tvm_tensorrt.hosts.detection import generation
 
-CASES = importlib.import_module(f"tests.{generation()}.cases").CASES
+CASES = importlib.import_module(f"tests.hosts.{generation()}.cases").CASES
 
 
 @pytest.mark.skipif(bool(native_driver_absent()), reason=native_driver_absent())
