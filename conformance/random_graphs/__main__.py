@@ -17,7 +17,7 @@ from tvm_tensorrt.errors import BugWarning
 from .. import offload
 from ..sweep import PASSED, Result, sweep
 from .draft import session
-from .generate import generate, side_by_side
+from .generate import generate
 
 FAULTS = ("wrong", "crashed", "unbuilt")
 # The valid calls that are refused, as docs/dynamic-shapes.md lists them. Each error names an input.
@@ -34,10 +34,9 @@ def _difference(got: np.ndarray, wanted: np.ndarray) -> str:
     return "" if same.all() else f"{got[~same][:3]}, not {wanted[~same][:3]}"
 
 
-def check(seeds: str) -> Result:
-    """`seeds` are numbers with spaces between them."""
+def check(seed: str) -> Result:
     warnings.simplefilter("error", BugWarning)
-    model, calls, guarded = side_by_side([*map(int, seeds.split())])
+    model, calls, guarded = generate(int(seed))
     reference = session(model)
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, source := Path(folder, "model.onnx"))
@@ -69,7 +68,6 @@ def main() -> int:
     parser = argparse.ArgumentParser("python -m conformance.random_graphs", description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=5000)
-    parser.add_argument("--together", type=int, default=1, help="how many graphs share a model")
     parser.add_argument(
         "--resume", action="store_true", help="do not run failed seeds again either"
     )
@@ -87,20 +85,10 @@ def main() -> int:
         )
         return 0
     offload.warm_up()
-    seeds = [str(seed) for seed in range(args.first, args.first + args.count)]
-    groups = [" ".join(seeds[i : i + args.together]) for i in range(0, len(seeds), args.together)]
-    results = sweep(check, groups, args.results, PASSED + FAULTS * args.resume, timeout=300)
-    # One graph's guard or refusal stops the others beside it, so those are run alone.
-    stopped = [g for g, r in results.items() if r["status"] not in PASSED[:3] or r["guarded"]]
-    alone = sweep(check, " ".join(stopped).split(), args.results, PASSED + FAULTS * args.resume)
-    results = {
-        g: r for g, r in results.items() if g not in stopped or r["status"] in FAULTS
-    } | alone
-    graphs = {seed: result for group, result in results.items() for seed in group.split()}
-    statuses = Counter(
-        "right" if r["status"] in PASSED[:3] else r["status"] for r in graphs.values()
-    )
-    print(dict(statuses), sum(r.get("guarded", 0) for r in graphs.values()), "calls met a guard")
+    seeds = map(str, range(args.first, args.first + args.count))
+    results = sweep(check, seeds, args.results, PASSED + FAULTS * args.resume, timeout=300)
+    print(dict(Counter(result["status"] for result in results.values())))
+    print(sum(result.get("guarded", 0) for result in results.values()), "calls met a guard")
     failed = {seed: result for seed, result in results.items() if result["status"] not in PASSED}
     for seed, result in failed.items():
         print(f"seed {seed}: {result['status']}: {result['detail']}")

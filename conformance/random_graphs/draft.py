@@ -61,14 +61,14 @@ def _is_guarded(op: str, arrays: list[np.ndarray]) -> bool:
 class Draft:
     def __init__(self, seed: int, calls: int) -> None:
         self.random = np.random.default_rng(seed)
-        self.seed, self.calls = seed, calls
+        self.calls = calls
         self.nodes: list[onnx.NodeProto] = []
         self.values: list[Value] = []  # those that a step may take
         self.guarded: set[int] = set()  # the calls that may be refused
         self._numbers = itertools.count()
 
     def name(self) -> str:
-        return f"v{self.seed}_{next(self._numbers)}"
+        return f"v{next(self._numbers)}"
 
     def one_of(self, *choices: Any) -> Any:
         if not choices:

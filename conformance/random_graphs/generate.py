@@ -1,6 +1,5 @@
 """One graph for each seed, with inputs for several calls."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,24 +38,11 @@ def generate(seed: int) -> Sample:
             g.one_of(*unknown, 1, 2, 3, 4) for _ in range(g.between(not index, 3 + (seed % 5 == 0)))
         ]
         shapes = [[sizes[n][i] if n in sizes else n for n in shape] for i in range(CALLS)]
-        g.values.append(Value(f"x{seed}_{index}", [g.noise(one, dtype) for one in shapes]))
-        declared.append(g.values[-1].info([f"{n}{seed}" if n in sizes else n for n in shape]))
+        g.values.append(Value(f"x{index}", [g.noise(one, dtype) for one in shapes]))
+        declared.append(g.values[-1].info(shape))
     inputs = list(g.values)
-    grow(g, g.between(3, 8))
+    grow(g, g.between(2, 5))
     used = {name for node in g.nodes for name in node.input}
     outputs = [value.info() for value in g.values[len(inputs) :] if value.name not in used]
     model = model_of(helper.make_graph(g.nodes, f"random_{seed}", declared, outputs))
     return Sample(model, [{x.name: x.arrays[i] for x in inputs} for i in range(CALLS)], g.guarded)
-
-
-def side_by_side(seeds: Sequence[int]) -> Sample:
-    """Several graphs as one model, since most of what a small one costs is spent on any model."""
-    whole = Sample(
-        model_of(helper.make_graph([], "random", [], [])), [{} for _ in range(CALLS)], set()
-    )
-    for part in map(generate, seeds):
-        whole.model.graph.MergeFrom(part.model.graph)
-        whole.guarded.update(part.guarded)
-        for feeds, own in zip(whole.calls, part.calls, strict=True):
-            feeds.update(own)
-    return whole

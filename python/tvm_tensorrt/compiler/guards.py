@@ -39,30 +39,25 @@ class _Steps:
 
 
 class Guards:
-    """``conditions`` maps each to the name of the first operator that requires it."""
+    """``conditions`` maps each to the first operator that requires it."""
 
     def __init__(self, inputs: Sequence[Shape], analysis: Analysis) -> None:
         self._inputs = inputs
         self.conditions: dict[Condition, str] = {}
         for operator, required in analysis.conditions.items():
             for condition in required:
-                self.conditions.setdefault(
-                    condition, f"{operator.kind.rpartition('.')[2]}:{operator.name}"
-                )
+                self.conditions.setdefault(condition, f"{operator.kind}:{operator.name}")
         tensors = analysis.tensors.values()
         self._extents = [*dict.fromkeys(n for x in tensors for n in x.shape if isinstance(n, Dim))]
 
     def to_json(self) -> dict[str, Any]:
         steps, guards = _Steps(self._inputs), []
         for condition, operator in self.conditions.items():
+            ours = operator.startswith("tensorrt.")  # the importer's checks name their own node
+            message = condition.message if ours else f"{condition.message}, in {operator}"
             limits = {"min": condition.low, "max": condition.high}
-            guards.append(
-                {
-                    "size": steps.add(condition.size),
-                    "message": f"{condition.message}, in {operator}",
-                }
-                | {name: limit for name, limit in limits.items() if limit is not None}
-            )
+            given = {name: limit for name, limit in limits.items() if limit is not None}
+            guards.append({"size": steps.add(condition.size), "message": message[:1000], **given})
         return {"sizes": list(steps.steps), "guards": guards} if guards else {}
 
     def sample(self) -> dict[str, int] | None:
@@ -113,5 +108,5 @@ class Guards:
                 if not condition.holds(values):
                     raise OptionError(
                         f"shape_ranges reaches {values}, where {operator} cannot run: "
-                        f"{condition.message}"
+                        + condition.message
                     )

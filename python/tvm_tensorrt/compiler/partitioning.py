@@ -115,6 +115,7 @@ class _Planner:
         self.stageless: set[Operator] = set()
         self.without_data: set[Operator] = set()  # descends from constants and shapes alone
         self.on_weights: set[Operator] = set()  # from constants alone
+        self.on_sizes: set[Operator] = set()  # from an unknown size, among other things
         self.conditional: set[Value] = set()  # known only as long as some condition holds
         self._results = set(program.outputs)
         for op in program.operators:
@@ -130,10 +131,12 @@ class _Planner:
         known = all(self.analysis.tensors[value].data is not None for value in op.outputs)
         if known and (self.analysis.conditions[op] or not self.conditional.isdisjoint(op.inputs)):
             self.conditional.update(op.outputs)
+        if self.analysis.symbols[op] or any(
+            self.producer.get(v) in self.on_sizes for v in op.inputs
+        ):
+            self.on_sizes.add(op)
         # What has to be computed for the caller at each call is an engine's work like any other.
-        computed = (
-            not known and self.analysis.symbols[op] and self._results.intersection(op.outputs)
-        )
+        computed = op in self.on_sizes and self._results.intersection(op.outputs)
         if known or (all_from(self.without_data) and not computed):
             self.without_data.add(op)
         if op in self.without_data or self._follows_its_reader(op):

@@ -98,7 +98,7 @@ class Builder(abc.ABC):
             inputs = " and ".join(
                 f"input {name!r}" for name, x in pairs if names & symbols(x.shape)
             )
-            message = f"{condition.message} (from {inputs})" if inputs else condition.message
+            message = condition.message + f", in {self.label}" + f" (from {inputs})" * bool(inputs)
             check = self.emitters["check_size"]
             expr = check(self.expr(x), size=condition.size, low=low, high=high, message=message)
             bit = self._bits.setdefault(condition, 1 << next(self._count))

@@ -10,12 +10,20 @@ from typing import Any
 
 from tvm import te
 
+from ..ir.conditions import UNBOUNDED
+
 CHECK_SIZE, INDEX, EXPAND = "tensorrt.check_size", "tensorrt.index", "tensorrt.expand"
 
 
 def error_text(message: str) -> str:
     """A line of its own in TVM's error, where ``load_library`` finds it."""
     return f"\ntvm-tensorrt: {message}\n"
+
+
+def within(size: Any, low: int, high: int) -> Any:
+    """TVM's simplifier overflows on a limit that stands for none, so those are left out."""
+    tests = [size >= low] * (low > -UNBOUNDED) + [size <= high] * (high < UNBOUNDED)
+    return te.all(*tests)
 
 
 def _wide(index: Any) -> Any:

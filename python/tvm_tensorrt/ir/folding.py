@@ -160,12 +160,13 @@ def _kept(data: Any, dtype: str) -> np.ndarray | None:
 
 
 def _can_divide(a: np.ndarray, b: np.ndarray, is_float: bool) -> bool:
-    """Integers need a positive divisor. Floats must also leave no remainder."""
+    """Integers need a divisor whose sign is known. Floats must also leave no remainder."""
     if is_float:
         return all(conditions.at_most(1, n) and m % n == 0 for m, n in np.broadcast(a, b))
-    if not all(n != 0 and conditions.at_most(0, n) for n in b.flat):
+    unknown = [size for size in b.flat if isinstance(size, Dim)]
+    if 0 in list(b.flat) or not all(conditions.at_most(0, size) for size in unknown):
         return False
-    for size in b.flat:
+    for size in unknown:
         conditions.require(size, 1, None, f"the divisor {size} must not be 0")
     return True
 

@@ -25,6 +25,13 @@ def require_index(index: Size, size: Size) -> None:
         require(room, 0, None, f"the index {index} is out of range for a size of {size}")
 
 
+def require_elements(size: Size, result: Sequence[Size]) -> None:
+    """An axis that elements are picked from may be empty only if the result is."""
+    if not conditions.at_most(1, size):
+        picked = sizes.minimum(*(sizes.maximum(n, 0) for n in result), 1)
+        require(size - picked, 0, None, "it picks from an empty axis")
+
+
 def require_shape(shape: Sequence[Size]) -> None:
     for size in shape:
         if isinstance(size, Dim):

@@ -293,7 +293,9 @@ def choose(truth: Size, then: Size, otherwise: Size) -> Size:
 
 
 def truncating_divide(a: Size, b: Size) -> Size:
-    """The quotient rounded toward zero, for a positive ``b``."""
+    """The quotient rounded toward zero, for a positive ``b`` or a number."""
+    if isinstance(b, int) and b < 0:
+        return truncating_divide(-a, -b)
     if (exact := _exact_quotient(a, b)) is not None:
         return exact
     above, below = maximum(a, 0), maximum(-a, 0)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ...ir import folding, shapes, sizes
-from ...ir.conditions import require
 from ...ir.folding import foldable
 from ...ir.shapes import normalize_axis
 from ...ir.sizes import Dim, Size
@@ -91,10 +90,8 @@ def window(
         return known(x.data[np.ix_(*picks)], x.dtype)
     if x.dtype in BYTES:
         return narrowed(window(widened(x), start, size, stride, mode, fill), x.dtype)
-    for own, count in (
-        zip(x.shape, size, strict=True) if mode not in ("fill", "strict_bounds") else ()
-    ):
-        require(own - sizes.minimum(count, 1), 0, None, "there is nothing to pad with")
+    for own in x.shape if mode not in ("fill", "strict_bounds") else ():
+        shapes.require_elements(own, size)
     inputs: list[Tensor | None] = [x]
     attrs: dict[str, Any] = {}
     for name, values in {"start": start, "size": size, "stride": stride}.items():
@@ -156,8 +153,7 @@ def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     shape = x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
     if x.data is not None and indices.is_constant and foldable(shape, x, indices):
         return known(np.take(x.data, np.asarray(indices.data, "int64"), axis), x.dtype)
-    picked = sizes.minimum(sizes.product(shape), 1)
-    require(x.shape[axis] - picked, 0, None, "it picks from an empty axis")
+    shapes.require_elements(x.shape[axis], shape)
     wide = widened(x)
     result = add_layer(
         "gather", [wide, as_indices(indices)], wide.dtype, shape,

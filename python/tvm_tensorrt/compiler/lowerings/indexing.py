@@ -6,8 +6,9 @@ import numpy as np
 
 from ...errors import Unsupported
 from ...ir import sizes
-from ...ir.conditions import require
+from ...ir.conditions import require, require_equal
 from ...ir.folding import arrays
+from ...ir.shapes import require_elements
 from ...ir.sizes import Shape, Size
 from ..layers.arithmetic import equal, maximum, minimum, select
 from ..layers.casting import cast, narrowed, widened
@@ -85,7 +86,9 @@ def gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     axis = normalize_axis(axis, x.rank)
     for other in range(x.rank):
         if other != axis:
+            require(x.shape[other] - indices.shape[other], 0, None, "its indices exceed the tensor")
             x = narrow(x, other, 0, indices.shape[other])
+    require_elements(x.shape[axis], indices.shape)
     wide = widened(x)
     result = add_layer(
         "gather", [wide, _from_start(indices, x.shape[axis])], wide.dtype, indices.shape,
@@ -130,6 +133,9 @@ def _scatter(x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: 
         data = known_[0].copy()
         data[indices.data] = known_[1]
         return known(data, x.dtype)
+    for size, count, given in zip(x.shape, indices.shape, updates.shape, strict=True):
+        require_equal(count, given)
+        require(size - count, 0, None, "TensorRT takes no more updates than there are places")
     wide = widened(x)
     inputs = [wide, indices, widened(updates)]
     result = add_layer("scatter", inputs, wide.dtype, x.shape, mode="element", axis=axis)

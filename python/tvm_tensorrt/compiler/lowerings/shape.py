@@ -31,7 +31,10 @@ def check_size(x: Tensor, size: Tensor, low: int, high: int, message: str) -> Te
     """What the ONNX importer relies on. It becomes a guard of the region."""
     for one in size_list(size, "size"):
         require(
-            one, None if low <= -UNBOUNDED else low, None if high >= UNBOUNDED else high, message
+            one,
+            None if low <= -UNBOUNDED else low,
+            None if high >= UNBOUNDED else high,
+            message.partition(" (from input")[0],
         )
     return x
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from ...ir import sizes
 from ...ir.graph import numpy_dtype
-from ..layers.movement import before_reshape, reshape
+from ..layers.movement import before_reshape, reshape, with_rank
 from ..layers.tensor import Layer, Tensor, constant
 from .matching import as_affine, scalar
 from .rewriting import Uses, altered, rule
@@ -93,6 +93,27 @@ def activation_before_reshape(layer: Layer, uses: Uses) -> Tensor | None:
     return reshape(altered(layer, convolved, inputs=[convolved]), x.shape)
 
 
+@rule("elementwise")
+def constant_before_reshape(layer: Layer, uses: Uses) -> Tensor | None:
+    """TensorRT-RTX takes such a constant for a bias, and fails unless it has the kernel's rank."""
+    result = layer.outputs[0]
+    for x, other in (layer.inputs, layer.inputs[::-1]):
+        convolved = before_reshape(x)
+        maker = convolved.layer
+        if convolved is x or not maker or not other.is_constant or x.shape != result.shape:
+            continue
+        while maker and maker.kind == "elementwise":
+            maker = next((y.layer for y in maker.inputs if y.layer), None)
+        is_line = x.rank == 3 and convolved.shape == (*x.shape[:2], 1, x.shape[2])
+        if is_line and maker and maker.kind in ("convolution", "deconvolution"):
+            sizes_ = with_rank(other, 3).shape
+            operand = reshape(other, (*sizes_[:2], 1, sizes_[2]))
+            inputs = [convolved if y is x else operand for y in layer.inputs]
+            like = Tensor(result.dtype, convolved.shape)
+            return reshape(altered(layer, like, inputs=inputs), result.shape)
+    return None
+
+
 @rule("convolution")
 def zero_padding(layer: Layer, uses: Uses) -> Tensor | None:
     x = layer.inputs[0]
@@ -118,4 +139,4 @@ def zero_padding(layer: Layer, uses: Uses) -> Tensor | None:
     return altered(layer, inputs=[source, *layer.inputs[1:]], attrs=attrs)
 
 
-RULES = (bias_and_scale, activation_before_reshape, zero_padding)
+RULES = (bias_and_scale, constant_before_reshape, activation_before_reshape, zero_padding)

@@ -44,8 +44,8 @@ def _after_zero(builder: Any, x: Any, shape: Any, message: str) -> Any:
 
 def _legalize_check_size(builder: Any, call: Any) -> Any:
     (size,), attrs = call.args[1].ty.values, call.attrs
-    excess = tirx.max(attrs["low"] - size, 0) + tirx.max(size - attrs["high"], 0)
-    return _after_zero(builder, call.args[0], relax.ShapeExpr([excess]), attrs["message"])
+    outside = tirx.Not(kernels.within(size, attrs["low"], attrs["high"])).astype("int64")
+    return _after_zero(builder, call.args[0], relax.ShapeExpr([outside]), attrs["message"])
 
 
 def _legalize_index(builder: Any, call: Any) -> Any:

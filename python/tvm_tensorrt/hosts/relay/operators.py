@@ -40,9 +40,8 @@ def _asserted(vector: Any, holds: Callable[[Any], Any], message: str) -> Any:
 
 
 def _size_asserted(size: Any, attrs: Any) -> Any:
-    return _asserted(
-        size, lambda n: te.all(attrs["low"] <= n, n <= attrs["high"]), attrs["message"]
-    )
+    limits = int(attrs["low"]), int(attrs["high"])
+    return _asserted(size, lambda n: kernels.within(n, *limits), attrs["message"])
 
 
 def _on_cpu() -> bool:

@@ -17,6 +17,7 @@ from tvm import relay, te, tir
 from ...compiler.layers.tensor import Tensor
 from ...ir import sizes
 from ...ir.conditions import Condition
+from ..kernels import within
 
 OPERATOR = "tensorrt.outputs"
 
@@ -45,7 +46,7 @@ def _result_shapes(attrs: Any, inputs: Sequence[Any], _: Any) -> list[Any]:
     # The VM skips a call whose output is empty. One that breaks a guard has to reach the region.
     valid = tir.const(True, "bool")
     for size, low, high in json.loads(str(attrs["guards"])) if "guards" in attrs else ():
-        valid = tir.all(valid, value(size) >= number(low), value(size) <= number(high))
+        valid = tir.all(valid, within(value(size), low, high))
 
     def vector(shape: list[Any]) -> Any:
         def element(*index: Any) -> Any:

@@ -21,7 +21,7 @@ def _range(start: Tensor, end: Tensor, step: int, size: Size) -> tuple[Operand, 
         )
     # The bounds are clamped first, since an exporter's largest one would overflow.
     start, end = (
-        primitives.wrapped(primitives.clip(x, -LARGEST - 1, LARGEST), size) for x in (start, end)
+        primitives.wrapped(primitives.clip(x, -(2**31), 2**31), size) for x in (start, end)
     )
     start, end = (
         primitives.clip(start, 0, size - (step < 0)),

@@ -10,6 +10,7 @@ from .layout import broadcast_to, conform
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1, "power": 1}
 _NEUTRAL |= {"logical_and": 1, "logical_or": 0}
+_WRAPS = ("add", "subtract", "multiply")
 _COMMUTES = ("add", "multiply", "logical_and", "logical_or")
 
 
@@ -28,6 +29,9 @@ def binary(name: str, left: Operand, right: Operand) -> Tensor:
     shape = shapes.broadcast(a.shape, b.shape)
     if (data := folding.elementwise(name, shape, a, b)) is not None:
         return constant(data, dtype)
+    if dtype == "int32" and a.data is not None and b.data is not None and name in _WRAPS:
+        # It may overflow, which TVM leaves undefined. A narrowing cast wraps.
+        return cast(binary(name, cast(a, "int64"), cast(b, "int64")), dtype)
     if name in _NEUTRAL:
         for x, other in [(a, b), (b, a)][: 1 + (name in _COMMUTES)]:
             if x.shape == shape and other.is_all(_NEUTRAL[name]):

@@ -6,10 +6,9 @@ import numpy as np
 
 from ....hosts.builder import current
 from ....hosts.tensor import Operand, Refusal, Tensor, constant
-from ....ir import sizes
 from ....ir.conditions import at_most, require
 from ....ir.folding import foldable
-from ....ir.shapes import require_index
+from ....ir.shapes import require_elements, require_index
 from ....ir.sizes import Size, is_static, product
 from .elementwise import binary, cast, clip, maximum, minimum, unary, where
 from .layout import along, assume, axis_of, concat, full, reshape
@@ -185,7 +184,7 @@ def _pad_by_index(
         if not at_most(1, size):  # the places outside need an element to read, too
             x = concat([x, full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), 0, x.dtype)], axis)
         return where(inside, take(x, places + first, axis), value)
-    require(size - sizes.minimum(padded, 1), 0, None, "there is nothing to pad with")
+    require_elements(size, [padded])
     if mode == "wrap":
         indices = places % maximum(kept, 1)
     elif mode == "reflect":
