@@ -30,9 +30,17 @@ if(NOT tvm_ffi_ROOT)
 endif()
 find_package(tvm_ffi CONFIG REQUIRED)
 
+# The tables of dtypes, layer kinds and options. A change to a schema configures the build again.
+file(GLOB schemas python/tvm_tensorrt/ir/*_schema.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/generate.py ${schemas})
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -B cmake/generate.py "${PROJECT_BINARY_DIR}"
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+  COMMAND_ERROR_IS_FATAL ANY)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/runtime/*.cc)
 list(FILTER sources EXCLUDE REGEX "/src/runtime/(tensorrt/native/|relay/adapter)")
-include_directories(src/runtime)
+include_directories(src/runtime "${PROJECT_BINARY_DIR}")
 add_library(tvm_tensorrt SHARED ${sources})
 add_subdirectory(src/runtime/tensorrt/native)
 target_link_libraries(

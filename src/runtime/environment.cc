@@ -28,16 +28,25 @@ bool Switch(const char* name) {
   Refuse(name, " must be 0 or 1, not '", value, "'");
 }
 
-int64_t ByteCount(const char* name) {
-  const std::string value = Variable(name);
-  if (value.empty()) return 0;
+// What an option's variable asks for, or null where it leaves the option as it is.
+json::Value OverrideOf(const OptionInfo& info, bool Options::*) {
+  return Switch(info.variable) ? json::Value(true) : json::Value();
+}
+
+json::Value OverrideOf(const OptionInfo& info, std::optional<int64_t> Options::*) {
+  const std::string value = Variable(info.variable);
   int64_t count = 0;
   const char* last = value.data() + value.size();
   const auto [end, error] = std::from_chars(value.data(), last, count);
-  if (error != std::errc() || end != last || count < 0) {
-    Refuse(name, " must be a number of bytes, not '", value, "'");
+  if (error != std::errc() || end != last || count < 0 || count > info.most) {
+    Refuse(info.variable, " is '", value, "', but must be ", info.expected);
   }
-  return count;
+  return count != 0 ? json::Value(count) : json::Value();
+}
+
+template <typename Member>
+json::Value OverrideOf(const OptionInfo& info, Member) {
+  return Variable(info.variable);
 }
 
 }  // namespace
@@ -46,11 +55,14 @@ Environment Environment::Read() {
   Environment environment;
   environment.driver = Variable("TVM_TENSORRT_DRIVER");
   environment.cache_dir = Variable("TVM_TENSORRT_CACHE_DIR");
-  environment.workspace = ByteCount("TVM_TENSORRT_MAX_WORKSPACE_SIZE");
   environment.simulate = Switch("TVM_TENSORRT_SIMULATE");
-  environment.fp16 = Switch("TVM_TENSORRT_USE_FP16");
   environment.int8 = Switch("TVM_TENSORRT_USE_INT8");
   environment.multi_engine = Switch("TVM_TENSORRT_MULTI_ENGINE");
+  ForEachOption([&](const OptionInfo& info, auto member) {
+    if (Variable(info.variable).empty()) return;
+    const json::Value value = OverrideOf(info, member);
+    if (value != nullptr) environment.overrides.Set(info.key, value);
+  });
   return environment;
 }
 

@@ -7,19 +7,24 @@
 #include <utility>
 #include <vector>
 
+#include "graph/options.h"
+
 namespace tvm_tensorrt {
 
 struct Environment {
-  std::string driver;     // "" for the default
-  std::string cache_dir;  // "" for no cache
-  int64_t workspace = 0;  // 0 for the graph's own
+  std::string driver;      // "" for the default
+  std::string cache_dir;   // "" for no cache
+  json::Object overrides;  // of the graph's options, by their keys
   bool simulate = false;
-  bool fp16 = false;
   bool int8 = false;
   bool multi_engine = false;
 
   // Throws, naming the variable, where a value cannot be understood.
   static Environment Read();
+
+  Options Override(const Options& options) const {
+    return ReadOptions(Field(overrides, "the environment"), options);
+  }
 };
 
 // Tells whether the variables may have changed, cheaply enough for every call.

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from tvm_ffi import libinfo
 
+from tests.runtime.native import runtime_includes
+
 HERE = Path(__file__).parent
 RUNTIME = HERE.parents[1] / "src" / "runtime"
 
@@ -16,7 +18,7 @@ def compile_cxx(*arguments):
     compiler = os.environ.get("CXX", "g++")
     if shutil.which(compiler) is None:
         pytest.skip("needs a C++ compiler")
-    flags = ["-std=c++17", "-Wall", "-Wextra", "-Werror", "-pthread", f"-I{RUNTIME}"]
+    flags = ["-std=c++17", "-Wall", "-Wextra", "-Werror", "-pthread", *runtime_includes()]
     subprocess.run([compiler, *flags, *map(str, arguments)], check=True)
 
 

@@ -47,16 +47,20 @@ def install():
         return json.dumps({**info, "name": "stand-in", "on_host": False})
 
     def load(*arguments):
-        engine, shapes = tvm_ffi.get_global_func(simulator + "load")(*arguments), []
+        engine = tvm_ffi.get_global_func(simulator + "load")(*arguments)
+        return {**engine, "create_context": lambda: on_the_gpu(engine["create_context"]())}
+
+    def on_the_gpu(context):
+        shapes = []
 
         def set_shapes(given):
             shapes[:] = [list(shape) for shape in given]
-            return engine["set_shapes"](shapes)
+            return context["set_shapes"](shapes)
 
         def enqueue(addresses, stream):
             def body(shapes=tuple(shapes), addresses=tuple(addresses)):
-                engine["set_shapes"](shapes)
-                engine["enqueue"](addresses, 0)
+                context["set_shapes"](shapes)
+                context["enqueue"](addresses, 0)
 
             launch(stream, body)
 
@@ -68,7 +72,6 @@ def install():
             "set_shapes": set_shapes,
             "enqueue": enqueue,
             "profile_layers": profile_layers,
-            "runtime_cache": lambda: b"",
         }
 
     for name, function in (("describe", describe), ("load", load)):

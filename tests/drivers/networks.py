@@ -7,6 +7,14 @@ from tvm_tensorrt.runtime.drivers.builder import build
 from tvm_tensorrt.runtime.simulator import SimulatedEngine
 
 
+def packed(array):
+    """The bytes of a constant."""
+    data = array.ravel().view(np.uint8)
+    if array.dtype.name not in ("int4", "float4_e2m1fn"):
+        return data
+    return np.packbits(np.unpackbits(data[:, None], 1, 4, "little"), bitorder="little")
+
+
 class Net:
     def __init__(self, **options):
         self.document = {
@@ -66,7 +74,7 @@ class Net:
 
     @property
     def constants(self):
-        return [array.ravel().view(np.uint8) for array in self.arrays]
+        return [packed(array) for array in self.arrays]
 
     def graph(self):
         """The graph that the runtime would resolve into this network."""
@@ -86,15 +94,15 @@ class Net:
         return Graph({**self.document, "layers": layers, "options": options}, self.arrays)
 
     def build(self):
-        return build(self.document, self.constants)[0]
+        return bytes(build(self.document, self.constants)[0])
 
-    def simulate(self, *inputs, engine=None):
-        engine = engine or SimulatedEngine(self.document, self.constants)
+    def simulate(self, *inputs, context=None):
+        context = context or SimulatedEngine(self.document, self.constants).create_context()
         inputs = [np.array(array, order="C") for array in inputs]
-        shapes = engine.set_shapes([array.shape for array in inputs])
+        shapes = context.set_shapes([array.shape for array in inputs])
         outputs = [
             np.empty(shape, numpy_dtype(self.types[name]["dtype"]))
             for name, shape in zip(self.document["outputs"], shapes, strict=True)
         ]
-        engine.enqueue([array.ctypes.data for array in inputs + outputs], 0)
+        context.enqueue([array.ctypes.data for array in inputs + outputs], 0)
         return outputs

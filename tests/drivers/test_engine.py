@@ -24,12 +24,13 @@ class World:
         self.failing, self.result, self.recorder = None, None, None
         self.tensors, self.location = ["x", "y"], trt.TensorLocation.DEVICE
 
-    def call(self, name, result):
+    def call(self, name, result, recorder=None):
         self.calls.append(name)
         if name != self.failing:
             return result
-        self.recorder.report_error(trt.ErrorCodeTRT.INTERNAL_ERROR, f"{name} went wrong")
-        self.recorder.report_error(trt.ErrorCodeTRT.INTERNAL_ERROR, "noise")
+        recorder = recorder or self.recorder
+        recorder.report_error(trt.ErrorCodeTRT.INTERNAL_ERROR, f"{name} went wrong")
+        recorder.report_error(trt.ErrorCodeTRT.INTERNAL_ERROR, "noise")
         if isinstance(self.result, Exception):
             raise self.result
         return self.result
@@ -114,23 +115,23 @@ class IExecutionContext(StandIn):
     def set_input_shape(self, name, shape):
         assert (name, type(name), type(shape)) == ("x", str, list)
         self._shape = shape
-        return self._world.call("set_shape", True)
+        return self._world.call("set_shape", True, self.error_recorder)
 
     def infer_shapes(self):
-        return self._world.call("infer", [])
+        return self._world.call("infer", [], self.error_recorder)
 
     def get_tensor_shape(self, name):
         return trt.Dims([2 * self._shape[0] or -1])
 
     def set_tensor_address(self, name, memory):
         self._addresses[name] = memory
-        return self._world.call("set_address", True)
+        return self._world.call("set_address", True, self.error_recorder)
 
     def execute_async_v3(self, stream_handle):
         self._world.ran = (self._shape, dict(self._addresses), stream_handle, self.profiler)
         if self.profiler:
             self.profiler.report_layer_time('conv "1"', 0.25)
-        return self._world.call("execute", True)
+        return self._world.call("execute", True, self.error_recorder)
 
 
 @pytest.fixture
@@ -145,8 +146,14 @@ def function(name):
     return tvm_ffi.get_global_func(f"tvm_tensorrt.driver.{name}")
 
 
-def load(cache=b""):
+def load_engine(cache=b""):
     return function("bindings.load")(b"plan", ["dropped", "x"], ["y"], None, None, cache)
+
+
+def load(cache=b""):
+    """The functions of an engine and of one context."""
+    engine = load_engine(cache)
+    return {**engine, **engine["create_context"]()}
 
 
 def run(engine):
@@ -157,6 +164,17 @@ def run(engine):
 def test_a_run_binds_by_name_and_skips_a_dropped_input(world):
     run(load())
     assert world.ran == ([3], {"x": 512, "y": 768}, 7, None)
+
+
+def test_contexts_share_an_engine_but_not_their_shapes(world):
+    engine = load_engine()
+    first, second = engine["create_context"](), engine["create_context"]()
+    first["set_shapes"]([[1], [5]])
+    run(second)
+    del engine, second
+    first["enqueue"]([256, 512, 768], 7)
+    assert (world.ran[0], world.calls.count("deserialize")) == ([5], 1)
+    assert world.freed == ["IExecutionContext"]
 
 
 def test_the_runtime_cache_goes_in_and_comes_out(world):

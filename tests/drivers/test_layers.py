@@ -9,9 +9,10 @@ import pytest
 from tests.drivers.cases import CASES, Case
 from tests.drivers.networks import Net
 from tests.drivers.parity import assert_same_plans
+from tvm_tensorrt.ir.layer_schema import NETWORK_KINDS
 from tvm_tensorrt.runtime.drivers.builder import create_config
 from tvm_tensorrt.runtime.drivers.definition import Definition
-from tvm_tensorrt.runtime.drivers.layers import KINDS, trt
+from tvm_tensorrt.runtime.drivers.layers import trt
 
 pytestmark = pytest.mark.once
 
@@ -76,7 +77,7 @@ def test_the_cases_cover_the_documented_kinds():
         kind for row in table.splitlines()[2:] for kind in re.findall(r"\w+", row.split("|")[1])
     }
     covered = {layer["kind"] for name in CASES for layer in Case(name).document["layers"]}
-    assert covered == set(KINDS) == documented | {"constant"}
+    assert covered == set(NETWORK_KINDS) == documented | {"constant"}
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name.startswith("normalization")])

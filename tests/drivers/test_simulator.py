@@ -44,12 +44,12 @@ def test_one_engine_serves_its_whole_profile_and_nothing_else():
         axes=[1],
         keep_dims=False,
     )
-    engine = SimulatedEngine(net.finish().document, net.constants)
+    context = SimulatedEngine(net.finish().document, net.constants).create_context()
     for shape in [(1, 3), (6, 3), (2, 4), (2,)]:
         with pytest.raises(RuntimeError, match=r"input x0 is outside \[2, 3\] to \[5, 3\]"):
-            net.simulate(ones(*shape), engine=engine)
+            net.simulate(ones(*shape), context=context)
     for rows in (2, 5, 3):
-        assert net.simulate(ones(rows, 3), engine=engine)[0].tolist() == [3] * rows
+        assert net.simulate(ones(rows, 3), context=context)[0].tolist() == [3] * rows
 
 
 def add(**fields):
@@ -124,7 +124,7 @@ def test_resize_by_a_scale_that_gives_no_whole_size_is_refused():
 def test_it_gives_no_timings():
     net = add()
     with pytest.raises(RuntimeError, match="no timings"):
-        SimulatedEngine(net.document, []).profile_layers([], 0)
+        SimulatedEngine(net.document, []).create_context().profile_layers([], 0)
 
 
 def test_deep_networks_free_their_tensors():
@@ -132,10 +132,10 @@ def test_deep_networks_free_their_tensors():
     name = net.input("float32", x.shape)
     for _ in range(1501):
         name = net.layer("unary", [name], x.shape, operation="neg")
-    engine = SimulatedEngine(net.finish().document, [])
+    context = SimulatedEngine(net.finish().document, []).create_context()
     tracemalloc.start()
     try:
-        (y,) = net.simulate(x, engine=engine)
+        (y,) = net.simulate(x, context=context)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

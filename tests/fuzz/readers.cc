@@ -12,6 +12,7 @@
 #include "graph/graph.cc"
 #include "graph/guards.cc"
 #include "graph/layer_kinds.cc"
+#include "graph/options.cc"
 #include "graph/signature.cc"
 #include "store/checksum.cc"
 #include "store/export.cc"
@@ -49,7 +50,9 @@ void Exercise(const RegionContents& contents) {
   }
   if (!contents.source) return;
   for (bool fp16 : {false, true}) {
-    const Network network = Resolve(contents.source->graph, {fp16, std::nullopt});
+    Options options;
+    options.fp16 = fp16;
+    const Network network = Resolve(contents.source->graph, options);
     json::Stringify(WithRange(network, contents.signature, candidates.front().range).document);
   }
 }

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.runtime.exports import SAMPLES, join_sections, split_sections, version_of
-from tests.runtime.native import ROOT, compile_cxx
+from tests.runtime.native import compile_cxx, runtime_includes
 
 pytestmark = pytest.mark.once
 
@@ -83,7 +83,7 @@ def mutate(rng, export):
 
 def test_the_readers_accept_or_refuse_but_never_misbehave(tmp_path):
     flags = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-D_GLIBCXX_ASSERTIONS"]
-    flags.append(f"-I{ROOT}/src/runtime")
+    flags += runtime_includes()
     program = compile_cxx([Path(__file__).with_name("readers.cc")], tmp_path / "readers", *flags)
     rng = random.Random(int(os.environ.get("FUZZ_SEED", "0")))
     seeds = [

@@ -35,7 +35,7 @@ def graph():
     return Graph(document, [])
 
 
-class Engine:
+class Context:
     """Copies by way of scratch memory, which calls on different streams must take in turn."""
 
     def __init__(self):
@@ -55,13 +55,12 @@ class Engine:
 def register():
     """Makes TVM_TENSORRT_DRIVER=copy choose this driver."""
 
+    def create_context():
+        context = Context()
+        return {"set_shapes": context.set_shapes, "enqueue": context.enqueue}
+
     def load(*_):
-        engine = Engine()
-        return {
-            "set_shapes": engine.set_shapes,
-            "enqueue": engine.enqueue,
-            "runtime_cache": lambda: b"",
-        }
+        return {"create_context": create_context, "runtime_cache": lambda: b""}
 
     info = {"name": "copy", "flavour": "none", "version": "0", "portable": True, "on_host": False}
     functions = {"describe": lambda: json.dumps(info), "build": lambda *_: [b"plan", b""]}

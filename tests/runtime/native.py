@@ -1,14 +1,28 @@
 """Compiles the C++ that tests use, and starts Python processes."""
 
+import functools
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from tvm_ffi import libinfo
 
 ROOT = Path(__file__).resolve().parents[2]
 HERE = Path(__file__).parent
+
+
+@functools.cache
+def _generated():
+    folder = tempfile.TemporaryDirectory()
+    run(sys.executable, "-B", ROOT / "cmake" / "generate.py", folder.name)
+    return folder
+
+
+def runtime_includes():
+    """The flags with which the runtime's own sources compile."""
+    return [f"-I{ROOT}/src/runtime", f"-I{_generated().name}"]
 
 
 def compile_cxx(sources, output, *flags):

@@ -28,10 +28,12 @@ ffi::Function Returning(ffi::Any value) {
 
 void Load(ffi::PackedArgs args, ffi::Any* result) {
   const auto network = json::Parse(args[3].cast<ffi::String>()).cast<json::Object>();
-  *result = json::Object{{"set_shapes", Returning(OutputShapes(network))},
-                         {"enqueue", ffi::Function::FromPacked([](ffi::PackedArgs, ffi::Any*) {})},
-                         {"runtime_cache", Returning(ffi::Bytes())},
-                         {"profile_layers", Returning("[]")}};
+  const json::Object context{
+      {"set_shapes", Returning(OutputShapes(network))},
+      {"enqueue", ffi::Function::FromPacked([](ffi::PackedArgs, ffi::Any*) {})},
+      {"profile_layers", Returning("[]")}};
+  *result = json::Object{{"create_context", Returning(context)},
+                         {"runtime_cache", Returning(ffi::Bytes())}};
 }
 
 TVM_FFI_STATIC_INIT_BLOCK() {

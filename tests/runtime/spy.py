@@ -44,18 +44,18 @@ class Spy:
         self.on_load(plan)
         self.loaded.append(plan)
         arrays = [np.frombuffer(bytearray.fromhex(text), "uint8") for text in plan["constants"]]
-        engine = self.engine(plan["network"], arrays)
-        return {
-            "set_shapes": engine.set_shapes,
-            "enqueue": engine.enqueue,
-            "runtime_cache": lambda: b"kernels",
+        context = self.context(plan["network"], arrays)
+        functions = {
+            "set_shapes": context.set_shapes,
+            "enqueue": context.enqueue,
             "profile_layers": lambda addresses, stream: '[{"layer": "all", "ms": 0}]',
         }
+        return {"create_context": lambda: functions, "runtime_cache": lambda: b"kernels"}
 
-    def engine(self, network, constants):
+    def context(self, network, constants):
         from tvm_tensorrt.runtime.simulator import SimulatedEngine
 
-        return SimulatedEngine(network, constants)
+        return SimulatedEngine(network, constants).create_context()
 
     @property
     def ranges(self):
@@ -66,7 +66,7 @@ class Spy:
 class AddingSpy(Spy):
     """Runs only `adder` graphs, and so spares a child process the import of TensorRT."""
 
-    def engine(self, network, constants):
+    def context(self, network, constants):
         shape = network["inputs"][0]["shape"]
 
         def enqueue(addresses, stream):

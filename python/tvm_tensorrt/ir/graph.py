@@ -12,6 +12,7 @@ VERSION = 2
 MAX_RANK = 8
 
 FLOATS = ("float32", "float16", "bfloat16")
+# Those that operators compute in. The schema's others hold only quantized values.
 DTYPES = (*FLOATS, "int64", "int32", "int8", "uint8", "bool")
 
 
@@ -22,7 +23,11 @@ def numpy_dtype(name: str) -> np.dtype:
 
 @dataclass(frozen=True)
 class Graph:
-    """One region: its JSON document, and an array for each entry of ``document["constants"]``."""
+    """One region: its JSON document, and an array for each entry of ``document["constants"]``.
+
+    A constant of int4, float4_e2m1fn or float8_e4m3fn may be given as its flat uint8 bytes, already
+    packed, and is then shared as it is.
+    """
 
     document: dict[str, Any]
     constants: list[np.ndarray]

@@ -7,6 +7,7 @@ import numpy as np
 import tvm_ffi
 
 from ..ir.graph import DTYPES, Graph, numpy_dtype
+from ..ir.layer_schema import DTYPES as GRAPH_DTYPES
 from .library import function
 from .relay_adapter import ffi_module
 
@@ -71,7 +72,10 @@ def stats(module: Any) -> dict[str, Any]:
 def _check_dtype(graph: Graph, entry: Any, array: np.ndarray) -> None:
     """The runtime sees only bytes, so it would take int32 for float32. It checks all the rest."""
     dtype = entry.get("dtype") if isinstance(entry, dict) else None
-    if dtype in DTYPES and array.dtype != numpy_dtype(dtype):
+    if not isinstance(dtype, str) or dtype not in GRAPH_DTYPES:
+        return
+    packed = dtype not in DTYPES and array.dtype == np.uint8 and array.ndim == 1
+    if not packed and array.dtype != numpy_dtype(dtype):
         raise ValueError(
             f"TensorRT region '{graph.name}': constant '{entry.get('name')}' is declared "
             f"{dtype}, but its array is {array.dtype}"
@@ -80,5 +84,9 @@ def _check_dtype(graph: Graph, entry: Any, array: np.ndarray) -> None:
 
 def _as_bytes(array: np.ndarray) -> tvm_ffi.Tensor:
     flat = np.require(array, requirements=("C", "A")).reshape(-1).view(np.uint8)
+    if array.dtype.name in GRAPH_DTYPES and GRAPH_DTYPES[array.dtype.name].bits == 4:
+        low, high = flat[::2], flat[1::2]  # ml_dtypes gives each element a byte
+        flat = low & 15
+        flat[: high.size] |= high << 4
     # Only a versioned capsule can carry a read-only array.
     return tvm_ffi.from_dlpack(flat.__dlpack__(max_version=(1, 0)))

@@ -38,18 +38,15 @@ inline bool Computes(const Layer& layer, const char* kind,
 }
 
 inline bool IsProduct(const Layer& layer) {
-  return IsAnyOf(layer.kind, {"convolution", "deconvolution", "matrix_multiply"}) ||
-         (layer.kind == "einsum" && layer.inputs.size() == 2);  // One operand makes it a sum.
+  // An einsum of one operand is a sum.
+  return HasTrait(layer, kProduct) && (layer.kind != "einsum" || layer.inputs.size() == 2);
 }
 
-inline bool MovesData(const Layer& layer) {
-  return IsAnyOf(layer.kind,
-                 {"concatenation", "gather", "identity", "scatter", "select", "shuffle", "slice"});
-}
+inline bool MovesData(const Layer& layer) { return HasTrait(layer, kMovesData); }
 
 // Whether the result is small however large the operand.
 inline bool Saturates(const Layer& layer) {
-  return layer.kind == "softmax" || layer.kind == "normalization" ||
+  return HasTrait(layer, kSaturates) ||
          (layer.kind == "activation" &&
           IsAnyOf(AttrOf(layer, "type").String(), {"sigmoid", "tanh", "hard_sigmoid", "softsign"}));
 }

@@ -8,29 +8,19 @@
 namespace tvm_tensorrt {
 namespace {
 
-bool Broadcasts(const std::string& kind) {
-  return kind == "elementwise" || kind == "select" || kind == "parametric_relu" ||
-         kind == "matrix_multiply" || kind == "normalization";
-}
-
 class Resolver {
  public:
   explicit Resolver(const Graph& graph)
       : graph_(graph), names_(graph), listed_(graph.values.size()) {}
 
-  Network Run(const BuildOptions& options) {
+  Network Run(const Options& options) {
     for (const Layer& layer : graph_.layers) Within("layer", layer.name, [&] { Add(layer); });
     json::Array outputs;
     for (ValueId id : graph_.outputs) outputs.push_back(graph_.values[id].name);
-    const Signature& signature = graph_.signature;
-    json::Object given{{"tf32", signature.options.tf32},
-                       {"workspace", ffi::Optional<int64_t>(options.workspace)}};
-    if (!options.gpus.empty()) given.Set("gpus", ToJson(options.gpus));
-    if (options.optimization_level) given.Set("optimization_level", *options.optimization_level);
     return {{{"format", "tvm-tensorrt"},
              {"version", kGraphVersion},
-             {"name", signature.name},
-             {"options", given},
+             {"name", graph_.signature.name},
+             {"options", ToJson(options, Scope::kDriver, /*all=*/false)},
              {"constants", constants_},
              {"layers", layers_},
              {"outputs", outputs}},
@@ -75,7 +65,7 @@ class Resolver {
     const Value& value = graph_.values[id];
     if (!value.IsConstant()) return value.name;
     const size_t rank =
-        (Broadcasts(layer.kind) ? graph_.values[layer.outputs[0]] : value).shape.size();
+        (HasTrait(layer, kBroadcasts) ? graph_.values[layer.outputs[0]] : value).shape.size();
     if (value.shape.size() > rank) {
       Refuse("constant '", value.name, "' of shape ", ShapeText(value.shape),
              " has a higher rank than the layer's output");
@@ -100,7 +90,7 @@ class Resolver {
 
 }  // namespace
 
-Network Resolve(const Graph& graph, const BuildOptions& options) {
+Network Resolve(const Graph& graph, const Options& options) {
   if (!options.fp16) return Resolver(graph).Run(options);
   const Graph mixed = ToMixedPrecision(graph);
   return Resolver(mixed).Run(options);

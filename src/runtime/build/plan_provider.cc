@@ -51,7 +51,7 @@ class PlanProvider::Search {
         request_(request),
         use_(use),
         info_(request.builder.Info()),
-        options_(OptionsForCard(provider->OptionsFor(request.environment))),
+        options_(OptionsForCard(request.environment.Override(contents_.signature.options))),
         cache_(request.environment.cache_dir) {}
 
   void Run() {
@@ -90,7 +90,7 @@ class PlanProvider::Search {
   }
 
  private:
-  BuildOptions OptionsForCard(BuildOptions options) const {
+  Options OptionsForCard(Options options) const {
     const std::string architecture = ArchitectureOf(request_.card);
     if (!info_.portable) {
       options.gpus.clear();  // Such a TensorRT builds for the GPU at hand.
@@ -153,15 +153,16 @@ class PlanProvider::Search {
                            architecture, "' in gpus")
                     : "");
     }
-    if (plan.options.fp16 != options_.fp16 || plan.options.workspace != options_.workspace) {
+    ForEachOption([&](const OptionInfo& info, auto member) {
+      if (*info.variable == '\0' || info.scope < Scope::kPlan) return;
+      if (plan.options.*member == options_.*member) return;
       Warn(Text("TensorRT region '", contents_.signature.name, "' was compiled with ",
-                "export='plan', so TVM_TENSORRT_USE_FP16 and TVM_TENSORRT_MAX_WORKSPACE_SIZE ",
-                "stay as they were then"));
-    }
+                "export='plan', so ", info.variable, " must stay as it was then, and is ignored"));
+    });
   }
 
   bool UseHeld(const std::optional<Plan>& plan) {
-    if (!plan || !(plan->options == options_) ||
+    if (!plan || PlanKey(plan->options) != PlanKey(options_) ||
         !provider_.policy_.Serves(plan->range, request_.sizes, request_.environment.multi_engine)) {
       return false;
     }
@@ -180,7 +181,7 @@ class PlanProvider::Search {
     if (refused_entries_.count(entry) != 0) return false;
     std::optional<std::string> bytes = cache_.Read(entry);
     if (!bytes) return false;
-    if (UseNew(candidate, PlanOf(candidate, std::move(*bytes)))) {
+    if (UseNew(candidate, PlanOf(candidate, Blob::From(std::move(*bytes))))) {
       refused_entries_.insert(entry);
       return false;
     }
@@ -188,13 +189,8 @@ class PlanProvider::Search {
     return true;
   }
 
-  Plan PlanOf(const RangePolicy::Candidate& candidate, std::string bytes) const {
-    return {Blob::From(std::move(bytes)),
-            candidate.range,
-            options_,
-            info_.flavour,
-            info_.version,
-            request_.gpu};
+  Plan PlanOf(const RangePolicy::Candidate& candidate, Blob blob) const {
+    return {std::move(blob), candidate.range, options_, info_.flavour, info_.version, request_.gpu};
   }
 
   std::optional<ffi::Error> UseNew(const RangePolicy::Candidate& candidate, Plan plan) {
@@ -204,12 +200,13 @@ class PlanProvider::Search {
     return std::nullopt;
   }
 
-  std::string Build(const Range& range, bool tentative) {
+  Blob Build(const Range& range, bool tentative) {
     Network network = NetworkFor(range);
     if (tentative) network.document.Set("tentative", true);
     const std::string timing_entry = BuilderDigest().Hex() + ".timing";
     const std::string known_timings = cache_.Read(timing_entry).value_or("");
-    std::string plan, timings = known_timings;
+    std::string timings = known_timings;
+    Blob plan;
 
     BuildStats& stats = provider_.stats_;
     const auto start = std::chrono::steady_clock::now();
@@ -219,7 +216,7 @@ class PlanProvider::Search {
     ++(error ? stats.refused_builds : stats.builds);
     if (error) throw *error;
 
-    cache_.Write(PlanEntry(range), plan);
+    cache_.Write(PlanEntry(range), plan.bytes);
     if (!timings.empty() && timings != known_timings) cache_.Write(timing_entry, timings);
     return plan;
   }
@@ -244,9 +241,7 @@ class PlanProvider::Search {
       provider_.source_digest_ = digest.Hex();
     }
     const std::string variant =
-        Text(kRelease, " ", ShapeText(range.min), ShapeText(range.max), options_.fp16, " ",
-             options_.workspace.value_or(-1), " ", options_.optimization_level.value_or(-1), " ",
-             GpusText(options_.gpus));
+        Text(kRelease, " ", ShapeText(range.min), ShapeText(range.max), PlanKey(options_));
     return BuilderDigest().AddPart(provider_.source_digest_).AddPart(variant).Hex() + ".plan";
   }
 
@@ -255,7 +250,7 @@ class PlanProvider::Search {
   const Request& request_;
   const Use& use_;
   const DriverInfo& info_;
-  const BuildOptions options_;
+  const Options options_;
   const EngineCache cache_;
   std::optional<Network> network_;
   std::unordered_set<std::string> refused_entries_;
@@ -282,13 +277,6 @@ void PlanProvider::Embed(const Request& request) {
   Provide(request, [&](const Plan& plan, const auto&) { found = plan; });
   contents_.plan = std::move(found);
   latest_.reset();
-}
-
-BuildOptions PlanProvider::OptionsFor(const Environment& environment) const {
-  const Options& options = contents_.signature.options;
-  return {options.fp16 || environment.fp16,
-          environment.workspace != 0 ? environment.workspace : options.workspace, options.gpus,
-          options.optimization_level};
 }
 
 }  // namespace tvm_tensorrt

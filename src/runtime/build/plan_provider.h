@@ -42,9 +42,6 @@ class PlanProvider {
   // Finds a plan as Provide does, and makes it the one that exports hold.
   void Embed(const Request& request);
 
-  // The graph's options, as the environment overrides them.
-  BuildOptions OptionsFor(const Environment& environment) const;
-
   const RegionContents& contents() const { return contents_; }
   const RangePolicy& policy() const { return policy_; }
   const BuildStats& stats() const { return stats_; }

@@ -91,9 +91,7 @@ class MixedPrecision {
 
   // Cheap layers, which run in whichever precision their inputs have.
   bool FollowsInputs(const Layer& layer) const {
-    if (MovesData(layer) || IsAnyOf(layer.kind, {"parametric_relu", "pooling", "resize", "topk"})) {
-      return true;
-    }
+    if (MovesData(layer) || HasTrait(layer, kFollowsInputs)) return true;
     if (layer.kind == "activation") {
       return AttrOf(layer, "type").String() != "softplus" &&
              FitsHalf(AttrOf(layer, "alpha").Number()) && FitsHalf(AttrOf(layer, "beta").Number());

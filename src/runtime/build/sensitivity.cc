@@ -16,7 +16,7 @@ enum class Content {
 
 bool IsInteger(DType dtype) {
   return dtype == DType::kInt64 || dtype == DType::kInt32 || dtype == DType::kInt8 ||
-         dtype == DType::kUInt8;
+         dtype == DType::kUint8 || dtype == DType::kInt4;
 }
 
 bool IsWhole(const Value& constant) {

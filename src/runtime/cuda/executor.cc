@@ -27,8 +27,12 @@ bool IsCapturing(StreamHandle stream) {
 }  // namespace
 
 struct Executor::State {
-  State(int device, std::unique_ptr<Engine> engine, size_t num_inputs, std::string region)
-      : device(device), region(std::move(region)), engine(std::move(engine)), staging(num_inputs) {}
+  State(int device, std::unique_ptr<ExecutionContext> context, size_t num_inputs,
+        std::string region)
+      : device(device),
+        region(std::move(region)),
+        context(std::move(context)),
+        staging(num_inputs) {}
 
   void Run(const std::vector<const DLTensor*>& tensors, Trace* trace);
   void JoinCapture(StreamHandle stream);
@@ -38,7 +42,7 @@ struct Executor::State {
   const int device;
   const std::string region;
   // Before the graph and buffers, so that it is destroyed after them.
-  const std::unique_ptr<Engine> engine;
+  const std::unique_ptr<ExecutionContext> context;
   const Stream own_stream = MakeStream();
   const Event handover = MakeEvent();  // between the caller's stream and our own
   const Event idle = MakeEvent();      // follows the last call, on whichever stream it came
@@ -85,7 +89,7 @@ void Executor::State::JoinCapture(StreamHandle stream) {
   replay.Forget();
   const std::vector<void*>& addresses = staging.Place(idle);
   CaptureModeScope strict(kCaptureModeThreadLocal);
-  engine->Enqueue(addresses, stream);
+  context->Enqueue(addresses, stream);
 }
 
 void Executor::State::Submit(StreamHandle stream, Trace* trace) {
@@ -128,7 +132,7 @@ bool Executor::State::Launch(const std::vector<void*>& addresses, StreamHandle s
                              std::string* layers) {
   if (layers) {
     replay.Forget();
-  } else if (GraphExecHandle graph = replay.Find(*engine, addresses, own_stream.get())) {
+  } else if (GraphExecHandle graph = replay.Find(*context, addresses, own_stream.get())) {
     Check(Cu().GraphLaunch(graph, stream), "launch the engine's graph");
     return true;
   }
@@ -139,9 +143,9 @@ bool Executor::State::Launch(const std::vector<void*>& addresses, StreamHandle s
     Await(handover, target);
   }
   if (layers) {
-    *layers = engine->ProfileLayers(addresses, target);
+    *layers = context->ProfileLayers(addresses, target);
   } else {
-    engine->Enqueue(addresses, target);
+    context->Enqueue(addresses, target);
   }
   if (target != stream) {
     Record(handover, target);
@@ -150,9 +154,9 @@ bool Executor::State::Launch(const std::vector<void*>& addresses, StreamHandle s
   return false;
 }
 
-Executor::Executor(int device, std::unique_ptr<Engine> engine, size_t num_inputs,
+Executor::Executor(int device, std::unique_ptr<ExecutionContext> context, size_t num_inputs,
                    std::string region)
-    : state_(std::make_unique<State>(device, std::move(engine), num_inputs, std::move(region))) {}
+    : state_(std::make_unique<State>(device, std::move(context), num_inputs, std::move(region))) {}
 
 Executor::~Executor() {
   try {
@@ -170,7 +174,7 @@ const std::vector<Dims>& Executor::SetShapes(const std::vector<Dims>& inputs) {
   if (state.has_shapes && inputs == state.input_shapes) return state.output_shapes;
   state.has_shapes = state.warm = false;  // a refusal may leave some of the shapes set
   state.replay.Forget();
-  state.output_shapes = state.engine->SetShapes(inputs);
+  state.output_shapes = state.context->SetShapes(inputs);
   state.input_shapes = inputs;
   state.has_shapes = true;
   return state.output_shapes;
@@ -186,6 +190,6 @@ std::string Executor::ProfileLayers(const std::vector<const DLTensor*>& tensors)
   return std::move(trace.calls.back().layers);
 }
 
-Engine& Executor::engine() { return *state_->engine; }
+Engine& Executor::engine() { return state_->context->engine(); }
 
 }  // namespace tvm_tensorrt::cuda

@@ -14,13 +14,14 @@
 
 namespace tvm_tensorrt::cuda {
 
-// Owns one engine and all that its calls reuse. The caller serializes its use, and holds a
-// DeviceScope while it constructs or calls one. Destruction selects the device itself, and waits
+// Owns one execution context and all that its calls reuse. The caller serializes its use, and holds
+// a DeviceScope while it constructs or calls one. Destruction selects the device itself, and waits
 // for queued work.
 class Executor {
  public:
   // `region` labels this engine's calls in a Trace.
-  Executor(int device, std::unique_ptr<Engine> engine, size_t num_inputs, std::string region = "");
+  Executor(int device, std::unique_ptr<ExecutionContext> context, size_t num_inputs,
+           std::string region = "");
   ~Executor();
 
   // The outputs' shapes for these inputs. Reaches the engine only when the shapes change.
@@ -31,10 +32,9 @@ class Executor {
   // The stream is TVMFFIEnvGetStream's, so a caller with its own passes it by TVMFFIEnvSetStream.
   void Run(const std::vector<const DLTensor*>& tensors);
 
-  // Like Run, but waits, and returns Engine::ProfileLayers's answer.
+  // Like Run, but waits, and returns ExecutionContext::ProfileLayers's answer.
   std::string ProfileLayers(const std::vector<const DLTensor*>& tensors);
 
-  // For what leaves the execution context as it is, such as RuntimeCache.
   Engine& engine();
 
  private:

@@ -39,7 +39,7 @@ bool IsInterrupt(const ffi::Error& error) {
 
 Replay::Replay() : enabled_(GraphsEnabled()) {}
 
-GraphExecHandle Replay::Find(Engine& engine, const std::vector<void*>& addresses,
+GraphExecHandle Replay::Find(ExecutionContext& context, const std::vector<void*>& addresses,
                              StreamHandle scratch) {
   if (!enabled_) return nullptr;
   if (addresses != addresses_) {
@@ -48,7 +48,7 @@ GraphExecHandle Replay::Find(Engine& engine, const std::vector<void*>& addresses
   }
   if (!graph_ && enqueues_ >= patience_) {
     try {
-      graph_ = Capture(scratch, [&] { engine.Enqueue(addresses, scratch); });
+      graph_ = Capture(scratch, [&] { context.Enqueue(addresses, scratch); });
     } catch (const ffi::Error& error) {
       if (IsInterrupt(error)) throw;
       // Some engines cannot be captured. A fault of any other kind recurs in the plain enqueue.

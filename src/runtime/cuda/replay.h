@@ -19,7 +19,8 @@ class Replay {
 
   // The graph to launch for this call, or null where the caller should enqueue the engine.
   // `scratch` is a stream of our own, as the caller's may be one that cannot be captured.
-  GraphExecHandle Find(Engine& engine, const std::vector<void*>& addresses, StreamHandle scratch);
+  GraphExecHandle Find(ExecutionContext& context, const std::vector<void*>& addresses,
+                       StreamHandle scratch);
 
   // To be called whenever the context changes in a way that Find does not see.
   void Forget();

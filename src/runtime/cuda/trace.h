@@ -14,7 +14,7 @@ struct TracedCall {
   double compute_ms = 0;
   double copy_out_ms = 0;
   bool replayed = false;
-  std::string layers;  // Engine::ProfileLayers's answer, where it was asked for
+  std::string layers;  // ExecutionContext::ProfileLayers's answer, where it was asked for
 };
 
 // While one exists, each call on this thread is timed, waited for and added to it.

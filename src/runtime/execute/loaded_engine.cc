@@ -21,39 +21,39 @@ LoadedEngine::LoadedEngine(std::shared_ptr<Driver> driver, int device, const Sig
     known_kernels_ = cache_.Read(kernels_entry_).value_or("");
   }
 
-  std::unique_ptr<Engine> engine;
+  std::unique_ptr<ExecutionContext> context;
   try {
-    engine = driver_->Load(plan.blob.bytes, bindings, network, known_kernels_);
+    context = driver_->Load(plan.blob.bytes, bindings, network, known_kernels_)->CreateContext();
   } catch (const ffi::Error& error) {
     RethrowIfInterrupt(error);
     if (known_kernels_.empty()) throw;
     known_kernels_.clear();  // They may be from before an update of the CUDA driver.
-    engine = driver_->Load(plan.blob.bytes, bindings, network, {});
+    context = driver_->Load(plan.blob.bytes, bindings, network, {})->CreateContext();
   }
   if (device == kHost) {
-    host_engine_ = std::move(engine);
+    host_context_ = std::move(context);
   } else {
-    executor_.emplace(device, std::move(engine), signature.inputs.size(), signature.name);
+    executor_.emplace(device, std::move(context), signature.inputs.size(), signature.name);
   }
 }
 
 const std::vector<Dims>& LoadedEngine::SetShapes(const std::vector<Dims>& inputs) {
   if (executor_) return executor_->SetShapes(inputs);
-  return host_shapes_ = host_engine_->SetShapes(inputs);
+  return host_shapes_ = host_context_->SetShapes(inputs);
 }
 
 void LoadedEngine::Run(const Tensors& tensors) {
   if (executor_) {
     executor_->Run(tensors);
   } else {
-    host_engine_->Enqueue(HostAddresses(tensors), nullptr);
+    host_context_->Enqueue(HostAddresses(tensors), nullptr);
   }
   if (!kernels_entry_.empty()) SaveKernels();
 }
 
 std::string LoadedEngine::ProfileLayers(const Tensors& tensors) {
   return executor_ ? executor_->ProfileLayers(tensors)
-                   : host_engine_->ProfileLayers(HostAddresses(tensors), nullptr);
+                   : host_context_->ProfileLayers(HostAddresses(tensors), nullptr);
 }
 
 const std::vector<void*>& LoadedEngine::HostAddresses(const Tensors& tensors) {
@@ -69,7 +69,8 @@ void LoadedEngine::SaveKernels() {
   const std::string entry = std::exchange(kernels_entry_, {});
   const std::string known = std::exchange(known_kernels_, {});
   try {
-    const std::string kernels = (executor_ ? executor_->engine() : *host_engine_).RuntimeCache();
+    const std::string kernels =
+        (executor_ ? executor_->engine() : host_context_->engine()).RuntimeCache();
     if (!kernels.empty() && kernels != known) cache_.Write(entry, kernels);
   } catch (const ffi::Error& error) {
     RethrowIfInterrupt(error);

@@ -1,4 +1,4 @@
-// An engine that is ready to run: on a GPU, or on the host where the driver is the simulator.
+// An engine with the context that runs it: on a GPU, or on the host with the simulator.
 #ifndef TVM_TENSORRT_LOADED_ENGINE_H_
 #define TVM_TENSORRT_LOADED_ENGINE_H_
 
@@ -40,7 +40,7 @@ class LoadedEngine {
   Range range_;
 
   std::optional<cuda::Executor> executor_;
-  std::unique_ptr<Engine> host_engine_;
+  std::unique_ptr<ExecutionContext> host_context_;
   std::vector<Dims> host_shapes_;
   std::vector<void*> host_addresses_;
 

@@ -101,8 +101,9 @@ void Region::ReadEnvironment() {
            "backend does not offer. Unset it, and compile a model quantized with Q/DQ ",
            "(QuantizeLinear and DequantizeLinear) operators");
   }
+  const Options& options = signature().options;
   if (environment.driver != environment_.driver || environment.simulate != environment_.simulate ||
-      !(provider_.OptionsFor(environment) == provider_.OptionsFor(environment_))) {
+      PlanKey(environment.Override(options)) != PlanKey(environment_.Override(options))) {
     engines_.clear();
     runner_.reset();
   }
@@ -248,13 +249,13 @@ bool Region::Build() {
 }
 
 std::string Region::Save() {
-  const Options::Export exported = signature().options.exported;
-  if (exported == Options::Export::kPlan && !EmbeddedPlan()) Build();
+  const std::string& exported = signature().options.exported;
+  if (exported == "plan" && !EmbeddedPlan()) Build();
   const auto lock = Lock(mutex_);
   return WithinRegion(signature().name, [&] {
     RegionContents contents = provider_.contents();
-    if (exported == Options::Export::kGraph && contents.source) contents.plan.reset();
-    if (exported == Options::Export::kPlan) {
+    if (exported == "graph" && contents.source) contents.plan.reset();
+    if (exported == "plan") {
       if (!contents.plan) {
         Fail("export='plan' needs a plan, and this machine cannot build one: install ",
              "tvm-tensorrt[rtx], which builds without a GPU, or use export='graph'");

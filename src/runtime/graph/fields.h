@@ -2,16 +2,22 @@
 #ifndef TVM_TENSORRT_FIELDS_H_
 #define TVM_TENSORRT_FIELDS_H_
 
+#include <tvm/ffi/container/array.h>
+#include <tvm/ffi/container/tensor.h>
+#include <tvm/ffi/extra/json.h>
+
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "tensorrt/driver.h"
-
 namespace tvm_tensorrt {
 
+namespace ffi = tvm::ffi;
 namespace json = ffi::json;
+
+using Dims = std::vector<int64_t>;
 
 constexpr size_t kMaxDocumentBytes = size_t{64} << 20;
 constexpr int kMaxNesting = 16;

@@ -29,6 +29,7 @@ class GraphReader {
       const Value& value = graph_.values[id];
       if (id < first_result) Refuse("output '", value.name, "' is not the output of a layer");
       if (!marked.insert(id).second) Refuse("output '", value.name, "' is listed twice");
+      CheckPassable(value);
       graph_.outputs.push_back(id);
       graph_.signature.outputs.push_back(value);
     }
@@ -56,13 +57,14 @@ class GraphReader {
     Within("constant", type.name, [&] {
       if (!type.IsStatic()) Refuse("its shape has an unknown dimension");
       if (!data.defined() || data.device().device_type != kDLCPU || data.ndim() != 1 ||
-          data.dtype() != DLPackTypeOf(DType::kUInt8) || !data.IsContiguous()) {
+          data.dtype() != DLPackTypeOf(DType::kUint8) || !data.IsContiguous()) {
         Refuse("its data must be a flat uint8 tensor on the host");
       }
-      const int64_t width = DLPackTypeOf(type.dtype).bits / 8;
-      if (data.numel() != CountElements(type.shape) * width) {
-        Refuse(NameOf(type.dtype), ShapeText(type.shape), " takes ",
-               CountElements(type.shape) * width, " bytes, but it has ", data.numel());
+      const int64_t bits = DLPackTypeOf(type.dtype).bits, width = (bits + 7) / 8;
+      const int64_t size = (CountElements(type.shape) * bits + 7) / 8;
+      if (data.numel() != size) {
+        Refuse(NameOf(type.dtype), ShapeText(type.shape), " takes ", size, " bytes, but it has ",
+               data.numel());
       }
       if (reinterpret_cast<uintptr_t>(BytesOf(data).data()) % width != 0) {
         Refuse("its data is not aligned to ", width, " bytes");
@@ -147,7 +149,7 @@ ffi::Tensor ViewAsConstant(std::string_view bytes, std::shared_ptr<const void> o
   };
   return ffi::Tensor::FromNDAlloc(Borrow{bytes.data(), std::move(owner)},
                                   ffi::Shape({static_cast<int64_t>(bytes.size())}),
-                                  DLPackTypeOf(DType::kUInt8), DLDevice{kDLCPU, 0});
+                                  DLPackTypeOf(DType::kUint8), DLDevice{kDLCPU, 0});
 }
 
 }  // namespace tvm_tensorrt

@@ -2,6 +2,7 @@
 #ifndef TVM_TENSORRT_GRAPH_H_
 #define TVM_TENSORRT_GRAPH_H_
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <unordered_set>
@@ -56,6 +57,11 @@ GraphSource ReadGraph(std::string_view text, ffi::Array<ffi::Tensor> constants,
 
 // Throws unless the layer has the operands and attributes that its kind takes.
 void CheckLayer(const Layer& layer, const Graph& graph);
+
+// What ir/layer_schema.py says of a kind, under the same names.
+enum Trait { kBroadcasts = 1, kProduct = 2, kMovesData = 4, kFollowsInputs = 8, kSaturates = 16 };
+
+bool HasTrait(const Layer& layer, Trait trait);
 
 // Hands out names that no value or layer of a graph has.
 class FreshNames {

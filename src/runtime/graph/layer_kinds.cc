@@ -1,4 +1,4 @@
-// The table of layers in docs/graph-format.md. Drivers index operands and attributes on the
+// Checks layers against ir/layer_schema.py. Drivers index operands and attributes on the
 // strength of these checks; what a layer's values mean is left to TensorRT.
 #include <algorithm>
 #include <map>
@@ -9,97 +9,36 @@
 namespace tvm_tensorrt {
 namespace {
 
-enum class AttrType { kBool, kInt, kNumber, kText, kAxis, kInts, kAxes, kNumbers };
+enum class AttrType {
+  kBool,
+  kInt,
+  kNumber,
+  kText,
+  kEnum,
+  kAxis,
+  kAxisBit,
+  kAxes,
+  kPermutation,
+  kInts,
+  kNumbers
+};
 
 struct Attr {
   const char* name;
   AttrType type;
-  bool required = true;
-  size_t input_slot = 0;  // where not 0, the input that may stand in for the attribute
+  bool optional;
+  size_t input_slot;  // where not 0, the input that may stand in for the attribute
 };
 
 struct Kind {
-  size_t min_inputs;
-  size_t max_inputs;
-  std::vector<Attr> attrs = {};
-  size_t outputs = 1;
+  size_t min_inputs, max_inputs, outputs;
+  int traits;
+  std::vector<Attr> attrs;
 };
 
 const std::map<std::string, Kind>& Kinds() {
-  using T = AttrType;
-  constexpr bool kOptional = false;
-  static const Kind convolution = {1,
-                                   2,
-                                   {{"stride", T::kInts},
-                                    {"dilation", T::kInts},
-                                    {"pre_padding", T::kInts},
-                                    {"post_padding", T::kInts},
-                                    {"groups", T::kInt}}};
   static const std::map<std::string, Kind> kinds = {
-      {"activation", {1, 1, {{"type", T::kText}, {"alpha", T::kNumber}, {"beta", T::kNumber}}}},
-      {"cast", {1, 1}},
-      {"concatenation", {1, kMaxArguments, {{"axis", T::kAxis}}}},
-      {"convolution", convolution},
-      {"cumulative",
-       {2, 2, {{"operation", T::kText}, {"exclusive", T::kBool}, {"reverse", T::kBool}}}},
-      {"deconvolution", convolution},
-      {"dequantize", {2, 2, {{"axis", T::kAxis, kOptional}}}},
-      {"einsum", {1, 2, {{"equation", T::kText}}}},
-      {"elementwise", {2, 2, {{"operation", T::kText}}}},
-      {"fill", {3, 3, {{"operation", T::kText}}}},
-      {"gather", {2, 2, {{"mode", T::kText}, {"axis", T::kAxis}, {"elementwise_dims", T::kAxis}}}},
-      {"identity", {1, 1}},
-      {"lrn",
-       {1,
-        1,
-        {{"window_size", T::kInt},
-         {"alpha", T::kNumber},
-         {"beta", T::kNumber},
-         {"k", T::kNumber}}}},
-      {"matrix_multiply", {2, 2, {{"op0", T::kText}, {"op1", T::kText}}}},
-      {"normalization", {3, 3, {{"axes", T::kAxes}, {"epsilon", T::kNumber}, {"groups", T::kInt}}}},
-      {"parametric_relu", {2, 2}},
-      {"pooling",
-       {1,
-        1,
-        {{"type", T::kText},
-         {"window", T::kInts},
-         {"stride", T::kInts},
-         {"pre_padding", T::kInts},
-         {"post_padding", T::kInts},
-         {"average_count_excludes_padding", T::kBool}}}},
-      {"quantize", {2, 2, {{"axis", T::kAxis, kOptional}}}},
-      {"reduce", {1, 1, {{"operation", T::kText}, {"axes", T::kAxes}, {"keep_dims", T::kBool}}}},
-      {"resize",
-       {1,
-        2,
-        {{"shape", T::kInts, kOptional, 1},
-         {"scales", T::kNumbers, kOptional, 1},
-         {"mode", T::kText},
-         {"coordinate_transformation", T::kText},
-         {"nearest_rounding", T::kText},
-         {"selector_for_single_pixel", T::kText},
-         {"cubic_coeff", T::kNumber},
-         {"exclude_outside", T::kBool}}}},
-      {"scatter", {3, 3, {{"mode", T::kText}, {"axis", T::kAxis}}}},
-      {"select", {3, 3}},
-      {"shape", {1, 1}},
-      {"shuffle",
-       {1,
-        2,
-        {{"first_transpose", T::kAxes, kOptional},
-         {"reshape", T::kInts, kOptional, 1},
-         {"second_transpose", T::kAxes, kOptional}}}},
-      {"slice",
-       {1,
-        5,
-        {{"mode", T::kText},
-         {"start", T::kInts, true, 1},
-         {"size", T::kInts, true, 2},
-         {"stride", T::kInts, true, 3}}}},
-      {"softmax", {1, 1, {{"axis", T::kAxis}}}},
-      {"topk", {1, 1, {{"operation", T::kText}, {"k", T::kInt}, {"axis", T::kAxis}}, 2}},
-      {"unary", {1, 1, {{"operation", T::kText}}}},
+#include "generated/layer_kinds.inc"
   };
   return kinds;
 }
@@ -119,9 +58,11 @@ void CheckAttrValue(const Field& field, AttrType type) {
       field.Number();
       break;
     case AttrType::kText:
+    case AttrType::kEnum:
       field.Name();
       break;
     case AttrType::kAxis:
+    case AttrType::kAxisBit:
       if (field.Int() < 0 || field.Int() >= static_cast<int64_t>(kMaxRank)) {
         Refuse("'", field.key(), "' has ", field.Int(), ", which is not an axis");
       }
@@ -130,6 +71,7 @@ void CheckAttrValue(const Field& field, AttrType type) {
       field.Ints(kMaxRank);
       break;
     case AttrType::kAxes:
+    case AttrType::kPermutation:
       for (const Field& item : field.Items(kMaxRank)) CheckAttrValue(item, AttrType::kAxis);
       break;
     case AttrType::kNumbers:
@@ -156,7 +98,7 @@ void CheckAttrs(const Layer& layer, const Kind& kind) {
     if (auto given = attrs.Find(attr.name)) {
       if (is_input) Refuse("'", attr.name, "' is both an attribute and an input");
       CheckAttrValue(*given, attr.type);
-    } else if (attr.required && !is_input) {
+    } else if (!attr.optional && !is_input) {
       Refuse("attribute '", attr.name, "' is missing");
     }
   }
@@ -215,6 +157,8 @@ void CheckKernel(const Layer& layer, const Graph& graph) {
 
 }  // namespace
 
+bool HasTrait(const Layer& layer, Trait trait) { return Kinds().at(layer.kind).traits & trait; }
+
 void CheckLayer(const Layer& layer, const Graph& graph) {
   auto found = Kinds().find(layer.kind);
   if (found == Kinds().end()) Refuse("unknown kind '", layer.kind, "'");
@@ -223,7 +167,8 @@ void CheckLayer(const Layer& layer, const Graph& graph) {
   if (layer.inputs.size() > kind.max_inputs) {
     Refuse(layer.kind, " takes at most ", kind.max_inputs, " inputs, not ", layer.inputs.size());
   }
-  const size_t needed = layer.kind == "slice" ? 1 : std::max(kind.min_inputs, layer.inputs.size());
+  const bool any_number = kind.max_inputs == kMaxArguments;
+  const size_t needed = std::max(kind.min_inputs, any_number ? layer.inputs.size() : 0);
   for (size_t slot = 0; slot < needed; ++slot) {
     if (!HasInput(layer, slot)) Refuse("input ", slot, " is missing");
   }

@@ -8,18 +8,6 @@
 namespace tvm_tensorrt {
 namespace {
 
-// In the order of DType.
-constexpr struct {
-  const char* name;
-  DLDataType dlpack;
-} kDTypes[] = {{"float32", {kDLFloat, 32, 1}},   {"float16", {kDLFloat, 16, 1}},
-               {"bfloat16", {kDLBfloat, 16, 1}}, {"int64", {kDLInt, 64, 1}},
-               {"int32", {kDLInt, 32, 1}},       {"int8", {kDLInt, 8, 1}},
-               {"uint8", {kDLUInt, 8, 1}},       {"bool", {kDLBool, 8, 1}}};
-
-// In the order of Options::Export.
-constexpr const char* kExports[] = {"both", "graph", "plan"};
-
 DType ReadDType(const Field& field) {
   const std::string name = field.String();
   for (size_t i = 0; i < std::size(kDTypes); ++i) {
@@ -44,38 +32,18 @@ Dims ReadSizes(const Field& field, const Dims& declared) {
   return sizes;
 }
 
-Options ReadOptions(const Field& field) {
-  Options options;
+Options ReadKnownOptions(const Field& field) {
+  const json::Object known = ToJson(Options(), Scope::kRuntime);
   for (const Field& option : field.Members()) {
-    if (option.key() == "tf32") {
-      options.tf32 = option.Bool();
-    } else if (option.key() == "fp16") {
-      options.fp16 = option.Bool();
-    } else if (option.key() == "implicit_batch") {
-      options.implicit_batch = option.Bool();
-    } else if (option.key() == "workspace") {
-      if (!option.is_null()) options.workspace = option.Int();
-      if (options.workspace.value_or(0) < 0) Refuse("'workspace' is negative");
-    } else if (option.key() == "gpus") {
-      if (!option.is_null()) options.gpus = ReadGpus(option);
-    } else if (option.key() == "optimization_level") {
-      if (!option.is_null()) options.optimization_level = option.Int();
-      const int64_t level = options.optimization_level.value_or(0);
-      if (level < 0 || level > 5) Refuse("'optimization_level' must be 0 to 5");
-    } else if (option.key() == "export") {
-      auto found = std::find(std::begin(kExports), std::end(kExports), option.String());
-      if (found == std::end(kExports)) Refuse("'export' must be 'both', 'graph' or 'plan'");
-      options.exported = static_cast<Options::Export>(found - kExports);
-    } else {
-      Refuse("unknown option '", option.key(), "'");
-    }
+    if (known.count(option.key()) == 0) Refuse("unknown option '", option.key(), "'");
   }
-  return options;
+  return ReadOptions(field);
 }
 
 Input ReadInput(const Field& field) {
   Input input;
   static_cast<TensorType&>(input) = ReadTensorType(field);
+  CheckPassable(input);
   Within("input", input.name, [&] {
     if (auto names = field.Find("dim_names")) {
       for (const Field& name : names->Items(kMaxRank)) input.dim_names.push_back(name.String());
@@ -91,10 +59,6 @@ Input ReadInput(const Field& field) {
 }
 
 }  // namespace
-
-const char* NameOf(DType dtype) { return kDTypes[static_cast<int>(dtype)].name; }
-
-DLDataType DLPackTypeOf(DType dtype) { return kDTypes[static_cast<int>(dtype)].dlpack; }
 
 int64_t CountElements(const Dims& shape) {
   int64_t count = 1;
@@ -184,23 +148,16 @@ Range ReadRange(const Field& field, const Dims& declared) {
   return range;
 }
 
-Gpus ReadGpus(const Field& field) {
-  Gpus gpus;
-  for (const Field& item : field.Items(64)) {
-    const std::string name = item.String();
-    if (name.size() < 5 || name.size() > 6 || name.compare(0, 3, "sm_") != 0 || name[3] == '0' ||
-        name.find_first_not_of("0123456789", 3) != name.npos) {
-      Refuse("'gpus' holds '", name, "', which is no architecture such as 'sm_89'");
-    }
-    if (std::count(gpus.begin(), gpus.end(), name) == 0) gpus.push_back(name);
-  }
-  return gpus;
+void CheckPassable(const TensorType& type) {
+  if (DLPackTypeOf(type.dtype).bits >= 8) return;
+  Refuse("tensor '", type.name, "' is ", NameOf(type.dtype), ", which is packed, and so cannot be ",
+         "an input or an output");
 }
 
 Signature ReadSignature(const Field& document) {
   Signature signature;
   signature.name = document["name"].Name();
-  if (auto options = document.Find("options")) signature.options = ReadOptions(*options);
+  if (auto options = document.Find("options")) signature.options = ReadKnownOptions(*options);
   for (const Field& input : document["inputs"].Items(kMaxArguments)) {
     signature.inputs.push_back(ReadInput(input));
   }
@@ -209,15 +166,13 @@ Signature ReadSignature(const Field& document) {
   for (const Input& input : signature.inputs) {
     if (input.IsStatic() || input.profile) continue;
     if (profiled) Refuse("input '", input.name, "' has no profile, though another input has one");
-    if (signature.options.exported == Options::Export::kPlan) {
+    if (signature.options.exported == "plan") {
       Refuse("input '", input.name, "' has unknown dimensions, and export='plan' drops the graph ",
              "from which engines for new shapes are built. Give shape_ranges for it");
     }
   }
   return signature;
 }
-
-json::Array ToJson(const Gpus& gpus) { return json::Array(gpus.begin(), gpus.end()); }
 
 json::Object ToJson(const TensorType& type) {
   return {{"name", type.name}, {"dtype", NameOf(type.dtype)}, {"shape", ToJson(type.shape)}};
@@ -238,22 +193,13 @@ json::Object ToJson(const Input& input) {
 }
 
 json::Object ToJson(const Signature& signature) {
-  const Options& options = signature.options;
   json::Array inputs, outputs;
   for (const Input& input : signature.inputs) inputs.push_back(ToJson(input));
   for (const TensorType& output : signature.outputs) outputs.push_back(ToJson(output));
-  json::Object document{
-      {"name", signature.name},
-      {"options",
-       json::Object{{"tf32", options.tf32},
-                    {"fp16", options.fp16},
-                    {"implicit_batch", options.implicit_batch},
-                    {"workspace", ffi::Optional<int64_t>(options.workspace)},
-                    {"gpus", ToJson(options.gpus)},
-                    {"optimization_level", ffi::Optional<int64_t>(options.optimization_level)},
-                    {"export", kExports[static_cast<int>(options.exported)]}}},
-      {"inputs", inputs},
-      {"outputs", outputs}};
+  json::Object document{{"name", signature.name},
+                        {"options", ToJson(signature.options, Scope::kRuntime)},
+                        {"inputs", inputs},
+                        {"outputs", outputs}};
   signature.guards.WriteTo(&document);
   return document;
 }

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "graph/fields.h"
-#include "graph/gpus.h"
 #include "graph/guards.h"
+#include "graph/options.h"
 
 namespace tvm_tensorrt {
 
@@ -16,10 +16,16 @@ constexpr size_t kMaxRank = 8;
 constexpr size_t kMaxArguments = 16384;
 constexpr int64_t kMaxElements = int64_t{1} << 40;
 
-enum class DType { kFloat32, kFloat16, kBFloat16, kInt64, kInt32, kInt8, kUInt8, kBool };
+struct DTypeInfo {
+  const char* name;
+  DLDataType dlpack;
+};
 
-const char* NameOf(DType dtype);
-DLDataType DLPackTypeOf(DType dtype);
+// `enum class DType`, and kDTypes in its order.
+#include "generated/dtypes.inc"
+
+inline const char* NameOf(DType dtype) { return kDTypes[static_cast<int>(dtype)].name; }
+inline DLDataType DLPackTypeOf(DType dtype) { return kDTypes[static_cast<int>(dtype)].dlpack; }
 
 // The product of the known dimensions, or -1 where that is past kMaxElements.
 int64_t CountElements(const Dims& shape);
@@ -49,18 +55,6 @@ struct Input : TensorType {
   std::optional<Dims> sample;
 };
 
-struct Options {
-  enum class Export { kBoth, kGraph, kPlan };
-
-  bool tf32 = false;
-  bool fp16 = false;
-  bool implicit_batch = true;
-  std::optional<int64_t> workspace;
-  Gpus gpus;
-  std::optional<int64_t> optimization_level;
-  Export exported = Export::kBoth;
-};
-
 struct Signature {
   std::string name;
   Options options;
@@ -75,11 +69,11 @@ struct Signature {
 
 TensorType ReadTensorType(const Field& field);
 Range ReadRange(const Field& field, const Dims& declared);
-Gpus ReadGpus(const Field& field);
+// Throws unless a caller can pass a tensor of this type.
+void CheckPassable(const TensorType& type);
 // Reads all but the outputs, which graphs and exports spell differently.
 Signature ReadSignature(const Field& document);
 
-json::Array ToJson(const Gpus& gpus);
 json::Object ToJson(const TensorType& type);
 json::Object ToJson(const Range& range);
 json::Object ToJson(const Input& input);

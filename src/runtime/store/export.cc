@@ -57,14 +57,12 @@ class SectionReader {
 };
 
 json::Object Describe(const Plan& plan) {
-  return {{"flavour", plan.flavour},
-          {"version", plan.version},
-          {"gpu", plan.gpu},
-          {"fp16", plan.options.fp16},
-          {"workspace", ffi::Optional<int64_t>(plan.options.workspace)},
-          {"gpus", ToJson(plan.options.gpus)},
-          {"optimization_level", ffi::Optional<int64_t>(plan.options.optimization_level)},
-          {"range", ToJson(plan.range)}};
+  json::Object object = ToJson(plan.options, Scope::kPlan);
+  object.Set("flavour", plan.flavour);
+  object.Set("version", plan.version);
+  object.Set("gpu", plan.gpu);
+  object.Set("range", ToJson(plan.range));
+  return object;
 }
 
 Plan ReadPlan(const Field& field, const Signature& signature, Blob blob) {
@@ -72,11 +70,7 @@ Plan ReadPlan(const Field& field, const Signature& signature, Blob blob) {
   for (const Input& input : signature.inputs) {
     declared.insert(declared.end(), input.shape.begin(), input.shape.end());
   }
-  BuildOptions options;
-  options.fp16 = field["fp16"].Bool();
-  if (auto workspace = field.Find("workspace")) options.workspace = workspace->Int();
-  if (auto gpus = field.Find("gpus")) options.gpus = ReadGpus(*gpus);
-  if (auto level = field.Find("optimization_level")) options.optimization_level = level->Int();
+  const Options options = ReadOptions(field, signature.options);
   return {std::move(blob),           ReadRange(field["range"], declared), options,
           field["flavour"].String(), field["version"].String(),           field["gpu"].String()};
 }
@@ -99,7 +93,7 @@ Field ReadManifest(SectionReader& reader) {
 Signature ReadStoredSignature(const Field& field) {
   Signature signature = ReadSignature(field);
   for (const Field& output : field["outputs"].Items(kMaxArguments)) {
-    signature.outputs.push_back(ReadTensorType(output));
+    CheckPassable(signature.outputs.emplace_back(ReadTensorType(output)));
   }
   if (signature.outputs.empty()) Refuse("the export lists no output");
   return signature;

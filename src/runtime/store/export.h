@@ -11,22 +11,11 @@
 
 namespace tvm_tensorrt {
 
-// Bytes that are shared, never copied.
-struct Blob {
-  std::string_view bytes;
-  std::shared_ptr<const void> owner;
-
-  static Blob From(std::string content) {
-    auto owner = std::make_shared<const std::string>(std::move(content));
-    return {*owner, owner};
-  }
-};
-
-// A built engine, and what it was built for.
+// A serialized engine, and what it was built for.
 struct Plan {
   Blob blob;
   Range range;
-  BuildOptions options;
+  Options options;  // after the environment and the GPU have had their say
   std::string flavour;
   std::string version;
   std::string gpu;  // "" where the plan is portable

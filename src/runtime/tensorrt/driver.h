@@ -1,22 +1,17 @@
-// What the runtime asks of TensorRT: build a plan, load it, enqueue it.
+// What the runtime asks of TensorRT. A driver builds a network into a plan and loads a plan as an
+// engine, which holds the weights. An execution context runs an engine, one call at a time.
 #ifndef TVM_TENSORRT_DRIVER_H_
 #define TVM_TENSORRT_DRIVER_H_
 
-#include <tvm/ffi/container/array.h>
-#include <tvm/ffi/container/tensor.h>
-#include <tvm/ffi/extra/json.h>
-
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "blob.h"
+#include "graph/fields.h"
+
 namespace tvm_tensorrt {
-
-namespace ffi = tvm::ffi;
-
-using Dims = std::vector<int64_t>;
 
 // A resolved graph, as docs/graph-format.md describes it under "The network".
 struct Network {
@@ -31,11 +26,16 @@ struct Bindings {
   std::vector<std::string> outputs;
 };
 
-// A loaded plan with one execution context. The caller serializes its use, and makes the right
-// CUDA context current before it loads, calls or destroys one.
-class Engine {
+class Engine;
+
+// The shapes and scratch memory of one call at a time: the caller serializes its use. It keeps its
+// engine alive.
+class ExecutionContext {
  public:
-  virtual ~Engine() = default;
+  explicit ExecutionContext(std::shared_ptr<Engine> engine) : engine_(std::move(engine)) {}
+  virtual ~ExecutionContext() = default;
+
+  Engine& engine() const { return *engine_; }
 
   // Sets the shapes for the calls that follow, and returns the outputs' shapes.
   virtual std::vector<Dims> SetShapes(const std::vector<Dims>& inputs) = 0;
@@ -43,11 +43,23 @@ class Engine {
   // Queues one run on `stream`. `addresses` holds the inputs, then the outputs.
   virtual void Enqueue(const std::vector<void*>& addresses, void* stream) = 0;
 
-  // TensorRT-RTX's kernels compiled so far, for a later Load; empty where there are none.
-  virtual std::string RuntimeCache() { return {}; }
-
   // Runs once like Enqueue, waits, and returns JSON: [{"layer": NAME, "ms": TIME}, ...].
   virtual std::string ProfileLayers(const std::vector<void*>& addresses, void* stream) = 0;
+
+ private:
+  std::shared_ptr<Engine> engine_;
+};
+
+// A loaded plan, which any number of contexts share. The caller makes the right CUDA context
+// current before it loads, calls or destroys an engine or one of its contexts.
+class Engine : public std::enable_shared_from_this<Engine> {
+ public:
+  virtual ~Engine() = default;
+
+  virtual std::unique_ptr<ExecutionContext> CreateContext() = 0;
+
+  // TensorRT-RTX's kernels compiled so far, for a later Load; empty where there are none.
+  virtual std::string RuntimeCache() { return {}; }
 };
 
 struct DriverInfo {
@@ -66,10 +78,10 @@ class Driver {
   virtual const DriverInfo& Info() const = 0;
 
   // Returns the plan. `timing_cache` is read and replaced; it may be empty either way.
-  virtual std::string Build(const Network& network, std::string* timing_cache) = 0;
+  virtual Blob Build(const Network& network, std::string* timing_cache) = 0;
 
   // `network` is null where an export dropped its graph; only the simulator needs it.
-  virtual std::unique_ptr<Engine> Load(std::string_view plan, const Bindings& bindings,
+  virtual std::shared_ptr<Engine> Load(std::string_view plan, const Bindings& bindings,
                                        const Network* network, std::string_view runtime_cache) = 0;
 };
 

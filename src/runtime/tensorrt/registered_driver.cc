@@ -1,8 +1,8 @@
-// A driver that forwards to tvm-ffi global functions. docs/runtime.md has their signatures.
+// A driver that forwards to tvm-ffi global functions. docs/drivers.md has their signatures.
 #include <tvm/ffi/function.h>
 
 #include "errors.h"
-#include "graph/fields.h"
+#include "graph/graph.h"
 #include "tensorrt/drivers.h"
 
 namespace tvm_tensorrt {
@@ -14,10 +14,23 @@ ffi::Array<ffi::String> ToArray(const std::vector<std::string>& names) {
   return std::vector<ffi::String>(names.begin(), names.end());
 }
 
-class RegisteredEngine : public Engine {
+using Functions = ffi::Map<ffi::String, ffi::Function>;
+
+// Shares a plan that comes as bytes or as a flat uint8 tensor. The tensor spares Python a copy.
+Blob ToBlob(const ffi::Any& plan) {
+  if (auto tensor = plan.as<ffi::Tensor>()) {
+    return {BytesOf(*tensor), std::make_shared<ffi::Tensor>(*tensor)};
+  }
+  auto owner = std::make_shared<ffi::Bytes>(plan.cast<ffi::Bytes>());
+  return {{owner->data(), owner->size()}, owner};
+}
+
+class RegisteredContext : public ExecutionContext {
  public:
-  explicit RegisteredEngine(ffi::Map<ffi::String, ffi::Function> functions)
-      : functions_(std::move(functions)), enqueue_(functions_.at("enqueue")) {}
+  RegisteredContext(std::shared_ptr<Engine> engine, Functions functions)
+      : ExecutionContext(std::move(engine)),
+        functions_(std::move(functions)),
+        enqueue_(functions_.at("enqueue")) {}
 
   std::vector<Dims> SetShapes(const std::vector<Dims>& inputs) override {
     json::Array shapes;
@@ -31,10 +44,6 @@ class RegisteredEngine : public Engine {
 
   void Enqueue(const std::vector<void*>& addresses, void* stream) override {
     enqueue_(AsNumbers(addresses), AsNumber(stream));
-  }
-
-  std::string RuntimeCache() override {
-    return functions_.at("runtime_cache")().cast<ffi::Bytes>();
   }
 
   std::string ProfileLayers(const std::vector<void*>& addresses, void* stream) override {
@@ -54,10 +63,27 @@ class RegisteredEngine : public Engine {
     return numbers_;
   }
 
-  ffi::Map<ffi::String, ffi::Function> functions_;
+  Functions functions_;
   ffi::Function enqueue_;
   std::vector<void*> addresses_;
   ffi::Array<int64_t> numbers_;
+};
+
+class RegisteredEngine : public Engine {
+ public:
+  explicit RegisteredEngine(Functions functions) : functions_(std::move(functions)) {}
+
+  std::unique_ptr<ExecutionContext> CreateContext() override {
+    return std::make_unique<RegisteredContext>(shared_from_this(),
+                                               functions_.at("create_context")().cast<Functions>());
+  }
+
+  std::string RuntimeCache() override {
+    return functions_.at("runtime_cache")().cast<ffi::Bytes>();
+  }
+
+ private:
+  Functions functions_;
 };
 
 class ForwardingDriver : public Driver {
@@ -72,25 +98,25 @@ class ForwardingDriver : public Driver {
 
   const DriverInfo& Info() const override { return info_; }
 
-  std::string Build(const Network& network, std::string* timing_cache) override {
+  Blob Build(const Network& network, std::string* timing_cache) override {
     const auto result =
         build_(json::Stringify(network.document), network.constants, ToBytes(*timing_cache))
-            .cast<ffi::Array<ffi::Bytes>>();
-    *timing_cache = std::string(result[1]);
-    return result[0];
+            .cast<ffi::Array<ffi::Any>>();
+    *timing_cache = std::string(result[1].cast<ffi::Bytes>());
+    return ToBlob(result[0]);
   }
 
-  std::unique_ptr<Engine> Load(std::string_view plan, const Bindings& bindings,
+  std::shared_ptr<Engine> Load(std::string_view plan, const Bindings& bindings,
                                const Network* network, std::string_view runtime_cache) override {
     ffi::Any text, constants;
     if (network != nullptr) {
       text = json::Stringify(network->document);
       constants = network->constants;
     }
-    return std::make_unique<RegisteredEngine>(load_(ToBytes(plan), ToArray(bindings.inputs),
+    return std::make_shared<RegisteredEngine>(load_(ToBytes(plan), ToArray(bindings.inputs),
                                                     ToArray(bindings.outputs), text, constants,
                                                     ToBytes(runtime_cache))
-                                                  .cast<ffi::Map<ffi::String, ffi::Function>>());
+                                                  .cast<Functions>());
   }
 
  private:

@@ -129,11 +129,13 @@ struct Array {
 };
 
 // Reverses and doubles a vector, so that it goes wrong where the output overlaps the input.
-class TestEngine : public Engine {
+class TestContext : public ExecutionContext {
  public:
-  TestEngine() { Check(Cu().CtxGetCurrent(&context_), "load the engine"); }
+  explicit TestContext(std::shared_ptr<Engine> engine = {}) : ExecutionContext(std::move(engine)) {
+    Check(Cu().CtxGetCurrent(&context_), "load the engine");
+  }
 
-  ~TestEngine() override {
+  ~TestContext() override {
     ExpectOwnContext();
     *alive_ = false;
   }
@@ -201,7 +203,7 @@ class TestEngine : public Engine {
 struct Region {
   explicit Region(int device = 0) : device(device) {
     DeviceScope scope(device);
-    auto made = std::make_unique<TestEngine>();
+    auto made = std::make_unique<TestContext>();
     engine = made.get();
     executor = std::make_unique<Executor>(device, std::move(made), 1, "region");
   }
@@ -216,7 +218,7 @@ struct Region {
   }
 
   int device;
-  TestEngine* engine;
+  TestContext* engine;
   std::unique_ptr<Executor> executor;
   std::vector<const DLTensor*> tensors;
   std::vector<Dims> shapes{{0}};

@@ -8,13 +8,19 @@ extern thread_local long heap_allocations;
 
 namespace tvm_tensorrt {
 
+class TestEngine : public Engine {
+  std::unique_ptr<ExecutionContext> CreateContext() override {
+    return std::make_unique<cuda::TestContext>(shared_from_this());
+  }
+};
+
 class TestDriver : public Driver {
  public:
   const DriverInfo& Info() const override { return info_; }
-  std::string Build(const Network&, std::string*) override { return "plan"; }
-  std::unique_ptr<Engine> Load(std::string_view, const Bindings&, const Network*,
+  Blob Build(const Network&, std::string*) override { return Blob::From("plan"); }
+  std::shared_ptr<Engine> Load(std::string_view, const Bindings&, const Network*,
                                std::string_view) override {
-    return std::make_unique<cuda::TestEngine>();
+    return std::make_shared<TestEngine>();
   }
 
  private:

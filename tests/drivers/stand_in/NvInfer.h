@@ -65,12 +65,14 @@ struct World {
   ILogger* logger = nullptr;
   IErrorRecorder* recorder = nullptr;
 
-  bool Call(const std::string& name) {
+  // `to` is the recorder of the object that is called, where that is not the runtime's.
+  bool Call(const std::string& name, IErrorRecorder* to = nullptr) {
+    if (to == nullptr) to = recorder;
     if (name == logging) logger->log(ILogger::Severity::kERROR, "logged");
     if (name != failing) return true;
     const std::string message = "(" + name + " went wrong. In f at /src/a.cpp:12)";
-    recorder->reportError(ErrorCode::kUNSPECIFIED_ERROR, message.c_str());
-    recorder->reportError(ErrorCode::kUNSPECIFIED_ERROR, "noise");
+    to->reportError(ErrorCode::kUNSPECIFIED_ERROR, message.c_str());
+    to->reportError(ErrorCode::kUNSPECIFIED_ERROR, "noise");
     return false;
   }
 };
@@ -109,23 +111,25 @@ struct IExecutionContext {
   ~IExecutionContext() { world.freed += "context "; }
   bool setInputShape(const char* name, const Dims& dims) {
     length = dims.d[0];
-    return name == std::string("x") && world.Call("set_shape");
+    return name == std::string("x") && world.Call("set_shape", recorder);
   }
-  int32_t inferShapes(int32_t, const char**) { return world.Call("infer") ? 0 : -1; }
+  int32_t inferShapes(int32_t, const char**) { return world.Call("infer", recorder) ? 0 : -1; }
   Dims getTensorShape(const char*) const { return {1, {length > 0 ? 2 * length : -1}}; }
   bool setTensorAddress(const char* name, void* address) {
     world.addresses[name] = address;
-    return world.Call("set_address");
+    return world.Call("set_address", recorder);
   }
+  void setErrorRecorder(IErrorRecorder* value) { recorder = value; }
   void setProfiler(IProfiler* value) { profiler = value; }
   bool enqueueV3(cudaStream_t stream) {
     world.stream = stream;
     world.profiled = profiler != nullptr;
     if (profiler) profiler->reportLayerTime("conv \"1\"", 0.25F);
-    return length > 0 && world.Call("execute");
+    return length > 0 && world.Call("execute", recorder);
   }
   int64_t length = 0;
   IProfiler* profiler = nullptr;
+  IErrorRecorder* recorder = nullptr;
 };
 
 struct ICudaEngine {

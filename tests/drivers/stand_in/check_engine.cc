@@ -23,13 +23,13 @@ namespace {
 
 char dropped, x, y, stream;
 
-std::unique_ptr<Engine> Load(const char* cache = "") {
-  return native::LoadPlan("plan", {{"dropped", "x"}, {"y"}}, cache);
+std::unique_ptr<ExecutionContext> Load(const char* cache = "") {
+  return native::LoadPlan("plan", {{"dropped", "x"}, {"y"}}, cache)->CreateContext();
 }
 
-void Run(Engine& engine) {
-  CHECK(engine.SetShapes({{1}, {3}}) == std::vector<Dims>{{6}});
-  engine.Enqueue({&dropped, &x, &y}, &stream);
+void Run(ExecutionContext& context) {
+  CHECK(context.SetShapes({{1}, {3}}) == std::vector<Dims>{{6}});
+  context.Enqueue({&dropped, &x, &y}, &stream);
 }
 
 template <typename Body>
@@ -45,17 +45,17 @@ bool FailsWith(const std::string& ending, Body body) {
 }
 
 void RunsAndProfiles() {
-  auto engine = Load("old ");
-  Run(*engine);
+  auto context = Load("old ");
+  Run(*context);
   CHECK((world.addresses == std::map<std::string, void*>{{"x", &x}, {"y", &y}}));
   CHECK(world.stream == &stream);
-  CHECK(engine->RuntimeCache() == "old kernels");
+  CHECK(context->engine().RuntimeCache() == "old kernels");
 
-  const std::string layers = engine->ProfileLayers({&dropped, &x, &y}, &stream);
+  const std::string layers = context->ProfileLayers({&dropped, &x, &y}, &stream);
   CHECK(layers == R"([{"layer":"conv \"1\"","ms":0.25}])");
-  Run(*engine);
+  Run(*context);
   CHECK(!world.profiled);
-  engine.reset();
+  context.reset();
   CHECK(world.freed == "context context config cache engine runtime");
 }
 
@@ -65,20 +65,29 @@ void FailedLoadsGiveTheFirstCause() {
     CHECK(FailsWith(Text(": (", call, " went wrong.)"), [] { Load(); }));
   }
   world.failing = "read_cache";
-  CHECK(Load("foreign ")->RuntimeCache() == "kernels");
+  CHECK(Load("foreign ")->engine().RuntimeCache() == "kernels");
 }
 
 void FailedRunsDoNotStick() {
-  const auto engine = Load();
+  const auto context = Load();
   for (const char* call : {"set_shape", "infer", "set_address", "execute"}) {
     world.failing = call;
-    CHECK(FailsWith(Text(": (", call, " went wrong.)"), [&] { Run(*engine); }));
+    CHECK(FailsWith(Text(": (", call, " went wrong.)"), [&] { Run(*context); }));
     world.failing = "";
-    Run(*engine);
+    Run(*context);
   }
-  CHECK(FailsWith("y depends on the inputs' values", [&] { engine->SetShapes({{1}, {0}}); }));
+  CHECK(FailsWith("y depends on the inputs' values", [&] { context->SetShapes({{1}, {0}}); }));
   world.logging = "execute";
-  CHECK(FailsWith("cannot run the engine: logged", [&] { Run(*engine); }));
+  CHECK(FailsWith("cannot run the engine: logged", [&] { Run(*context); }));
+}
+
+void ContextsShareAnEngineButNotTheirShapes() {
+  auto first = Load(), second = first->engine().CreateContext();
+  Run(*first);
+  CHECK(FailsWith("cannot run the engine", [&] { second->Enqueue({&dropped, &x, &y}, &stream); }));
+  first.reset();
+  CHECK(world.freed == "context ");
+  Run(*second);
 }
 
 void ASkippedTacticIsNoFailure() {
@@ -108,8 +117,9 @@ int main() {
     std::puts(error.message().c_str());
     return 1;
   }
-  for (auto check : {RunsAndProfiles, FailedLoadsGiveTheFirstCause, FailedRunsDoNotStick,
-                     ASkippedTacticIsNoFailure, OtherPlansAreRefused}) {
+  for (auto check :
+       {RunsAndProfiles, FailedLoadsGiveTheFirstCause, FailedRunsDoNotStick,
+        ContextsShareAnEngineButNotTheirShapes, ASkippedTacticIsNoFailure, OtherPlansAreRefused}) {
     world = {};
     check();
   }

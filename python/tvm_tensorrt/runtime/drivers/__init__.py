@@ -8,6 +8,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import tvm_ffi
 
 from . import library
@@ -43,10 +44,13 @@ def _describe(driver: str) -> str:
     )
 
 
-def _build(network_json: str, constants: Sequence[Any], timing_cache: bytes) -> list[bytes]:
+def _build(network_json: str, constants: Sequence[Any], timing_cache: bytes) -> list[Any]:
     from .builder import build
 
-    return list(build(json.loads(network_json), constants, timing_cache))
+    plan, timings = build(json.loads(network_json), constants, timing_cache)
+    # As a tensor the runtime shares TensorRT's memory, where bytes would be copied.
+    capsule = np.frombuffer(plan, np.uint8).__dlpack__(max_version=(1, 0))
+    return [tvm_ffi.from_dlpack(capsule), timings]
 
 
 def _load_engine(
@@ -81,5 +85,10 @@ def _load_simulator(
 
 
 def _methods(engine: Any) -> dict[str, Callable]:
-    names = ("set_shapes", "enqueue", "runtime_cache", "profile_layers")
-    return {name: getattr(engine, name) for name in names}
+    def create_context() -> dict[str, Callable]:
+        context = engine.create_context()
+        return {
+            name: getattr(context, name) for name in ("set_shapes", "enqueue", "profile_layers")
+        }
+
+    return {"create_context": create_context, "runtime_cache": engine.runtime_cache}

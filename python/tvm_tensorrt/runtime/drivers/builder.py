@@ -13,7 +13,7 @@ trt = library.load()
 
 def build(
     document: dict[str, Any], constants: Sequence[Any], timing_cache: bytes = b""
-) -> tuple[bytes, bytes]:
+) -> tuple[memoryview, bytes]:
     """Returns the plan and the new timing cache. TensorRT-RTX times nothing, so has none."""
     try:
         return _attempt(document, constants, timing_cache)
@@ -60,7 +60,7 @@ class _BuildFailed(Exception):
 
 def _attempt(
     document: dict[str, Any], constants: Sequence[Any], timing_cache: bytes
-) -> tuple[bytes, bytes]:
+) -> tuple[memoryview, bytes]:
     definition = Definition(document, constants)
     errors = definition.errors
     with errors:
@@ -71,7 +71,7 @@ def _attempt(
         plan = definition.builder.build_serialized_network(definition.network, config)
         if plan is None or errors.messages:
             raise _BuildFailed(errors.cause or "it gives no reason")
-        return bytes(plan), b"" if cache is None else bytes(cache.serialize())
+        return memoryview(plan), b"" if cache is None else bytes(cache.serialize())
 
 
 def _layer_named_in(document: dict[str, Any], cause: str) -> dict[str, Any] | None:
@@ -90,7 +90,7 @@ def _layer_named_in(document: dict[str, Any], cause: str) -> dict[str, Any] | No
 def _first_failing_layer(
     document: dict[str, Any], constants: Sequence[Any], cause: str
 ) -> dict[str, Any] | None:
-    """The last layer of the shortest start of the network that fails for the same cause."""
+    """The last layer of the shortest prefix of the network that fails for the same cause."""
 
     def fails(last: int) -> bool:
         layers = document["layers"][: last + 1]

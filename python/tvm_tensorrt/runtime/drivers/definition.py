@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.graph import numpy_dtype
 from . import library
 from .diagnostics import LOGGER, Errors
-from .layers import KINDS, Refused, Request
+from .layers import Constant, Refused, Request, add_layer
 
 trt = library.load()
 
@@ -66,13 +65,14 @@ class Definition:
         request = Request(
             network=self.network,
             inputs=[None if n is None else self.tensors[n] for n in entry.get("inputs", ())],
-            arrays={role: self.constants[n] for role, n in entry.get("weights", {}).items()},
+            kind=entry["kind"],
+            constants={role: self.constants[n] for role, n in entry.get("weights", {}).items()},
             attrs=entry.get("attrs", {}),
             output=entry["outputs"][0],
             keep_alive=self._keep_alive,
         )
         try:
-            layer = KINDS[entry["kind"]](request)
+            layer = add_layer(request)
             layer.name = entry["name"]
             for index, declared in enumerate(entry["outputs"]):
                 tensor = self.tensors[declared["name"]] = layer.get_output(index)
@@ -86,10 +86,9 @@ class Definition:
         self.errors.check(True, failure)
 
 
-def _view(entry: dict[str, Any], data: Any) -> np.ndarray:
-    """A constant's bytes under its dtype and shape, with no copy."""
+def _view(entry: dict[str, Any], data: Any) -> Constant:
     array = data if isinstance(data, np.ndarray) else np.from_dlpack(data)
-    return array.ravel().view(numpy_dtype(entry["dtype"])).reshape(entry["shape"])
+    return Constant(entry["dtype"], tuple(entry["shape"]), array.ravel().view(np.uint8))
 
 
 def _check_type(tensor: Any, declared: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """Loads and runs a plan through TensorRT's Python API. The caller owns all CUDA state."""
 
 import json
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,13 +12,13 @@ trt = library.load()
 
 
 class Engine:
-    """A plan with one execution context: see src/runtime/tensorrt/driver.h."""
+    """A loaded plan, which its contexts share. See src/runtime/tensorrt/driver.h."""
 
     def __init__(
         self, plan: bytes, inputs: Sequence[str], outputs: Sequence[str], runtime_cache: bytes
     ) -> None:
         self._errors = Errors()
-        self._shapes: list[list[int]] = []
+        self._lock = threading.Lock()  # for the errors, as contexts are made
         self._cache: Any = None
         self._config: Any = None
         with self._errors:
@@ -25,11 +26,10 @@ class Engine:
             self._bind([str(name) for name in inputs], [str(name) for name in outputs])
             if library.is_rtx(trt):
                 self._attach_cache(runtime_cache)
-            self._context = self._create_context()
 
     def __del__(self) -> None:
         # Each of these must outlive those before it.
-        for name in ("_context", "_config", "_cache", "_engine", "_runtime"):
+        for name in ("_config", "_cache", "_engine", "_runtime"):
             setattr(self, name, None)
 
     def _load(self, plan: bytes) -> None:
@@ -49,9 +49,9 @@ class Engine:
         for name in sorted(names):
             if engine.get_tensor_location(name) != trt.TensorLocation.DEVICE:
                 raise RuntimeError(f"the plan wants tensor {name} in host memory")
-        self._inputs = [name if name in names else None for name in inputs]  # None: dropped
-        self._outputs = outputs
-        self._names = [*self._inputs, *outputs]
+        self.inputs = [name if name in names else None for name in inputs]  # None: dropped
+        self.outputs = outputs
+        self.names = [*self.inputs, *outputs]
 
     def _attach_cache(self, stored: bytes) -> None:
         failure = "TensorRT cannot create a runtime cache"
@@ -68,11 +68,37 @@ class Engine:
             self._errors.clear()
         self._errors.check(self._config.set_runtime_cache(self._cache), failure)
 
-    def _create_context(self) -> Any:
-        arguments = () if self._config is None else (self._config,)
-        context = self._engine.create_execution_context(*arguments)
-        self._errors.check(context, "TensorRT cannot create an execution context")
+    def runtime_cache(self) -> bytes:
+        if self._cache is None:
+            return b""
+        with self._lock, self._errors:
+            memory = self._cache.serialize()
+        return b"" if memory is None else bytes(memory)
+
+    def create_context(self) -> "ExecutionContext":
+        return ExecutionContext(self)
+
+    def new_context(self, errors: Errors) -> Any:
+        """An IExecutionContext that reports to `errors`."""
+        with self._lock, self._errors:
+            arguments = () if self._config is None else (self._config,)
+            context = self._engine.create_execution_context(*arguments)
+            self._errors.check(context, "TensorRT cannot create an execution context")
+        context.error_recorder = errors
         return context
+
+
+class ExecutionContext:
+    """The shapes and scratch memory of one call at a time."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._errors = Errors()  # its own, so that one context's failure is not another's
+        self._shapes: list[list[int]] = []
+        self._context = engine.new_context(self._errors)
+
+    def __del__(self) -> None:
+        self._context = None  # before the engine
 
     def set_shapes(self, shapes: Sequence[Sequence[int]]) -> list[list[int]]:
         self._shapes = [list(shape) for shape in shapes]
@@ -80,17 +106,17 @@ class Engine:
             return self._apply_shapes(self._context)
 
     def _apply_shapes(self, context: Any) -> list[list[int]]:
-        for name, shape in zip(self._inputs, self._shapes, strict=True):
+        for name, shape in zip(self._engine.inputs, self._shapes, strict=True):
             if name is not None:
                 accepted = context.set_input_shape(name, shape)
                 self._errors.check(accepted, f"TensorRT refuses shape {shape} of input {name}")
         try:
             inferred = not context.infer_shapes()
-            results = [list(context.get_tensor_shape(name)) for name in self._outputs]
+            results = [list(context.get_tensor_shape(name)) for name in self._engine.outputs]
         except (RuntimeError, ValueError):
             inferred = False
         self._errors.check(inferred, "TensorRT refuses the inputs' shapes")
-        for name, shape in zip(self._outputs, results, strict=True):
+        for name, shape in zip(self._engine.outputs, results, strict=True):
             if -1 in shape:
                 raise RuntimeError(f"the shape of output {name} depends on the inputs' values")
         return results
@@ -100,22 +126,15 @@ class Engine:
             self._enqueue(self._context, addresses, stream)
 
     def _enqueue(self, context: Any, addresses: Sequence[int], stream: int) -> None:
-        for name, address in zip(self._names, addresses, strict=True):
+        for name, address in zip(self._engine.names, addresses, strict=True):
             if name is not None and not context.set_tensor_address(name, address):
                 self._errors.check(False, f"TensorRT refuses the address of {name}")
         self._errors.check(context.execute_async_v3(stream), "TensorRT cannot run the engine")
 
-    def runtime_cache(self) -> bytes:
-        if self._cache is None:
-            return b""
-        with self._errors:
-            memory = self._cache.serialize()
-        return b"" if memory is None else bytes(memory)
-
     def profile_layers(self, addresses: Sequence[int], stream: int) -> str:
         # A profiler makes every run wait and cannot be detached, so it gets a context of its own.
+        context = self._engine.new_context(self._errors)
         with self._errors:
-            context = self._create_context()
             self._apply_shapes(context)
             profiler = context.profiler = _Profiler()
             for _ in range(2):  # a context's first run also loads its kernels

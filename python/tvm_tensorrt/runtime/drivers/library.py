@@ -6,20 +6,12 @@ import importlib
 import importlib.util
 from typing import Any
 
+from ...ir.layer_schema import DTYPES
+
 # The first and the first unsupported version of each flavour.
 _VERSIONS = {"tensorrt": ((10, 8), (12, 0)), "tensorrt_rtx": ((1, 4), (2, 0))}
 
-DTYPES = {
-    "float32": "FLOAT",
-    "float16": "HALF",
-    "bfloat16": "BF16",
-    "int64": "INT64",
-    "int32": "INT32",
-    "int8": "INT8",
-    "uint8": "UINT8",
-    "bool": "BOOL",
-}
-_DTYPE_NAMES = {theirs: ours for ours, theirs in DTYPES.items()}
+_DTYPE_NAMES = {dtype.tensorrt: name for name, dtype in DTYPES.items()}
 
 
 @functools.cache
@@ -71,7 +63,7 @@ def is_rtx(trt: Any) -> bool:
 
 def data_type(name: str) -> Any:
     """TensorRT's DataType for one of the graph's dtypes."""
-    return getattr(load().DataType, DTYPES[name])
+    return getattr(load().DataType, DTYPES[name].tensorrt)
 
 
 def dtype_name(dtype: Any) -> str:

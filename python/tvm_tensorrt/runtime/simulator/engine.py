@@ -13,10 +13,10 @@ from .program import Program
 
 
 class SimulatedEngine:
-    """Like `drivers.engine.Engine`, on host addresses."""
+    """Like `drivers.engine.Engine`: a network and its weights, which its contexts share."""
 
     def __init__(self, document: dict[str, Any], constants: Sequence[Any]) -> None:
-        self._document = document
+        self.document = document
         self._constants = list(constants)
         self._definition = Definition(document, self._constants)
         weights = {
@@ -27,52 +27,64 @@ class SimulatedEngine:
             if "weights" in layer
         }
         with self._definition.errors:
-            self._program = Program(self._definition.network, weights)
+            self.program = Program(self._definition.network, weights)
+
+    def output_shapes(self, inputs: list[list[int]]) -> list[list[int]]:
+        """Asks TensorRT, so that its checks apply and `enqueue` can compare NumPy's shapes."""
+        definition = self._definition
+        if any(-1 in entry["shape"] for entry in self.document["inputs"]):
+            definition = Definition(self.document, self._constants, inputs)
+        shapes = [list(definition.tensors[name].shape) for name in self.document["outputs"]]
+        if any(-1 in shape for shape in shapes):  # it leaves some arithmetic until run time
+            zeros = {
+                name: np.zeros(shape, numpy_dtype(dtype))
+                for (name, dtype), shape in zip(self.program.inputs, inputs, strict=True)
+            }
+            shapes = [list(result.shape) for result in self.program.run(zeros)]
+        return shapes
+
+    def runtime_cache(self) -> bytes:
+        return b""
+
+    def create_context(self) -> "SimulatedContext":
+        return SimulatedContext(self)
+
+
+class SimulatedContext:
+    """Runs an engine on host addresses."""
+
+    def __init__(self, engine: SimulatedEngine) -> None:
+        self._engine = engine
         self._shapes: list[list[int]] = []  # of the inputs, then the outputs
 
     def set_shapes(self, shapes: Sequence[Sequence[int]]) -> list[list[int]]:
         inputs = [list(shape) for shape in shapes]
         if inputs != self._shapes[: len(inputs)] or not self._shapes:
             self._shapes = []
-            _check_shapes(self._document["inputs"], inputs)
-            self._shapes = inputs + self._output_shapes(inputs)
+            _check_shapes(self._engine.document["inputs"], inputs)
+            self._shapes = inputs + self._engine.output_shapes(inputs)
         return self._shapes[len(inputs) :]
-
-    def _output_shapes(self, inputs: list[list[int]]) -> list[list[int]]:
-        """Asks TensorRT, so that its checks apply and `enqueue` can compare NumPy's shapes."""
-        definition = self._definition
-        if any(-1 in entry["shape"] for entry in self._document["inputs"]):
-            definition = Definition(self._document, self._constants, inputs)
-        shapes = [list(definition.tensors[name].shape) for name in self._document["outputs"]]
-        if any(-1 in shape for shape in shapes):  # it leaves some arithmetic until run time
-            zeros = {
-                name: np.zeros(shape, numpy_dtype(dtype))
-                for (name, dtype), shape in zip(self._program.inputs, inputs, strict=True)
-            }
-            shapes = [list(result.shape) for result in self._program.run(zeros)]
-        return shapes
 
     def enqueue(self, addresses: Sequence[int], stream: int) -> None:
         if not self._shapes:
-            if any(-1 in entry["shape"] for entry in self._document["inputs"]):
+            if any(-1 in entry["shape"] for entry in self._engine.document["inputs"]):
                 raise RuntimeError("the inputs' shapes have not been set")
-            self.set_shapes([entry["shape"] for entry in self._document["inputs"]])
-        tensors = self._program.inputs + self._program.outputs
+            self.set_shapes([entry["shape"] for entry in self._engine.document["inputs"]])
+        tensors = self._engine.program.inputs + self._engine.program.outputs
         arrays = {
             name: _array_at(address, shape, numpy_dtype(dtype))
             for (name, dtype), address, shape in zip(tensors, addresses, self._shapes, strict=True)
         }
-        results = self._program.run({name: arrays[name] for name, _ in self._program.inputs})
-        for (name, _), result in zip(self._program.outputs, results, strict=True):
+        results = self._engine.program.run(
+            {name: arrays[name] for name, _ in self._engine.program.inputs}
+        )
+        for (name, _), result in zip(self._engine.program.outputs, results, strict=True):
             if result.shape != arrays[name].shape:
                 raise RuntimeError(
                     f"output {name} simulates to shape {list(result.shape)}, "
                     f"and TensorRT infers {list(arrays[name].shape)}"
                 )
             arrays[name][...] = result
-
-    def runtime_cache(self) -> bytes:
-        return b""
 
     def profile_layers(self, addresses: Sequence[int], stream: int) -> str:
         raise RuntimeError("the simulator gives no timings: profiling layers needs a GPU")

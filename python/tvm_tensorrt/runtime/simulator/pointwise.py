@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 
+import ml_dtypes
 import numpy as np
 
 from ...ir.graph import numpy_dtype
@@ -166,7 +167,9 @@ def _spread(scale: np.ndarray, x: np.ndarray, axis: int) -> np.ndarray:
 
 @reads("QUANTIZE", "IQuantizeLayer")
 def _quantize(layer: Layer) -> Kernel:
-    axis, limits = layer.axis, np.iinfo(numpy_dtype(library.dtype_name(layer.outputs[0].dtype)))
+    axis, target = layer.axis, library.dtype_name(layer.outputs[0].dtype)
+    whole = "int" in target
+    limits = (ml_dtypes.iinfo if whole else ml_dtypes.finfo)(numpy_dtype(target))
     dtype = numpy_dtype(library.dtype_name(layer.inputs[0].dtype))
 
     # TensorRT builds only with a zero point of zero.
@@ -174,7 +177,8 @@ def _quantize(layer: Layer) -> Kernel:
         # The kernel does not divide: it multiplies by the reciprocal, in the input's precision.
         reciprocal = widen(np.asarray(1 / _spread(scale, x, axis)).astype(dtype))
         steps = widen(np.asarray(x * reciprocal).astype(dtype))
-        return np.clip(np.rint(steps), limits.min, limits.max)
+        # `Program` rounds to a float dtype.
+        return np.clip(np.rint(steps) if whole else steps, float(limits.min), float(limits.max))
 
     return run
 

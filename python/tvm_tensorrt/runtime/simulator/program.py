@@ -9,7 +9,7 @@ import numpy as np
 from ...ir.graph import FLOATS, numpy_dtype
 from ..drivers import library
 from . import contraction, movement, pointwise, reduction, resize, windows  # noqa: F401
-from .reader import Kernel, Layer, widen
+from .reader import Kernel, Layer, Weights, widen
 
 
 @dataclass
@@ -24,12 +24,10 @@ class _Step:
 class Program:
     """Reads any INetworkDefinition, whose weights must outlive the program.
 
-    `weights` holds, by layer name and role, the arrays that cannot be read back.
+    `weights` holds, by layer name and role, the constants that cannot be read back.
     """
 
-    def __init__(
-        self, network: Any, weights: Mapping[str, Mapping[str, np.ndarray]] | None = None
-    ) -> None:
+    def __init__(self, network: Any, weights: Weights | None = None) -> None:
         self.inputs = [_typed(network.get_input(i)) for i in range(network.num_inputs)]
         self.outputs = [_typed(network.get_output(i)) for i in range(network.num_outputs)]
         layers = [Layer(network.get_layer(i), weights or {}) for i in range(network.num_layers)]

@@ -4,18 +4,21 @@ A reader takes a `Layer`, reads its attributes once, and returns a function of i
 Those functions see every floating-point tensor as float32; `Program` rounds their results.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from ...ir.graph import FLOATS
+from ...ir.graph import FLOATS, numpy_dtype
 from ..drivers import library
+from ..drivers.layers import Constant
 
 trt = library.load()
 
 Kernel = Callable[..., Any]
 Reader = Callable[["Layer"], Kernel]
+Weights = Mapping[str, Mapping[str, Constant]]  # by layer name and role
 
 # By the name of TensorRT's LayerType: the class that holds the attributes, and the reader.
 READERS: dict[str, tuple[str, Reader]] = {}
@@ -32,7 +35,7 @@ def reads(layer_type: str, class_name: str = "ILayer") -> Callable[[Reader], Rea
 class Layer:
     """An ILayer, with the attributes of its own class."""
 
-    def __init__(self, layer: Any, weights: Mapping[str, Mapping[str, np.ndarray]]) -> None:
+    def __init__(self, layer: Any, weights: Weights) -> None:
         self._layer = layer
         self.name: str = layer.name
         self.kind: str = trt.ILayer.type.__get__(layer).name  # some classes shadow `type`
@@ -55,7 +58,7 @@ class Layer:
         return slot < len(self.inputs) and self.inputs[slot] is not None
 
     def array(self, attribute: str, role: str = "") -> np.ndarray:
-        """The flat weights in an attribute. The bindings give no access to bfloat16 ones."""
+        """The flat weights in an attribute. The bindings give none of a dtype that NumPy lacks."""
         weights = getattr(self._layer, attribute)
         if isinstance(weights, np.ndarray):
             return weights
@@ -63,7 +66,14 @@ class Layer:
             return np.empty(0, np.float32)
         if (role or attribute) not in self._weights:
             raise NotImplementedError(f"{weights.dtype.name.lower()} weights cannot be read back")
-        return self._weights[role or attribute].ravel()
+        return _elements(self._weights[role or attribute])
+
+
+def _elements(constant: Constant) -> np.ndarray:
+    data = constant.data
+    if constant.dtype in ("int4", "float4_e2m1fn"):  # the first of two is in the low half
+        data = np.stack([data & 15, data >> 4], -1).ravel()[: math.prod(constant.shape)]
+    return data.view(numpy_dtype(constant.dtype))
 
 
 def widen(array: np.ndarray) -> np.ndarray:

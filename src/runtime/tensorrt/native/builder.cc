@@ -94,7 +94,7 @@ std::unique_ptr<trt::ITimingCache> AttachCache(trt::IBuilderConfig& config, std:
   Fail("TensorRT cannot create a timing cache: ", errors.Cause());
 }
 
-std::string Attempt(const Network& network, std::string* timing_cache) {
+Blob Attempt(const Network& network, std::string* timing_cache) {
   const Field document(network.document, "network");
   Errors errors;
   Errors::Scope scope(errors);
@@ -107,12 +107,12 @@ std::string Attempt(const Network& network, std::string* timing_cache) {
   AddProfile(document, definition, *config, errors);
   if (!kRtx) cache = AttachCache(*config, *timing_cache, errors);
 
-  const std::unique_ptr<trt::IHostMemory> plan(
+  const std::shared_ptr<trt::IHostMemory> plan(
       definition.builder().buildSerializedNetwork(definition.network(), *config));
   if (errors.getNbErrors() > 0) throw BuildFailed{errors.Cause()};
   if (plan == nullptr) throw BuildFailed{"it gives no reason"};
   *timing_cache = Bytes(std::unique_ptr<trt::IHostMemory>(cache ? cache->serialize() : nullptr));
-  return Bytes(plan);
+  return {{static_cast<const char*>(plan->data()), plan->size()}, plan};
 }
 
 // Where `name` first stands in `text` as a word, or at the head of one before an underscore.
@@ -185,7 +185,7 @@ std::optional<Field> FirstFailingLayer(const Network& network, const std::vector
 
 }  // namespace
 
-std::string BuildPlan(const Network& network, std::string* timing_cache) {
+Blob BuildPlan(const Network& network, std::string* timing_cache) {
   try {
     return Attempt(network, timing_cache);
   } catch (const BuildFailed& failure) {

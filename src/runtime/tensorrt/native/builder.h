@@ -9,7 +9,7 @@
 namespace tvm_tensorrt::native {
 
 // As Driver::Build. TensorRT-RTX times nothing, so its timing cache is always empty.
-std::string BuildPlan(const Network& network, std::string* timing_cache);
+Blob BuildPlan(const Network& network, std::string* timing_cache);
 
 }  // namespace tvm_tensorrt::native
 

@@ -15,11 +15,11 @@ class Native final : public Driver {
 
   const DriverInfo& Info() const override { return info_; }
 
-  std::string Build(const Network& network, std::string* timing_cache) override {
+  Blob Build(const Network& network, std::string* timing_cache) override {
     return native::BuildPlan(network, timing_cache);
   }
 
-  std::unique_ptr<Engine> Load(std::string_view plan, const Bindings& bindings, const Network*,
+  std::shared_ptr<Engine> Load(std::string_view plan, const Bindings& bindings, const Network*,
                                std::string_view runtime_cache) override {
     return native::LoadPlan(plan, bindings, runtime_cache);
   }

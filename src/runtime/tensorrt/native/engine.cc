@@ -1,6 +1,7 @@
 #include "tensorrt/native/engine.h"
 
 #include <algorithm>
+#include <mutex>
 #include <set>
 
 #include "tensorrt/native/diagnostics.h"
@@ -35,33 +36,28 @@ class NativeEngine final : public Engine {
 #ifdef TRT_MAJOR_RTX
     AttachCache(runtime_cache);
 #endif
-    context_ = CreateContext();
   }
 
-  std::vector<Dims> SetShapes(const std::vector<Dims>& inputs) override {
-    Errors::Scope scope(errors_);
-    shapes_ = inputs;
-    return ApplyShapes(*context_);
+  std::unique_ptr<ExecutionContext> CreateContext() override;
+
+  // The context reports to `errors`, whose scope the caller has entered.
+  std::unique_ptr<trt::IExecutionContext> NewContext(Errors& errors) {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    errors_.clear();
+#ifdef TRT_MAJOR_RTX
+    std::unique_ptr<trt::IExecutionContext> context(engine_->createExecutionContext(config_.get()));
+#else
+    std::unique_ptr<trt::IExecutionContext> context(engine_->createExecutionContext());
+#endif
+    const char* failure = "TensorRT cannot create an execution context";
+    errors.Check(true, failure);  // what was merely logged
+    errors_.Check(context != nullptr, failure);
+    context->setErrorRecorder(&errors);
+    return context;
   }
 
-  void Enqueue(const std::vector<void*>& addresses, void* stream) override {
-    Errors::Scope scope(errors_);
-    Run(*context_, addresses, stream);
-  }
-
-  std::string ProfileLayers(const std::vector<void*>& addresses, void* stream) override {
-    // A profiler makes every run wait and cannot be detached, so it gets a context of its own.
-    Errors::Scope scope(errors_);
-    Profiler profiler;
-    const auto context = CreateContext();
-    ApplyShapes(*context);
-    context->setProfiler(&profiler);
-    for (int run = 0; run < 2; ++run) {  // a context's first run also loads its kernels
-      profiler.layers.clear();
-      Run(*context, addresses, stream);
-    }
-    return ffi::json::Stringify(profiler.layers);
-  }
+  const std::vector<std::string>& names() const { return names_; }
+  size_t num_inputs() const { return num_inputs_; }
 
 #ifdef TRT_MAJOR_RTX
   std::string RuntimeCache() override {
@@ -112,16 +108,57 @@ class NativeEngine final : public Engine {
   }
 #endif
 
-  std::unique_ptr<trt::IExecutionContext> CreateContext() {
+  std::vector<std::string> names_;  // the inputs, then the outputs; "" for a dropped input
+  size_t num_inputs_ = 0;
+  std::mutex mutex_;  // for errors_, as contexts are made
+
+  // Each of these must outlive those after it.
+  Errors errors_;
+  std::unique_ptr<trt::IRuntime> runtime_;
+  std::unique_ptr<trt::ICudaEngine> engine_;
 #ifdef TRT_MAJOR_RTX
-    std::unique_ptr<trt::IExecutionContext> context(engine_->createExecutionContext(config_.get()));
-#else
-    std::unique_ptr<trt::IExecutionContext> context(engine_->createExecutionContext());
+  std::unique_ptr<trt::IRuntimeCache> cache_;
+  std::unique_ptr<trt::IRuntimeConfig> config_;
 #endif
-    errors_.Check(context != nullptr, "TensorRT cannot create an execution context");
-    return context;
+};
+
+class NativeContext final : public ExecutionContext {
+ public:
+  explicit NativeContext(NativeEngine& engine)
+      : ExecutionContext(engine.shared_from_this()),
+        native_(engine),
+        names_(engine.names()),
+        num_inputs_(engine.num_inputs()) {
+    Errors::Scope scope(errors_);
+    context_ = engine.NewContext(errors_);
   }
 
+  std::vector<Dims> SetShapes(const std::vector<Dims>& inputs) override {
+    Errors::Scope scope(errors_);
+    shapes_ = inputs;
+    return ApplyShapes(*context_);
+  }
+
+  void Enqueue(const std::vector<void*>& addresses, void* stream) override {
+    Errors::Scope scope(errors_);
+    Run(*context_, addresses, stream);
+  }
+
+  std::string ProfileLayers(const std::vector<void*>& addresses, void* stream) override {
+    // A profiler makes every run wait and cannot be detached, so it gets a context of its own.
+    Errors::Scope scope(errors_);
+    Profiler profiler;
+    const auto context = native_.NewContext(errors_);
+    ApplyShapes(*context);
+    context->setProfiler(&profiler);
+    for (int run = 0; run < 2; ++run) {  // a context's first run also loads its kernels
+      profiler.layers.clear();
+      Run(*context, addresses, stream);
+    }
+    return ffi::json::Stringify(profiler.layers);
+  }
+
+ private:
   std::vector<Dims> ApplyShapes(trt::IExecutionContext& context) {
     for (size_t i = 0; i < num_inputs_; ++i) {
       if (names_[i].empty()) continue;
@@ -152,26 +189,23 @@ class NativeEngine final : public Engine {
                   "TensorRT cannot run the engine");
   }
 
-  std::vector<std::string> names_;  // the inputs, then the outputs; "" for a dropped input
-  size_t num_inputs_ = 0;
+  NativeEngine& native_;
+  const std::vector<std::string>& names_;
+  const size_t num_inputs_;
   std::vector<Dims> shapes_;
-
-  // Each of these must outlive those after it.
-  Errors errors_;
-  std::unique_ptr<trt::IRuntime> runtime_;
-  std::unique_ptr<trt::ICudaEngine> engine_;
-#ifdef TRT_MAJOR_RTX
-  std::unique_ptr<trt::IRuntimeCache> cache_;
-  std::unique_ptr<trt::IRuntimeConfig> config_;
-#endif
+  Errors errors_;  // its own, so that one context's failure is not another's
   std::unique_ptr<trt::IExecutionContext> context_;
 };
 
+std::unique_ptr<ExecutionContext> NativeEngine::CreateContext() {
+  return std::make_unique<NativeContext>(*this);
+}
+
 }  // namespace
 
-std::unique_ptr<Engine> LoadPlan(std::string_view plan, const Bindings& bindings,
+std::shared_ptr<Engine> LoadPlan(std::string_view plan, const Bindings& bindings,
                                  std::string_view runtime_cache) {
-  return std::make_unique<NativeEngine>(plan, bindings, runtime_cache);
+  return std::make_shared<NativeEngine>(plan, bindings, runtime_cache);
 }
 
 }  // namespace tvm_tensorrt::native

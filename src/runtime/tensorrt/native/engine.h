@@ -10,7 +10,7 @@
 namespace tvm_tensorrt::native {
 
 // As Driver::Load.
-std::unique_ptr<Engine> LoadPlan(std::string_view plan, const Bindings& bindings,
+std::shared_ptr<Engine> LoadPlan(std::string_view plan, const Bindings& bindings,
                                  std::string_view runtime_cache);
 
 }  // namespace tvm_tensorrt::native
