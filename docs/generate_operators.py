@@ -11,6 +11,9 @@ HEAD = """\
 
 <!-- Generated from the lowerings by `make docs`. -->
 
+Look up whether an operator is offloaded, and in which cases. For your own model, run
+`tvm-tensorrt explain model.onnx`.
+
 Names are TVM's without their prefixes (`relax.`, `dyn.`, `nn.`, `image.`, `qnn.`), and serve both
 generations. An operator that is missing here, or that is past a limit, stays in TVM, and
 [`explain`](usage.md#see-what-was-offloaded) gives the reason. You can [add your own](lowerings.md).

@@ -141,8 +141,8 @@ class Options:
         True,
         SWITCH,
         Scope.RUNTIME,
-        "Treat an unknown leading dimension as a batch, so that an engine serves 1 up to the "
-        "largest seen. It never changes what is offloaded.",
+        "Treat an unknown leading dimension as a batch. An engine serves any batch from 1 to "
+        "the largest seen. This never changes what is offloaded.",
         key="implicit_batch",
         always_stored=True,
         flag="--no-implicit-batch",

@@ -1,4 +1,4 @@
-// The folder that TVM_TENSORRT_CACHE_DIR names. See docs/engine-cache.md.
+// The folder that TVM_TENSORRT_CACHE_DIR names. See docs/runtime.md.
 #ifndef TVM_TENSORRT_CACHE_H_
 #define TVM_TENSORRT_CACHE_H_
 

@@ -80,11 +80,11 @@ def install(monkeypatch, error=0.0):
     """Plans are still built. `error` is added to each output."""
     sessions, build_plan = {}, direct.build_plan
 
-    def build(serialized, *arguments, path=None):
+    def build(serialized, *arguments, path=None, **keywords):
         model = onnx.load_from_string(serialized)
         if path is not None:
             onnx.load_external_data_for_model(model, str(Path(path).parent))
-        plan = build_plan(serialized, *arguments, path=path)
+        plan = build_plan(serialized, *arguments, path=path, **keywords)
         sessions[plan] = onnxruntime.InferenceSession(model.SerializeToString())
         return plan
 
