@@ -86,7 +86,7 @@ def _as_bytes(array: np.ndarray) -> tvm_ffi.Tensor:
     flat = np.require(array, requirements=("C", "A")).reshape(-1).view(np.uint8)
     if array.dtype.name in GRAPH_DTYPES and GRAPH_DTYPES[array.dtype.name].bits == 4:
         low, high = flat[::2], flat[1::2]  # ml_dtypes gives each element a byte
-        flat = low & 15
+        flat = low & np.uint8(15)
         flat[: high.size] |= high << 4
     # Only a versioned capsule can carry a read-only array.
     return tvm_ffi.from_dlpack(flat.__dlpack__(max_version=(1, 0)))
