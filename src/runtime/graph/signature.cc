@@ -197,7 +197,7 @@ json::Object ToJson(const Signature& signature) {
   for (const Input& input : signature.inputs) inputs.push_back(ToJson(input));
   for (const TensorType& output : signature.outputs) outputs.push_back(ToJson(output));
   json::Object document{{"name", signature.name},
-                        {"options", ToJson(signature.options, Scope::kRuntime)},
+                        {"options", ToJson(signature.options, Scope::kRuntime, /*all=*/false)},
                         {"inputs", inputs},
                         {"outputs", outputs}};
   signature.guards.WriteTo(&document);
