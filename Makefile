@@ -25,6 +25,7 @@ lint: $(VENV)/relax/tested
 	$(VENV)/relax/bin/ruff check .
 	$(VENV)/relax/bin/ruff format --check .
 	$(VENV)/relax/bin/mypy
+	PYTHONPATH=python $(VENV)/relax/bin/lint-imports --no-cache
 	$(VENV)/relax/bin/clang-format --dry-run --Werror $(CPP)
 
 format: $(VENV)/relax/tested

@@ -11,8 +11,8 @@ import onnx
 from onnx import helper
 
 from tvm_tensorrt import runtime
-from tvm_tensorrt.compiler.report import explain
 from tvm_tensorrt.hosts import api
+from tvm_tensorrt.hosts.api import explain
 from tvm_tensorrt.importers import load_model
 
 from .sweep import Result

@@ -12,8 +12,7 @@ from .runtime import is_tensorrt_runtime_enabled
 
 if TYPE_CHECKING:
     from .compiler.lowerings.registry import register_lowering
-    from .compiler.report import explain
-    from .hosts.api import build_engines, partition_for_tensorrt, prune_tensorrt_subgraphs
+    from .hosts.api import build_engines, explain, partition_for_tensorrt, prune_tensorrt_subgraphs
     from .hosts.target import (
         get_tensorrt_remove_no_mac_subgraphs,
         get_tensorrt_target,
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
     )
     from .importers import load_model, register_operator
     from .library import compile_model, load_library
-    from .runtime.arrays import load_region
+    from .library.regions import load_region
     from .tools.bench import bench
 
 # Loaded on first use, so that a deployment pays only for the runtime.
@@ -32,7 +31,7 @@ _MODULES = {
     "bench": "tools.bench",
     "build_engines": "hosts.api",
     "compile_model": "library",
-    "explain": "compiler.report",
+    "explain": "hosts.api",
     "get_tensorrt_remove_no_mac_subgraphs": "hosts.target",
     "get_tensorrt_target": "hosts.target",
     "get_tensorrt_use_fp16": "hosts.target",
@@ -41,7 +40,7 @@ _MODULES = {
     "is_tensorrt_compiler_enabled": "hosts.target",
     "load_library": "library",
     "load_model": "importers",
-    "load_region": "runtime.arrays",
+    "load_region": "library.regions",
     "partition_for_tensorrt": "hosts.api",
     "prune_tensorrt_subgraphs": "hosts.api",
     "register_lowering": "compiler.lowerings.registry",

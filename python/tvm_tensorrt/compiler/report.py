@@ -8,12 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import Unsupported
-from ..hosts import api
 from ..ir.program import Names, Operator, Program, Value, type_text
 from . import partitioning
 from .analysis import Analysis
 from .options import Options
-from .region_spec import ATTRIBUTE, RegionSpec
 
 _OUTSIDE = Unsupported("it is supported, but was taken out of its region", "partition again")
 
@@ -74,8 +72,10 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-class _Reporter:
-    def __init__(self, regions: Mapping[str, Any]) -> None:
+class Reporter:
+    """Fills `report` from the programs that call these regions."""
+
+    def __init__(self, regions: Mapping[str, Program]) -> None:
         self.report = Report()
         self._regions = regions
         self._names = Names()
@@ -89,7 +89,7 @@ class _Reporter:
         return name
 
     def _region(self, symbol: str, call: Operator) -> None:
-        program = api.generation().region_program(self._regions[symbol])
+        program = self._regions[symbol]
         tensors = Analysis(program).tensors
 
         def types(values: list[Value]) -> list[str]:
@@ -118,24 +118,3 @@ class _Reporter:
             name = self._node(operator, [value.type_text() for value in operator.outputs], None)
             why = reasons.get(operator, _OUTSIDE)
             self.report.left_in_tvm.append(LeftInTvm(operator.label, name, why.reason, why.remedy))
-
-
-def explain(
-    mod: Any, params: Mapping[str, Any] | None = None, target: Any = None, **options: Any
-) -> Report:
-    """Report a module's regions, and each operator left in TVM with its reason.
-
-    A module that is not yet partitioned is partitioned first, with these arguments.
-    """
-    mod, generation = api.as_module(mod), api.generation()
-    functions = [*generation.hosts(mod).values(), *generation.regions(mod).values()]
-    partitioned = any(f.attrs and ATTRIBUTE in f.attrs for f in functions)
-    if params or target is not None or options or not partitioned:
-        mod = api.partition_for_tensorrt(mod, params, target, **options)
-    else:
-        mod = generation.typed(mod)
-    reporter = _Reporter(generation.regions(mod))
-    for _, function in sorted(generation.hosts(mod).items()):
-        for program in generation.host_programs(mod, function):
-            reporter.add(program, RegionSpec.of(function).options)
-    return reporter.report

@@ -1,9 +1,7 @@
 """The entry points that take a module of either TVM generation."""
 
 import contextlib
-import dataclasses
 import gc
-import importlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,21 +12,13 @@ from ..compiler.analysis import Analysis
 from ..compiler.emit import region_graph
 from ..compiler.options import parse, parse_given, target_options
 from ..compiler.partitioning import unfit
-from ..compiler.region_spec import RegionSpec
+from ..compiler.region_spec import ATTRIBUTE, RegionSpec
+from ..compiler.report import Report, Reporter
 from ..errors import Error
 from ..ir.graph import Graph
-from ..ir.program import Program
-from . import detection
+from . import detection, installed_host
 from .pass_config import configured_options
 from .target import current_target, get_tensorrt_version  # noqa: F401
-
-
-def generation() -> Any:
-    """The package that reads and writes the installed TVM's modules."""
-    name = detection.generation()
-    if name is None:
-        raise Error("TVM is not installed: install tvm-tensorrt with the extra `relax` or `relay`")
-    return importlib.import_module(f"{__package__}.{name}")
 
 
 @contextlib.contextmanager
@@ -44,7 +34,7 @@ def _without_collection() -> Iterator[None]:
 
 
 def as_module(mod: Any) -> Any:
-    generation()
+    installed_host()
     import tvm
 
     if isinstance(mod, tvm.ir.BaseFunc):
@@ -72,7 +62,28 @@ def partition_for_tensorrt(
     targeted = target_options(current_target() if target is None else target)
     parsed = parse(**{**configured_options(), **targeted, **options})
     with _without_collection():
-        return generation().partition(mod, params, parsed)
+        return installed_host().partition(mod, params, parsed)
+
+
+def explain(
+    mod: Any, params: Mapping[str, Any] | None = None, target: Any = None, **options: Any
+) -> Report:
+    """Report a module's regions, and each operator left in TVM with its reason.
+
+    A module that is not yet partitioned is partitioned first, with these arguments.
+    """
+    mod, host = as_module(mod), installed_host()
+    functions = [*host.host_functions(mod).values(), *host.regions(mod).values()]
+    partitioned = any(f.attrs and ATTRIBUTE in f.attrs for f in functions)
+    if params or target is not None or options or not partitioned:
+        mod = partition_for_tensorrt(mod, params, target, **options)
+    else:
+        mod = host.infer_types(mod)
+    reporter = Reporter({s: host.region_program(f) for s, f in host.regions(mod).items()})
+    for _, function in sorted(host.host_functions(mod).items()):
+        for program in host.host_programs(mod, function):
+            reporter.add(program, RegionSpec.of(function).options)
+    return reporter.report
 
 
 def prune_tensorrt_subgraphs(mod: Any, **options: Any) -> Any:
@@ -81,39 +92,27 @@ def prune_tensorrt_subgraphs(mod: Any, **options: Any) -> Any:
     ``remove_no_mac_subgraphs`` and ``min_region_size`` are taken from keywords, else from the
     current ``tensorrt`` target, else from the options that the module was partitioned with.
     """
-    mod = generation().typed(as_module(mod))
+    mod = installed_host().infer_types(as_module(mod))
     given = parse_given({**configured_options(), **target_options(current_target()), **options})
     unwanted = []
-    for symbol, function in generation().regions(mod).items():
-        program = generation().region_program(function)
+    for symbol, function in installed_host().regions(mod).items():
+        program = installed_host().region_program(function)
         rules = parse(**{**RegionSpec.of(function).options.changed(), **given})
         if unfit(program.operators, rules) or Analysis(program).refusals:
             unwanted.append(symbol)
-    return generation().inline(mod, unwanted)
+    return installed_host().inline(mod, unwanted)
 
 
 @_without_collection()
 def region_graphs(mod: Any) -> dict[str, Graph]:
     """The layer graph of each region of a partitioned module."""
-    regions = generation().regions(generation().typed(as_module(mod)))
+    regions = installed_host().regions(installed_host().infer_types(as_module(mod)))
     return {
-        symbol: region_graph(symbol, generation().region_program(function), RegionSpec.of(function))
+        symbol: region_graph(
+            symbol, installed_host().region_program(function), RegionSpec.of(function)
+        )
         for symbol, function in sorted(regions.items())
     }
-
-
-def region_module(symbol: str, program: Program, function: Any, **options: Any) -> Any:
-    """A region's runtime module, with its engine built wherever TensorRT can do that here.
-
-    ``options`` are checked ones, which win over those that the region was partitioned with.
-    """
-    settings = RegionSpec.of(function)
-    settings = dataclasses.replace(
-        settings, options=dataclasses.replace(settings.options, **options)
-    )
-    module = runtime.create_module(region_graph(symbol, program, settings))
-    module["build"]()
-    return module
 
 
 def build_engines(mod: Any) -> dict[str, bytes]:
@@ -140,11 +139,11 @@ def plans_of(modules: Iterable[Any]) -> dict[str, bytes]:
 
 def build(mod: Any, target: Any = "llvm") -> Any:
     """Compile with TVM's usual steps: for Relay's VM only where the graph executor cannot serve."""
-    return generation().build(as_module(mod), target)
+    return installed_host().build(as_module(mod), target)
 
 
 def run(built: Any, inputs: Sequence[np.ndarray], device: Any = None) -> list[np.ndarray]:
     """Call main of what ``build`` returned, and give its outputs in a flat list."""
     import tvm
 
-    return generation().run(built, inputs, device or tvm.cpu())
+    return installed_host().executor(built, device or tvm.cpu()).run(inputs)

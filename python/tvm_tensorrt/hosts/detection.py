@@ -15,3 +15,12 @@ def generation() -> Generation | None:
     if spec is None or spec.origin is None:
         return None
     return "relay" if (Path(spec.origin).parent / "relay").is_dir() else "relax"
+
+
+def has_tvm() -> bool:
+    return generation() is not None
+
+
+def reads_torch_programs() -> bool:
+    """Whether TVM imports what torch.export saves. True with no TVM, as the usual one does."""
+    return generation() != "relay"

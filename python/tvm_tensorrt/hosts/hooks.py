@@ -1,4 +1,7 @@
-"""Registers the code generators with TVM, as soon as the user imports it."""
+"""Registers the code generators with TVM, as soon as the user imports it.
+
+TVM is not imported here: that takes seconds, and crashes a TensorFlow imported later.
+"""
 
 import functools
 from typing import Any
@@ -7,20 +10,21 @@ import tvm_ffi
 
 from .. import runtime
 from ..errors import Error
-from ..runtime.import_hook import when_imported
 from . import detection
+from .import_hook import when_imported
 from .pass_config import codegen_options, offer_pass_config
+from .relay import adapter
 from .target import offer_target_kind
 
 
 def _compile_relay(function: Any) -> Any:
-    from .relay import compile_region
+    from .relay.host import compile_region
 
     return compile_region(function)
 
 
 def _compile_relax(functions: Any, options: Any, constant_names: Any) -> Any:
-    from .relax import compile_region
+    from .relax.host import compile_region
 
     options = codegen_options(options)
     modules = [compile_region(function, options) for function in functions]
@@ -39,7 +43,7 @@ def _refuse_aot() -> None:
     @functools.wraps(build)
     def checked(self: Any, mod: Any, *args: Any, **kwargs: Any) -> Any:
         if getattr(kwargs.get("executor"), "name", "") == "aot":
-            from .relay import regions
+            from .relay.host import regions
 
             if regions(mod):
                 raise Error(
@@ -54,6 +58,7 @@ def _refuse_aot() -> None:
 def _register_with_relay() -> None:
     import tvm
 
+    adapter.register()
     tvm.register_func("relay.ext.tensorrt", _compile_relay, override=True)
     # The runtime module owns its weights, so TVM is told of none to store.
     tvm.register_func("relay.ext.tensorrt.constant_updater", lambda *_: {}, override=True)

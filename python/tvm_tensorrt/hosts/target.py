@@ -12,6 +12,7 @@ from typing import Any
 from .. import runtime
 from ..compiler.options import CARRIER_KEY, parse, parse_given, target_options
 from ..errors import Error
+from ..messages import gist
 from . import detection
 
 
@@ -86,3 +87,18 @@ def offer_target_kind() -> None:
         construct(self, target, *args, **kwargs)
 
     tvm.target.Target.__init__ = __init__
+
+
+def device_kind(target: Any) -> str:
+    """Where a build for this target keeps its tensors: cpu or cuda."""
+    import tvm
+
+    try:
+        kind = tvm.target.Target(target).kind.name
+    except Exception as error:
+        raise Error(f"TVM cannot use the target {str(target)!r}: {gist(error)}") from error
+    if kind not in ("llvm", "cuda"):
+        raise Error(f"the target must be of the kind llvm or cuda, not {kind}")
+    if kind == "cuda" and not tvm.get_global_func("target.build.cuda", allow_missing=True):
+        raise Error("this TVM was built without CUDA\nUse llvm: the engines still run on the GPU.")
+    return "cuda" if kind == "cuda" else "cpu"

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import Error, ModelError
-from ..hosts.detection import generation
+from ..hosts.detection import has_tvm, reads_torch_programs
+from ..messages import install_hint
 from . import formats
 from .custom import register_operator
 from .model import Dimension, Model, Shapes, TensorSpec
@@ -50,7 +51,7 @@ def read_model(
     kind, path = formats.detect(given)
     inputs, outputs = ([n] if isinstance(n, str) else list(n or ()) for n in (inputs, outputs))
     try:
-        if generation() is None:
+        if not has_tvm():
             raise missing_extra("TVM", "relax")
         sizes = {name: _dimensions(name, shape) for name, shape in (shapes or {}).items()}
         model = _read(kind, path, sizes, inputs, outputs, dict(constants or {}))
@@ -72,7 +73,7 @@ def _read(
     constants: dict[str, Any],
 ) -> Model:
     if kind == "pt2":
-        if generation() == "relay":
+        if not reads_torch_programs():
             raise ModelError(
                 "a .pt2 file needs Relax, and this TVM has Relay\n"
                 "Export the model with torch.onnx.export, or install the `relax` extra."
@@ -98,14 +99,6 @@ def _read(
 
 def missing_extra(what: str, extra: str) -> ModelError:
     return ModelError(f"reading it needs {what}, which is not installed\n{install_hint(extra)}")
-
-
-def install_command(extra: str) -> str:
-    return f'pip install "tvm-tensorrt[{extra}]"'
-
-
-def install_hint(extra: str) -> str:
-    return f"Install it with: {install_command(extra)}"
 
 
 def _require(module: str, extra: str) -> None:

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import ModelError
-from ..hosts.detection import generation
+from ..hosts import installed_host
+from ..messages import gist as gist
+from ..messages import quoted
 
 # A size, or an unknown dimension: None, or a name that it shares with the dimensions it equals.
 Dimension = int | str | None
@@ -35,13 +37,6 @@ class CustomCall:
     operator: str
     name: str
     serialized: bytes = field(repr=False)
-
-    def model(self) -> "Model":
-        import onnx
-
-        from .from_onnx import import_onnx
-
-        return import_onnx(Path(self.operator), onnx.load_from_string(self.serialized), {})
 
 
 @dataclass(frozen=True)
@@ -70,30 +65,15 @@ class Model:
 
 def module_types(module: Any) -> tuple[list[TensorSpec], list[TensorSpec]]:
     """The parameters and results of a module's `main`, under TVM's names. Results have none."""
-    if generation() == "relay":
-        from tvm import relay
-
-        function = relay.transform.InferType()(module)["main"]
-        parameters = [(p.name_hint, p.checked_type) for p in function.params]
-        result = function.checked_type.ret_type
-    else:
-        function = module["main"]
-        parameters = [(p.name, p.ty) for p in function.params]
-        result = function.ret_ty
-
-    def size(dim: Any) -> Dimension:
-        kind = type(dim).__name__
-        return int(dim) if kind == "IntImm" else dim.name if kind in ("Var", "SizeVar") else None
+    host = installed_host()
+    parameters, result = host.signature(module)
 
     def leaves(name: str, kind: Any) -> list[TensorSpec]:
         if hasattr(kind, "fields"):
             return [leaf for part in kind.fields for leaf in leaves(name, part)]
         if type(kind).__name__ != "TensorType":
             raise ModelError(f"{f'input {name!r}' if name else 'an output'} is not a tensor")
-        dims = getattr(kind.shape, "values", kind.shape if generation() == "relay" else None)
-        if dims is None and getattr(kind, "ndim", -1) >= 0:
-            dims = [None] * kind.ndim
-        return [TensorSpec(name, None if dims is None else tuple(map(size, dims)), str(kind.dtype))]
+        return [TensorSpec(name, host.shape_of(kind), str(kind.dtype))]
 
     return [leaf for name, kind in parameters for leaf in leaves(name, kind)], leaves("", result)
 
@@ -132,18 +112,3 @@ def by_input_name(given: Mapping[str, Any], names: Sequence[str]) -> dict[str, A
             raise ModelError(f"input {name!r} is given twice")
         renamed[name] = value
     return renamed
-
-
-def quoted(names: Iterable[str], limit: int = 8) -> str:
-    names = list(names)
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return (", ".join(map(repr, names[:limit])) or "none") + more
-
-
-def gist(error: BaseException) -> str:
-    """One line of a library's message. TVM's may start with a C++ stack and end in the cause."""
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-    if not lines:
-        return type(error).__name__
-    line = lines[-1] if lines[0].startswith("Traceback") else lines[0]
-    return line if len(line) <= 300 else line[:300] + "..."

@@ -14,9 +14,9 @@ from ..compiler.analysis import Analysis
 from ..compiler.emit import region_graph
 from ..compiler.options import Options
 from ..compiler.region_spec import RegionSpec
-from ..compiler.report import Report, explain
+from ..compiler.report import Report
 from ..errors import Unsupported
-from ..hosts import api
+from ..hosts import api, installed_host
 from ..ir.program import Operator, Program, Value
 
 # Called with a description of each step; the step runs inside the context that it returns.
@@ -40,7 +40,7 @@ def build_offloaded(
     while True:
         with progress("Partitioning"), partitioning.refusing(lambda op: refused.get(_key(op))):
             partitioned = api.partition_for_tensorrt(module, **options)
-            report = explain(partitioned)
+            report = api.explain(partitioned)
         try:
             with progress("Building engines and compiling"):
                 built = api.build(partitioned, target)
@@ -62,14 +62,7 @@ def build_offloaded(
 
 
 def _key(operator: Operator) -> tuple[str, str]:
-    """What an operator is known by before partitioning, inside its region, and outside it.
-
-    Relay's operators are numbered anew at each reading, but keep their node's name as a span.
-    """
-    if not hasattr(operator.source, "expr"):
-        return operator.label, operator.name
-    span = operator.source.expr.span
-    return operator.label, str(span.source_name.name) if hasattr(span, "source_name") else ""
+    return operator.label, installed_host().operator_key(operator)
 
 
 def _failure(error: Exception, has_ranges: bool) -> re.Match | None:
@@ -82,10 +75,10 @@ def _failure(error: Exception, has_ranges: bool) -> re.Match | None:
 
 def _culprits(partitioned: Any, failure: re.Match) -> dict[Operator, str]:
     """The operators at fault, each with TensorRT's cause. None if no operator is at fault."""
-    generation = api.generation()
-    functions = generation.regions(generation.typed(partitioned))
+    host = installed_host()
+    functions = host.regions(host.infer_types(partitioned))
     regions = {
-        symbol: _Region(generation.region_program(function), RegionSpec.of(function))
+        symbol: _Region(host.region_program(function), RegionSpec.of(function))
         for symbol, function in functions.items()
     }
     region = regions[failure["region"]]

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from ..compiler.options import parse
-from ..errors import Error, ModelError
-from ..hosts import api
-from ..hosts.detection import generation
+from ..errors import ModelError
+from ..hosts import api, installed_host
+from ..hosts.target import device_kind
 from ..importers import Model, read_model
-from ..importers.model import Shapes, by_input_name, gist, shape_text
+from ..importers.model import Shapes, by_input_name, shape_text
 from ..runtime import region_modules
 from .building import Progress, build_offloaded
 from .exporting import export
 from .files import atomic_write, check_folder, check_output
-from .metadata import Bounds, Executor, Metadata
+from .metadata import Bounds, Metadata
 
 Ranges = Mapping[str, Sequence[Sequence[int]]]
 
@@ -49,19 +49,19 @@ def compile_model(
             model = read_model(model, shapes, **cuts)
     elif shapes or cuts:
         raise TypeError("shapes, inputs, outputs and constants are given when a model is read")
-    device = _device_kind(target)
+    device = device_kind(target)
     options = checked_options(model, options)
 
-    report, plans = None, {}
+    report = None
     if offload:
         built, report = build_offloaded(model.module, target, options, progress)
-        if save_plans is not None:
-            plans = api.plans_of(region_modules(_runtime_module(built)))
     else:
         with progress("Compiling"):
             built = api.build(model.module, target)
+    executor, module = installed_host().runtime_module(built)
+    plans = {} if save_plans is None else api.plans_of(region_modules(module))
     metadata = Metadata(
-        _executor(built),
+        executor,
         str(target),
         device,
         len(report.regions) if report else 0,
@@ -130,27 +130,3 @@ def _bounds(model: Model, ranges: Ranges) -> dict[str, Bounds]:
         elif any(dim in model.limits for dim in spec.shape or ()):
             bounds[spec.name] = tuple(model.limits.get(str(d), (0, None)) for d in spec.shape or ())
     return bounds
-
-
-def _device_kind(target: Any) -> str:
-    import tvm
-
-    try:
-        kind = tvm.target.Target(target).kind.name
-    except Exception as error:
-        raise Error(f"TVM cannot use the target {str(target)!r}: {gist(error)}") from error
-    if kind not in ("llvm", "cuda"):
-        raise Error(f"the target must be of the kind llvm or cuda, not {kind}")
-    if kind == "cuda" and not tvm.get_global_func("target.build.cuda", allow_missing=True):
-        raise Error("this TVM was built without CUDA\nUse llvm: the engines still run on the GPU.")
-    return "cuda" if kind == "cuda" else "cpu"
-
-
-def _executor(built: Any) -> Executor:
-    if generation() == "relax":
-        return "relax"
-    return "graph" if hasattr(built, "get_graph_json") else "vm"
-
-
-def _runtime_module(built: Any) -> Any:
-    return built.module if _executor(built) == "graph" else built.mod

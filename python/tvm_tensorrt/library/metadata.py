@@ -7,9 +7,10 @@ import struct
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from ..errors import ModelError
+from ..hosts.executor import ExecutorKind
 from ..importers import formats
 from ..importers.model import CustomCall, TensorSpec
 
@@ -20,14 +21,13 @@ SECTION = ".tvm_tensorrt"
 _PROGBITS, _ALLOC = 1, 2  # ELF's type for code and data, and its flag for what is loaded
 _CHUNK = 2**20
 
-Executor = Literal["graph", "vm", "relax"]
 # The smallest and largest size of each dimension; None where there is no limit.
 Bounds = tuple[tuple[int, int | None], ...]
 
 
 @dataclass(frozen=True)
 class Metadata:
-    executor: Executor
+    executor: ExecutorKind
     target: str
     device: str
     regions: int

@@ -1,9 +1,8 @@
-"""The C++ runtime, as Python sees it. Nothing here imports a TVM compiler."""
+"""The C++ runtime, as Python sees it. Nothing here imports TVM."""
 
 import functools
 
-from ..hosts import detection
-from . import drivers, relay_adapter
+from . import drivers
 from .library import load_runtime
 from .modules import (
     create_module,
@@ -14,7 +13,6 @@ from .modules import (
     save_module,
     stats,
 )
-from .relay_adapter import relay_module
 from .status import (
     driver_info,
     get_tensorrt_version,
@@ -35,7 +33,6 @@ __all__ = [
     "plan_of",
     "region_modules",
     "register",
-    "relay_module",
     "save_module",
     "stats",
 ]
@@ -46,8 +43,6 @@ def register() -> None:
     """Makes exported libraries loadable in this process. Imports neither TVM nor TensorRT."""
     load_runtime()
     drivers.register()
-    if detection.generation() == "relay":
-        relay_adapter.register_loader()
 
 
 register()

@@ -2,16 +2,12 @@
 
 import functools
 import json
-import os
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 import tvm_ffi
 
-from ..errors import Error, ModelError
 from . import cuda, exchange
-from .modules import create_module, region_modules
 
 
 class Region:
@@ -99,38 +95,3 @@ class Region:
         # An owner may read an output, or reuse an input's memory, in the order of its own stream.
         for other in others:
             cuda.function("order_streams")(gpu, stream, other)
-
-
-def load_region(source: Any, name: str | None = None) -> Region:
-    """One TensorRT region as a function of PyTorch, CuPy, PyCUDA, NumPy or other DLPack arrays.
-
-    `source` is a partitioned module, a built or loaded one, or the path of a library from
-    `tvm-tensorrt compile`. `name` chooses among several regions.
-    Operators left in TVM are not part of any region.
-    A library is code: load only one that you trust.
-    """
-    regions = {region.name: region for region in map(Region, _modules(source))}
-    if not regions:
-        raise ModelError("there is no TensorRT region here; partition_for_tensorrt makes them")
-    if name is None and len(regions) == 1:
-        return next(iter(regions.values()))
-    if name not in regions:
-        problem = "name one of the regions" if name is None else f"{name!r} is none of the regions"
-        raise Error(f"{problem}: {', '.join(regions)}")
-    return regions[name]
-
-
-def _modules(source: Any) -> list[tvm_ffi.Module]:
-    if isinstance(source, getattr(sys.modules.get("tvm"), "IRModule", ())):
-        from ..hosts.api import region_graphs
-
-        return [create_module(graph) for graph in region_graphs(source).values()]
-    if isinstance(source, str | os.PathLike):
-        from ..library import load_library
-
-        source = load_library(source)
-    # A Library, and what TVM's builders return, each keep a runtime module under one of these.
-    for module in (source, getattr(source, "module", None), getattr(source, "mod", None)):
-        if isinstance(module, tvm_ffi.Module) or hasattr(type(module), "imported_modules"):
-            return region_modules(module)
-    raise TypeError(f"expected a library, its path or a module, not a {type(source).__name__}")

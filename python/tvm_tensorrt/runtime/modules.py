@@ -1,6 +1,8 @@
 """Regions as tvm-ffi modules. docs/runtime.md lists a module's functions."""
 
+import functools
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,6 @@ import tvm_ffi
 from ..ir.graph import DTYPES, Graph, numpy_dtype
 from ..ir.layer_schema import DTYPES as GRAPH_DTYPES
 from .library import function
-from .relay_adapter import ffi_module
 
 KIND = "tvm_tensorrt"
 
@@ -53,15 +54,17 @@ def region_modules(module: Any) -> list[tvm_ffi.Module]:
         if current in seen:
             continue
         seen.add(current)
-        if isinstance(current, tvm_ffi.Module):
-            if current.kind == KIND:
-                regions.append(current)
-            pending += reversed(current.imports)
-        else:
-            if current.type_key == KIND:
-                regions.append(ffi_module(current))
-            pending += reversed(current.imported_modules)
+        region, imports = unpack_module(current)
+        if region is not None:
+            regions.append(region)
+        pending += reversed(imports)
     return regions
+
+
+@functools.singledispatch
+def unpack_module(module: Any) -> tuple[tvm_ffi.Module | None, Sequence[Any]]:
+    """The region that a module is, if any, and its imports. A host may add its own module type."""
+    return module if module.kind == KIND else None, module.imports
 
 
 def stats(module: Any) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from tests.support import MODELS, assert_close, write_onnx
 from tvm_tensorrt import runtime
 from tvm_tensorrt.hosts.detection import generation
 from tvm_tensorrt.library.metadata import read_metadata
-from tvm_tensorrt.tools.cli import dispatch, doctor
+from tvm_tensorrt.tools.cli import dispatch
 from tvm_tensorrt.tools.cli.shapes import parse_shapes
 
 TWO = "g (float[n,3] b, float[n,3] a) => (float[n,3] d, float[n,3] r) { d = Sub(b, a) r = Relu(a) }"
@@ -215,7 +215,7 @@ def test_doctor_reports_what_is_here(cli):
 
 @pytest.mark.once
 def test_doctor_gives_the_command_that_mends(cli, monkeypatch):
-    monkeypatch.setattr(doctor, "generation", lambda: None)
+    monkeypatch.setattr("tvm_tensorrt.hosts.detection.generation", lambda: None)
     monkeypatch.setenv("TVM_TENSORRT_TF_PYTHON", str(Path("no-python").absolute()))
     result = cli("doctor")
     assert result.status == 1

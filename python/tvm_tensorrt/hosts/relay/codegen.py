@@ -1,19 +1,18 @@
 """What ``relay.build`` calls for each region, and building and running a whole module."""
 
 import re
-from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import tvm
 from tvm import relay, tir
 from tvm.runtime import vm
 
-from ... import runtime
-from ...ir.graph import numpy_dtype
-from ..api import region_module
-from .constants import to_ndarray
-from .partition import hosts, region_program, typed
+from ..executor import Executor, ExecutorKind
+from ..region_module import region_module
+from .adapter import relay_module
+from .executors import GraphExecutor, VirtualMachine
+from .partition import hosts as host_functions
+from .partition import region_program, typed
 from .repairs import without_empty_constants
 
 
@@ -21,7 +20,7 @@ def compile_region(function: Any) -> Any:
     # The function's inner types are not kept through the passes that come before code generation.
     symbol = str(function.attrs["global_symbol"])
     function = relay.transform.InferType()(tvm.IRModule({symbol: function}))[symbol]
-    return runtime.relay_module(region_module(symbol, region_program(function), function))
+    return relay_module(region_module(symbol, region_program(function), function))
 
 
 @tir.transform.prim_func_pass(opt_level=0)
@@ -39,7 +38,7 @@ def _serial_unknown_loops(function: Any, *_: Any) -> Any:
 
 def build(mod: Any, target: Any) -> Any:
     mod = tvm.IRModule(dict(mod.functions.items()), mod.type_definitions, mod.attrs)
-    for name in hosts(mod):
+    for name in host_functions(mod):
         mod[name] = without_empty_constants(mod[name])
     mod = typed(mod)
     needs_vm = False
@@ -54,30 +53,18 @@ def build(mod: Any, target: Any) -> Any:
     relay.analysis.post_order_visit(mod["main"], look)
     # The graph executor calls its constants p0, p1, ... and would take such an input for one.
     clashes = any(re.fullmatch(r"p\d+", var.name_hint) for var in mod["main"].params)
-    needs_vm = needs_vm or clashes or len(hosts(mod)) > 1
+    needs_vm = needs_vm or clashes or len(host_functions(mod)) > 1
     # Eliminating common subexpressions in TIR breaks linear and cubic resizing on the CPU.
     config = {"tir.disable_cse_tir": True, "tir.add_lower_pass": [(1, _serial_unknown_loops)]}
     with tvm.transform.PassContext(config=config):
         return relay.vm.compile(mod, target=target) if needs_vm else relay.build(mod, target=target)
 
 
-def _arrays(result: Any) -> Iterator[np.ndarray]:
-    if isinstance(result, tvm.nd.NDArray):
-        yield result.numpy().view(numpy_dtype(result.dtype))
-    else:
-        for item in result:
-            yield from _arrays(item)
+def runtime_module(built: Any) -> tuple[ExecutorKind, Any]:
+    return ("vm", built.mod) if isinstance(built, vm.Executable) else ("graph", built.module)
 
 
-def run(built: Any, inputs: Sequence[np.ndarray], device: Any) -> list[np.ndarray]:
-    arrays = [to_ndarray(np.asarray(x)) for x in inputs]
+def executor(built: Any, device: Any) -> Executor:
     if isinstance(built, vm.Executable):
-        return list(_arrays(vm.VirtualMachine(built, device).run(*arrays)))
-    from tvm.contrib.graph_executor import GraphModule
-
-    executor = GraphModule(built["default"](device))
-    for var, array in zip(built.ir_mod["main"].params, arrays, strict=True):
-        if executor.get_input_index(var.name_hint) >= 0:
-            executor.set_input(var.name_hint, array)
-    executor.run()
-    return list(_arrays(map(executor.get_output, range(executor.get_num_outputs()))))
+        return VirtualMachine(built, device)
+    return GraphExecutor(built, device, [var.name_hint for var in built.ir_mod["main"].params])

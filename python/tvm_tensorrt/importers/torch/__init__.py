@@ -10,11 +10,11 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 import torch
-import tvm
-from torch.export.graph_signature import InputKind, TensorArgument
+from torch.export.graph_signature import InputKind, OutputKind, TensorArgument
 from torch.utils import _pytree as pytree
 
 from ...errors import Error, ModelError
+from ...hosts import installed_host
 from ..limits import check_ends, check_nodes
 from ..model import (
     Dimension,
@@ -27,7 +27,7 @@ from ..model import (
     module_types,
     shape_text,
 )
-from .importer import to_relax
+from .decompositions import decompose
 
 Limits = dict[str, tuple[int, int | None]]
 
@@ -41,7 +41,7 @@ def import_pt2(path: Path, shapes: Shapes) -> Model:
             raise ModelError(f"torch {torch.__version__} cannot load it: {gist(error)}") from error
         check_nodes(len(program.graph.nodes))
         try:
-            module = to_relax(program)
+            module = _to_module(program)
         except Error:
             raise
         except Exception as error:
@@ -53,6 +53,17 @@ def import_pt2(path: Path, shapes: Shapes) -> Model:
     outputs = [TensorSpec(name, t.shape, t.dtype) for name, t in zip(names, types, strict=True)]
     framework = Framework("PyTorch", lambda arrays: _run(program, arrays))
     return Model(path, module, inputs, outputs, frameworks=[framework], limits=limits)
+
+
+def _to_module(program: Any) -> Any:
+    core = decompose(program)
+    for spec in core.graph_signature.output_specs:
+        if spec.kind == OutputKind.BUFFER_MUTATION:
+            raise ModelError(
+                f"the program updates its buffer {spec.target!r}, and a library keeps no state\n"
+                "Call model.eval() before exporting, or make the state an input and an output."
+            )
+    return installed_host().torch_frontend().from_exported_program(core)
 
 
 @contextmanager
@@ -101,13 +112,7 @@ def _apply_shapes(module: Any, shapes: Shapes, limits: Limits) -> Limits:
                 if isinstance(size, int) and not low <= size <= (high or size):
                     raise ModelError(f"{problem}: {symbol} is from {low} to {high or 'any size'}")
 
-    variables = {n: tvm.tirx.Var(n, "int64") for n in chosen.values() if isinstance(n, str)}
-    binding = {old: variables[new] if isinstance(new, str) else new for old, new in chosen.items()}
-    function = module["main"].bind_symbolic_vars(binding) if binding else module["main"]
-    # With these, TVM would plan its memory for the largest sizes, and overrun it past them.
-    module["main"] = function.without_attr("tir_var_upper_bound").without_attr(
-        "tir_var_lower_bound"
-    )
+    installed_host().torch_frontend().bind_sizes(module, chosen)
     for spec in module_types(module)[0]:
         for size, wanted in zip(spec.shape or (), shapes.get(spec.name, ()), strict=False):
             if isinstance(wanted, int) and size != wanted:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import Error
-from ...hosts.detection import generation
+from ...hosts.detection import has_tvm
 from ...importers import missing_extra
 from ...importers.model import Shapes
 from ...library.compiling import Progress
@@ -59,7 +59,7 @@ def bench(
     repeat = None if repeat is None else _count("repeat", repeat, 1)
     if tolerance is not None and not tolerance >= 0:
         raise Error(f"tolerance must be a number of at least 0, not {tolerance!r}")
-    if generation() is None:
+    if not has_tvm():
         raise missing_extra("TVM", "relax")
 
     cuts = {key: options.pop(key) for key in _READING if key in options}

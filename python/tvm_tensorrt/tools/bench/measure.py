@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from ... import runtime
-from ...importers.model import gist
+from ...hosts.loading import load_module
 from ...library import load_library
 from ...library.metadata import read_metadata
+from ...messages import gist
 from ...runtime import cuda
-from . import executors, machine
+from . import machine
 from .timing import Effort, Work, event_clock, host_clock, speed
 
 _PHASES = ("copy_in_ms", "compute_ms", "copy_out_ms")
@@ -26,8 +27,6 @@ class Measurement:
     """Loads a library and runs it once, where this machine can. `row` gathers the figures."""
 
     def __init__(self, path: Path, inputs: Mapping[str, np.ndarray], effort: Effort) -> None:
-        import tvm
-
         metadata = read_metadata(path)
         self._arrays = [inputs[spec.name] for spec in metadata.inputs]
         self._effort = effort
@@ -52,7 +51,7 @@ class Measurement:
         if self._on_gpu:
             self.row["gpu_memory_bytes"] = _memory() - used
 
-        module = self._library.module if self._library else tvm.runtime.load_module(str(path))
+        module = self._library.module if self._library else load_module(path)
         modules = runtime.region_modules(module)
         signatures = [json.loads(each["get_signature"]()) for each in modules]
         self._regions = {each["name"]: len(each["inputs"]) for each in signatures}
@@ -65,7 +64,7 @@ class Measurement:
         """Latency and throughput, then the copies apart from the engines."""
         if not self._timed or self._library is None:
             return
-        self._call = call = executors.steady_call(self._library, self._arrays)
+        self._call = call = self._library.runner.steady_call(self._arrays)
         self.row |= speed(call, self._clock, self._effort, batch)
         if not self._on_gpu:
             return
@@ -86,8 +85,7 @@ class Measurement:
         clock = event_clock(0) if self._on_cuda else host_clock
         brief = Effort(self._effort.warmup, self._effort.repeat, seconds=0.02)
         try:
-            times = executors.kernel_times(
-                self._library,
+            times = self._library.runner.kernel_times(
                 self._arrays,
                 self._regions,
                 self.outputs is not None,
@@ -132,12 +130,12 @@ class Measurement:
     def _transfers(self) -> dict[str, float]:
         """For a cuda target the caller makes the copies, so they are timed by themselves."""
         library: Any = self._library
-        inputs = [(executors.tensor(library, array), array) for array in self._arrays]
-        outputs = [executors.tensor(library, array) for array in self.outputs or ()]
+        inputs = [(library.runner.tensor(array), array) for array in self._arrays]
+        outputs = [library.runner.tensor(array) for array in self.outputs or ()]
 
         def copy_in() -> None:
             for target, array in inputs:
-                executors.fill(library, target, array)
+                library.runner.fill(target, array)
 
         def copy_out() -> None:
             for output in outputs:

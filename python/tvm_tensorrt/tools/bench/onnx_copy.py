@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...errors import Error
-from ...importers.model import gist
+from ...messages import gist
 
 
 def for_parser(model: Any, shapes: Mapping[str, Sequence[int]], fp16: bool) -> bytes:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import Error
-from ...importers import install_hint
 from ...library.files import atomic_write, check_output
-from .result import Benchmark
+from ...messages import install_hint
+from .figures import Figures
 from .text import conditions, number
 
 _FORMATS = (".png", ".svg", ".pdf")
@@ -34,7 +34,7 @@ def check_plot(path: str | os.PathLike) -> None:
     check_output(path)
 
 
-def write_plot(result: Benchmark, path: str | os.PathLike) -> None:
+def write_plot(result: Figures, path: str | os.PathLike) -> None:
     check_plot(path)
     from matplotlib.figure import Figure  # Unlike pyplot, this needs no screen.
 

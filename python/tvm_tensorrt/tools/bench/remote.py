@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import Error
-from ...hosts.detection import generation
-from ...importers.model import gist
+from ...hosts import installed_host, rpc
+from ...messages import gist
 from . import machine
 from .jobs import Job, run_job
 
@@ -58,8 +58,6 @@ class Remote:
     """A session with the RPC server at HOST:PORT, or HOST:PORT/KEY."""
 
     def __init__(self, address: str, folder: Path) -> None:
-        from tvm import rpc
-
         self._address = address
         host, port, key = parse_address(address)
         try:
@@ -111,7 +109,7 @@ class Remote:
             self.close()
             raise Error(
                 f"{self._address}: the RPC server cannot import tvm_tensorrt ({gist(error)})\n"
-                f"It must be TVM's Python server, with {str(generation()).title()} and this "
+                f"It must be TVM's Python server, with {installed_host().NAME} and this "
                 "package installed, on this processor architecture."
             ) from error
 
@@ -125,19 +123,13 @@ def parse_address(address: str) -> tuple[str, int, str]:
 
 def register() -> None:
     """Offers jobs to the clients of the RPC server that runs in this process."""
-    import tvm
-
-    name = "register_func" if generation() == "relay" else "register_global_func"
-    getattr(tvm, name)(_ENTRY, _serve, override=True)
+    rpc.offer(_ENTRY, _serve)
 
 
 def _serve(request: str) -> str:
-    import tvm
-
     try:
         if (fields := json.loads(request)) is None:
             return json.dumps(machine.describe())
-        folder = Path(tvm.get_global_func("tvm.rpc.server.workpath")("any")).parent
-        return json.dumps(run_job(Job(**fields), folder))
+        return json.dumps(run_job(Job(**fields), rpc.upload_folder()))
     except Exception as error:
         return json.dumps({"error": str(error) if isinstance(error, Error) else gist(error)})

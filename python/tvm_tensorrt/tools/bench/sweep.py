@@ -122,7 +122,7 @@ class Sweep:
         """A custom operator fuses into its neighbours, so it is timed as a model of its own."""
         entry = {"operator": call.operator, "name": call.name}
         with self.progress(f"Timing {call.operator} alone"):
-            model = call.model()
+            model = _model_of(call)
             if self.result.machine["why_no_gpu"] is None:
                 precision = {
                     key: options[key] for key in ("use_fp16", "use_tf32") if key in options
@@ -148,3 +148,11 @@ class Sweep:
 
     def _name(self, suffix: str) -> str:
         return f"{next(self._names)}{suffix}"
+
+
+def _model_of(call: CustomCall) -> Any:
+    import onnx
+
+    from ...importers.from_onnx import import_onnx
+
+    return import_onnx(Path(call.operator), onnx.load_from_string(call.serialized), {})

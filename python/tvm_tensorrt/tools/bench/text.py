@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .result import Benchmark
+from .figures import Figures
 
 Column = tuple[str, Callable[[dict[str, Any]], Any]]
 
@@ -56,7 +56,7 @@ _SECTIONS: dict[str, tuple[str, list[Column]]] = {
 }
 
 
-def render(result: Benchmark) -> str:
+def render(result: Figures) -> str:
     shapes = result.results[0]["shapes"] if result.results else {}
     inputs = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
     parts = [f"{result.model}: {inputs}; target {result.target}\n{conditions(result.machine)}"]

@@ -10,13 +10,13 @@ import numpy as np
 
 from ...errors import Error
 from ...hosts import api
+from ...hosts.slicing import Slicer
 from ...importers import Model
-from ...importers.model import gist
 from ...library import Library
 from ...library.compiling import Progress
 from ...library.inputs import ValueRanges, sample_inputs
+from ...messages import gist
 from ..bench.agreement import difference
-from .slicing import Slicer
 from .tolerance import DEFAULTS, Tolerance, magnitude, rounding
 
 TVM = "plain TVM"

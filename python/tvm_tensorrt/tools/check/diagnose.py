@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...importers import Model
-from ...importers.model import gist
+from ...messages import gist
 from . import reproducer
 from .compare import TVM, Outcome
 from .locate import locate

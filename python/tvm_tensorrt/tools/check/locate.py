@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ...hosts import api
+from ...hosts.slicing import Slicer
 from ...ir.program import SHAPE, Operator, Value
 from ...library.building import build_offloaded
 from ..bench.agreement import difference
-from .slicing import Slicer
 from .tolerance import Tolerance
 
 

@@ -3,53 +3,36 @@
 import contextlib
 import itertools
 import json
+import runpy
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ...hosts import api, installed_host
+from ...ir.graph import numpy_dtype
 from ...library.inputs import write_arrays
+from ..bench.agreement import difference
 from .locate import Part
-from .storage import save_module
 from .tolerance import Tolerance
 
 # The same for every mismatch, so that no text from a model is ever written as code.
+# Users keep these scripts, so what it imports has to stay where it is.
 _SCRIPT = '''\
 """Runs a piece of a model in plain TVM and offloaded, and exits with 1 if the two differ.
 
 Run it with Python; without a GPU, set TVM_TENSORRT_SIMULATE=1. module.txt shows the piece.
 """
 
-import json
-import runpy
 import sys
 from pathlib import Path
 
-import numpy as np
+from tvm_tensorrt.tools.check.reproducer import reproduce
 
-import tvm_tensorrt
-from tvm_tensorrt.hosts import api
-from tvm_tensorrt.tools.bench.agreement import difference
-from tvm_tensorrt.tools.check.storage import load_module
-from tvm_tensorrt.tools.check.tolerance import Tolerance
-from tvm_tensorrt.ir.graph import numpy_dtype
-
-here = Path(__file__).parent
-case = json.loads((here / "case.json").read_text())
-plugins = [runpy.run_path(str(here / name)) for name in case["plugins"]]
-module = load_module(here)
-arrays = np.load(here / "inputs.npz").values()
-inputs = [array.view(numpy_dtype(dtype)) for array, dtype in zip(arrays, case["dtypes"])]
-
-plain = api.run(api.build(module), inputs)
-partitioned = tvm_tensorrt.partition_for_tensorrt(module, **case["options"])
-offloaded = api.run(api.build(partitioned), inputs)
-gap = difference(offloaded, plain)
-print(tvm_tensorrt.explain(partitioned))
-print(f"They differ by {gap:.3g}, and the tolerance is {case['tolerance']:.3g}.")
-tolerance = Tolerance(case["tolerance"], case["absolute_tolerance"])
-sys.exit(int(not all(map(tolerance.accepts, offloaded, plain))))
+sys.exit(reproduce(Path(__file__).parent))
 '''
 
 
@@ -87,9 +70,27 @@ def save_part(path: Path, part: Part, tolerance: Tolerance, plugins: Sequence[Pa
         for plugin, name in zip(plugins, names, strict=True):
             shutil.copyfile(plugin, folder / name)
         (folder / "case.json").write_text(json.dumps(case, indent=2))
-        save_module(part.module, folder)
+        installed_host().save_module(part.module, folder)
         (folder / "reproduce.py").write_text(_SCRIPT)
         write_arrays(folder / "inputs.npz", {f"input_{i}": a for i, a in enumerate(part.inputs)})
+
+
+def reproduce(folder: Path) -> int:
+    """Runs what `save_part` wrote, and returns 1 if the mismatch is still there."""
+    case = json.loads((folder / "case.json").read_text())
+    _plugins = [runpy.run_path(str(folder / name)) for name in case["plugins"]]
+    module = installed_host().load_module(folder)
+    with np.load(folder / "inputs.npz") as arrays:
+        pairs = zip(arrays.values(), case["dtypes"], strict=True)
+        inputs = [array.view(numpy_dtype(dtype)) for array, dtype in pairs]
+    plain = api.run(api.build(module), inputs)
+    partitioned = api.partition_for_tensorrt(module, **case["options"])
+    offloaded = api.run(api.build(partitioned), inputs)
+    gap = difference(offloaded, plain)
+    print(api.explain(partitioned))
+    print(f"They differ by {gap:.3g}, and the tolerance is {case['tolerance']:.3g}.")
+    tolerance = Tolerance(case["tolerance"], case["absolute_tolerance"])
+    return int(not all(map(tolerance.accepts, offloaded, plain)))
 
 
 def save_inputs(path: Path, inputs: dict[str, Any], onnx_model: Any = None) -> None:

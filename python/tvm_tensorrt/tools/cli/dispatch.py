@@ -18,7 +18,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ...errors import Error
-from ...importers.model import gist
+from ...messages import gist
 from . import console, shapes
 
 COMMANDS = ("compile", "check", "run", "explain", "bench", "doctor")

@@ -4,7 +4,6 @@ Exits with 1 if models cannot be compiled here. A missing GPU or importer is onl
 """
 
 import argparse
-import ctypes
 import importlib.metadata
 import importlib.util
 import json
@@ -14,14 +13,12 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import asdict
 
 from ... import runtime
-from ...errors import Error
-from ...hosts.detection import generation
-from ...importers import install_command
-from ...importers.model import gist
+from ...hosts.detection import reads_torch_programs
+from ...hosts.installation import Finding, probe_runtime, probe_tvm, probe_tvm_cuda
+from ...messages import gist, install_command
 from . import arguments, console
 
 EXAMPLES = """
@@ -30,15 +27,6 @@ tvm-tensorrt doctor --json
 """
 
 _ENGINE = "Test engine"
-
-
-@dataclass(frozen=True)
-class Finding:
-    name: str
-    found: bool
-    detail: str
-    fix: str = ""
-    required: bool = False
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -78,38 +66,11 @@ def _python() -> Finding:
     return Finding("Python", True, f"{platform.python_version()} on {platform.machine()}")
 
 
-def _tvm() -> Finding:
-    kind = generation()
-    fix = install_command(kind or "relax")
-    if kind is None:
-        return Finding("TVM", False, "not installed", f"{fix} (or [relay], for TVM 0.19)", True)
-    try:
-        import tvm
-    except Exception as error:
-        return Finding("TVM", False, f"does not import: {gist(error)}", fix, True)
-    has = {t: bool(tvm.get_global_func(f"target.build.{t}", True)) for t in ("llvm", "cuda")}
-    targets = ", ".join(target for target in has if has[target]) or "none"
-    detail = f"{tvm.__version__} with {kind.title()}; targets: {targets}"
-    return Finding("TVM", has["llvm"], detail, fix, True)
-
-
 def _compiler() -> Finding:
     name, fix = "C++ compiler", "apt-get install g++ (or set CXX)"
     candidates = [*os.environ.get("CXX", "").split()[:1], "g++", "gcc", "clang++", "c++"]
     path = next(filter(None, map(shutil.which, candidates)), None)
     return Finding(name, bool(path), path or "none found, and libraries need linking", fix, True)
-
-
-def _runtime() -> Finding:
-    from ...runtime.relay_adapter import _load_adapter
-
-    if generation() != "relay":
-        return Finding("Runtime", True, "loaded", required=True)
-    try:
-        _load_adapter()
-        return Finding("Runtime", True, "loaded, with its Relay adapter", required=True)
-    except (Error, ImportError, OSError) as error:
-        return Finding("Runtime", False, gist(error), required=True)
 
 
 def _tensorrt() -> Finding:
@@ -154,29 +115,6 @@ def _engine() -> Finding:
     return Finding(_ENGINE, False, crash + said)
 
 
-def _tvm_cuda() -> Finding:
-    """TVM hides why its CUDA runtime does not load, and then just finds no device."""
-    name = "TVM on CUDA"
-    try:
-        import tvm
-    except Exception:
-        return Finding(name, False, "TVM does not import")
-    if tvm.get_global_func("device_api.cuda", True):
-        return Finding(name, True, "its runtime is loaded")
-    path = Path(tvm.__file__).with_name("lib") / "libtvm_runtime_cuda.so"
-    if not path.exists():
-        return Finding(name, False, "this TVM has no CUDA runtime, so its own part runs on the CPU")
-    try:
-        ctypes.CDLL(str(path))
-    except OSError as error:
-        fix = (
-            "only for target=cuda: pip install nvidia-cuda-runtime, "
-            "and add the folder of its libcudart to LD_LIBRARY_PATH"
-        )
-        return Finding(name, False, str(error), fix if "libcudart" in str(error) else "")
-    return Finding(name, False, f"TVM did not load {path}")
-
-
 def _package(title: str, module: str, fix: str) -> Callable[[], Finding]:
     def probe() -> Finding:
         if importlib.util.find_spec(module) is None:
@@ -190,7 +128,7 @@ def _package(title: str, module: str, fix: str) -> Callable[[], Finding]:
 
 
 def _torch() -> Finding:
-    if generation() == "relay":
+    if not reads_torch_programs():
         return Finding(".pt2 files", False, "they need Relax", "export with torch.onnx.export")
     return _package(".pt2 files", "torch", install_command("torch"))()
 
@@ -218,14 +156,14 @@ def _tensorflow() -> Finding:
 
 _PROBES: list[Callable[[], Finding]] = [
     _python,
-    _tvm,
+    probe_tvm,
     _compiler,
-    _runtime,
+    probe_runtime,
     _tensorrt,
     _native_driver,
     _gpu,
     _engine,
-    _tvm_cuda,
+    probe_tvm_cuda,
     _package("ONNX files", "onnx", install_command("onnx")),
     _tensorflow,
     _torch,

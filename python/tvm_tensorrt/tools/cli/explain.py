@@ -7,7 +7,7 @@ builds no engine, unless --build.
 import argparse
 from pathlib import Path
 
-from ...compiler.report import explain
+from ...hosts.api import explain
 from ...library.building import build_offloaded
 from ...library.files import atomic_write, check_output
 from . import arguments, console, page

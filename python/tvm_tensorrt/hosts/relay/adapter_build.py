@@ -10,8 +10,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..errors import Error
-from .library import LIBRARY
+from ...errors import Error
+from ...runtime.library import LIBRARY
 
 SOURCES = LIBRARY.parent / "relay"
 FLAGS = [

@@ -8,10 +8,10 @@ from typing import Any
 
 import tvm_ffi
 
-from ..errors import Error
+from ...errors import Error
+from ...runtime.library import function, load_runtime
+from ...runtime.modules import KIND, unpack_module
 from .adapter_build import compiled
-from .import_hook import when_imported
-from .library import function, load_runtime
 
 _lock = threading.Lock()
 
@@ -22,38 +22,34 @@ def relay_module(module: tvm_ffi.Module) -> Any:
     return wrap(function("tvm_tensorrt.share_region")(module))
 
 
-def ffi_module(module: Any) -> tvm_ffi.Module:
-    """The inverse of `relay_module`."""
-    return function("tvm_tensorrt.module_of_region")(_adapter_function("unwrap")(module))
+def register() -> None:
+    """Lets TVM, which is imported by now, load exported regions, and the runtime find them."""
+    import tvm
+    from tvm._ffi.registry import register_func
 
+    def load(stream: ctypes.c_void_p) -> Any:
+        return _adapter_function("load")(stream)
 
-def register_loader() -> None:
-    """Lets TVM 0.19 load exported regions, whether it is imported before or after this.
+    def unpack(module: Any) -> tuple[tvm_ffi.Module | None, list[Any]]:
+        region = None
+        if module.type_key == KIND:
+            region = function("tvm_tensorrt.module_of_region")(_adapter_function("unwrap")(module))
+        return region, module.imported_modules
 
-    TVM is not imported here: that takes seconds, and crashes a TensorFlow imported later.
-    """
-
-    def register() -> None:
-        from tvm._ffi.registry import register_func
-
-        def load(stream: ctypes.c_void_p) -> Any:
-            return _adapter_function("load")(stream)
-
-        register_func("runtime.module.loadbinary_tvm_tensorrt", load, override=True)
-
-    when_imported("tvm", register)
+    register_func("runtime.module.loadbinary_tvm_tensorrt", load, override=True)
+    unpack_module.register(tvm.runtime.Module, unpack)
 
 
 def _adapter_function(name: str) -> Any:
     import tvm
 
     with _lock:
-        _load_adapter()
+        load_adapter()
     return tvm.get_global_func(f"tvm_tensorrt.relay.{name}")
 
 
 @functools.cache
-def _load_adapter() -> ctypes.CDLL:
+def load_adapter() -> ctypes.CDLL:
     load_runtime()
     if prebuilt := os.environ.get("TVM_TENSORRT_RELAY_ADAPTER"):
         try:

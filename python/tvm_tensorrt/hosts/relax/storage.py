@@ -1,6 +1,6 @@
 """Saves a module into a reproducer's folder, and reads it back.
 
-Relax's is stored as TVMScript, because apache-tvm 0.27 crashes in `save_json` with some releases
+It is stored as TVMScript, because apache-tvm 0.27 crashes in `save_json` with some releases
 of apache-tvm-ffi.
 """
 
@@ -10,29 +10,19 @@ from typing import Any
 
 import numpy as np
 import tvm
+from tvm import relax, script
 
-from ...hosts import api
-from ...hosts.detection import generation
 from ...ir.graph import numpy_dtype
 
 
-def save_module(module: Any, folder: Path) -> None:
-    if generation() == "relay":
-        (folder / "module.json").write_text(tvm.ir.save_json(module))
-        (folder / "module.txt").write_text(module.astext(show_meta_data=False), encoding="utf-8")
-        return
-    main, weights = _without_weights(module["main"])
-    bare = tvm.IRModule({**dict(module.functions.items()), module.get_global_var("main"): main})
+def save_module(mod: Any, folder: Path) -> None:
+    main, weights = _without_weights(mod["main"])
+    bare = tvm.IRModule({**dict(mod.functions.items()), mod.get_global_var("main"): main})
     (folder / "module.txt").write_text(bare.script(), encoding="utf-8")
     np.savez(folder / "weights.npz", *weights)
 
 
 def load_module(folder: Path) -> Any:
-    api.generation()  # imports what defines the module's types
-    if generation() == "relay":
-        return tvm.ir.load_json((folder / "module.json").read_text())
-    from tvm import relax, script
-
     names = {"I": script.ir, "R": script.relax, "T": script.tirx, "TypeVar": typing.TypeVar}
     module = script.from_source((folder / "module.txt").read_text(encoding="utf-8"), names)
     main = module["main"]
@@ -47,8 +37,6 @@ def load_module(folder: Path) -> Any:
 
 def _without_weights(function: Any) -> tuple[Any, list[np.ndarray]]:
     """The function with its constants as last parameters, and with no keyword for a name."""
-    from tvm import relax
-
     lifted: dict[Any, np.ndarray] = {}
 
     @relax.expr_functor.mutator

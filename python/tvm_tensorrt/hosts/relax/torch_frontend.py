@@ -1,34 +1,24 @@
 """TVM's importer, with each operator's result held to the type that torch recorded for it."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 import tvm
-from torch.export.graph_signature import OutputKind
 from tvm import relax
 from tvm.relax.frontend.torch.exported_program_translator import ExportedProgramImporter
 
 from ...errors import Error, ModelError
-from ..model import gist, quoted
-from .decompositions import decompose
-from .recorded import recorded_shape
+from ...messages import gist, quoted
+from .torch_sizes import recorded_shape
 
 _ADVICE = "Export the model with torch.onnx.export instead."
 # TVM would import these as something else.
 _MISREAD = ("_upsample_bilinear2d_aa.default", "bernoulli.p", "exponential.default")
 
 
-def to_relax(program: Any) -> Any:
-    core = decompose(program)
-    signature = core.graph_signature
-    for spec in signature.output_specs:
-        if spec.kind == OutputKind.BUFFER_MUTATION:
-            raise ModelError(
-                f"the program updates its buffer {spec.target!r}, and a library keeps no state\n"
-                "Call model.eval() before exporting, or make the state an input and an output."
-            )
+def from_exported_program(core: Any) -> Any:
     importer = _Importer()
     calls = [node.target for node in core.graph.nodes if node.op == "call_function"]
     if unknown := sorted(
@@ -37,6 +27,7 @@ def to_relax(program: Any) -> Any:
         plural = "s" * (len(unknown) > 1)
         raise ModelError(f"TVM cannot import the operator{plural} {quoted(unknown)}\n{_ADVICE}")
     # An argument that was a plain number or flag is already folded into the graph.
+    signature = core.graph_signature
     signature.input_specs[:] = [s for s in signature.input_specs if not hasattr(s.arg, "value")]
     return importer.from_exported_program(
         core,
@@ -45,6 +36,14 @@ def to_relax(program: Any) -> Any:
         no_bind_return_tuple=False,
         custom_convert_map=None,
     )
+
+
+def bind_sizes(mod: Any, sizes: Mapping[str, Any]) -> None:
+    variables = {n: tvm.tirx.Var(n, "int64") for n in sizes.values() if isinstance(n, str)}
+    binding = {old: variables[new] if isinstance(new, str) else new for old, new in sizes.items()}
+    function = mod["main"].bind_symbolic_vars(binding) if binding else mod["main"]
+    # With these, TVM would plan its memory for the largest sizes, and overrun it past them.
+    mod["main"] = function.without_attr("tir_var_upper_bound").without_attr("tir_var_lower_bound")
 
 
 def _arguments(node: Any) -> dict[str, Any]:

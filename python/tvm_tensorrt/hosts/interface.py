@@ -1,0 +1,105 @@
+"""What the rest of the package may ask of a generation of TVM."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from collections.abc import Collection, Iterable, Mapping, Sequence
+    from pathlib import Path
+
+    import numpy as np
+
+    from ..compiler.options import Options
+    from ..ir.program import Operator, Program, Value
+    from .builder import Builder
+    from .executor import Executor, ExecutorKind
+
+    # A size, or an unknown dimension: its name if it has one.
+    Shape = tuple[int | str | None, ...]
+
+
+class Host(Protocol):
+    """Implemented by the modules relay/host.py and relax/host.py. `mod` is TVM's IRModule."""
+
+    NAME: str
+
+    # Importing
+
+    def builder(self) -> Builder:
+        """A new writer of one module, for the ONNX importer."""
+
+    def torch_frontend(self) -> TorchFrontend:
+        """Imports torch. Only where `detection.reads_torch_programs()`."""
+
+    def signature(self, mod: Any) -> tuple[list[tuple[str, Any]], Any]:
+        """The name and TVM's type of each parameter of main, and the type of its result."""
+
+    def shape_of(self, tensor_type: Any) -> Shape | None:
+        """None for an unknown rank."""
+
+    # Partitioning
+
+    def partition(self, mod: Any, params: Mapping[str, Any] | None, options: Options) -> Any:
+        """A copy in which the supported operators form regions."""
+
+    def inline(self, mod: Any, symbols: Collection[str]) -> Any:
+        """A copy in which these regions are TVM's again."""
+
+    def infer_types(self, mod: Any) -> Any:
+        """The module with a type on every expression, which reading it needs."""
+
+    def regions(self, mod: Any) -> dict[str, Any]:
+        """Each region's function, by symbol."""
+
+    def host_functions(self, mod: Any) -> dict[str, Any]:
+        """The functions that are no regions, and may call them."""
+
+    def region_program(self, function: Any) -> Program:
+        """A region's function as operators."""
+
+    def host_programs(self, mod: Any, function: Any) -> Iterable[Program]:
+        """A host function as operators, in as many programs as it has straight runs."""
+
+    def operator_key(self, operator: Operator) -> str:
+        """A name that is the same before partitioning, inside a region, and outside it."""
+
+    # Building
+
+    def build(self, mod: Any, target: Any) -> Any:
+        """Compiles with TVM's usual steps, and returns what they return."""
+
+    def runtime_module(self, built: Any) -> tuple[ExecutorKind, Any]:
+        """The executor that runs what `build` returned, and the module that holds its regions."""
+
+    def executor(self, built: Any, device: Any) -> Executor:
+        """Runs what `build` returned."""
+
+    # Reproducing a mismatch
+
+    def read_main(self, mod: Any) -> tuple[Any, Program]:
+        """The module as it was read, and the whole of its main as one program."""
+
+    def write_main(
+        self,
+        main: Any,
+        own: Sequence[Value],
+        inputs: Mapping[Value, np.ndarray] | None,
+        operators: Sequence[Operator],
+        outputs: Sequence[Value],
+    ) -> Any:
+        """A function of some of main's operators. It takes arrays like `inputs`, or else `own`."""
+
+    def save_module(self, mod: Any, folder: Path) -> None:
+        """Writes files that `load_module` reads, among them module.txt for people to read."""
+
+    def load_module(self, folder: Path) -> Any:
+        """The inverse of `save_module`."""
+
+
+class TorchFrontend(Protocol):
+    def from_exported_program(self, core: Any) -> Any:
+        """The module for a decomposed program of torch.export."""
+
+    def bind_sizes(self, mod: Any, sizes: Mapping[str, Any]) -> None:
+        """Gives main's symbolic sizes a number or a new name, and drops their bounds."""

@@ -1,0 +1,58 @@
+"""Relax's VM."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tvm
+import tvm_ffi
+from tvm.runtime import vm
+
+from ..executor import Executor, KernelTimes, Timer, ones
+
+
+class VirtualMachine(Executor):
+    def _create(self) -> Any:
+        return vm.VirtualMachine(self.module, self.device)
+
+    def _call(self, tensors: list[Any]) -> Any:
+        return self.native["main"](*tensors)
+
+    def tensor(self, array: np.ndarray) -> Any:
+        return tvm.runtime.tensor(array, self.device)
+
+    def steady_call(self, arrays: Sequence[np.ndarray]) -> Callable[[], Any]:
+        # The saved function is called with no Python in between, and frees its outputs for reuse.
+        self.native.save_function("main", "timed", *map(self.tensor, arrays), include_return=False)
+        return self.native["timed"]
+
+    def kernel_times(
+        self,
+        arrays: Sequence[np.ndarray],
+        regions: Mapping[str, int],
+        regions_run: bool,
+        timer: Timer,
+    ) -> KernelTimes | None:
+        times: KernelTimes = defaultdict(list)
+
+        def is_kernel(function: Any, name: str) -> bool:
+            # Builtins allocate and check shapes, and a function of the VM is only more calls.
+            builtin = name.startswith("vm.builtin.") and name != "vm.builtin.call_tir_dyn"
+            return isinstance(function, tvm_ffi.Function) and not builtin
+
+        def watch(function: Any, name: str, before: bool, result: Any, *arguments: Any) -> int:
+            if name in regions:
+                if before and not regions_run:
+                    for output in arguments[regions[name] :]:
+                        self.fill(output, ones(output.shape, output.dtype))
+                    return vm.VMInstrumentReturnKind.SKIP_RUN
+            elif not before and is_kernel(function, name):
+                times[name].append(timer(partial(function, *arguments)))
+            return vm.VMInstrumentReturnKind.NO_OP
+
+        machine = self._create()  # An instrument cannot be removed.
+        machine.set_instrument(watch)
+        machine["main"](*(self.tensor(array) for array in arrays))
+        return times

@@ -1,0 +1,47 @@
+"""Relax as a `Host`. interface.py says what each function does."""
+
+# ruff: noqa: F401
+from typing import Any
+
+from tvm import tirx
+
+from ...ir.program import Operator
+from ..interface import TorchFrontend
+from . import operators  # importing them registers them
+from .builder import RelaxBuilder as builder
+from .codegen import build, compile_region, executor, runtime_module
+from .partition import host_programs, inline, partition, region_program, regions
+from .partition import hosts as host_functions
+from .partition import typed as infer_types
+from .slicing import read_main, write_main
+from .storage import load_module, save_module
+
+NAME = "Relax"
+
+
+def torch_frontend() -> TorchFrontend:
+    from . import torch_frontend
+
+    return torch_frontend
+
+
+def signature(mod: Any) -> tuple[list[tuple[str, Any]], Any]:
+    return [(p.name, p.ty) for p in mod["main"].params], mod["main"].ret_ty
+
+
+def shape_of(tensor_type: Any) -> tuple[int | str | None, ...] | None:
+    dims = getattr(tensor_type.shape, "values", None)
+    if dims is None:
+        return (None,) * tensor_type.ndim if tensor_type.ndim >= 0 else None
+    return tuple(
+        int(dim)
+        if isinstance(dim, tirx.IntImm)
+        else dim.name
+        if isinstance(dim, tirx.Var)
+        else None
+        for dim in dims
+    )
+
+
+def operator_key(operator: Operator) -> str:
+    return operator.name

@@ -1,0 +1,89 @@
+"""The graph executor and Relay's VM."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm.contrib.graph_executor import GraphModule
+from tvm.runtime import vm
+from tvm.runtime.profiler_vm import VirtualMachineProfiler
+
+from ..executor import Executor, KernelTimes, Timer, ones
+
+
+class _RelayExecutor(Executor):
+    def tensor(self, array: np.ndarray) -> Any:
+        return self.fill(tvm.nd.empty(array.shape, array.dtype.name, self.device), array)
+
+    def fill(self, tensor: Any, array: np.ndarray) -> Any:
+        # This TVM takes bfloat16 only as its bits.
+        return tensor.copyfrom(array.view(np.uint16) if array.dtype.name == "bfloat16" else array)
+
+
+class GraphExecutor(_RelayExecutor):
+    def _create(self) -> Any:
+        return GraphModule(self.module["default"](self.device))
+
+    def _call(self, tensors: list[Any]) -> Any:
+        for name, tensor in zip(self.names, tensors, strict=True):
+            if self.native.get_input_index(name) >= 0:  # An unused input may be gone.
+                self.native.set_input(name, tensor)
+        self.native.run()
+        return map(self.native.get_output, range(self.native.get_num_outputs()))
+
+    def steady_call(self, arrays: Sequence[np.ndarray]) -> Callable[[], Any]:
+        return self.native.module["run"]
+
+    def kernel_times(
+        self,
+        arrays: Sequence[np.ndarray],
+        regions: Mapping[str, int],
+        regions_run: bool,
+        timer: Timer,
+    ) -> KernelTimes | None:
+        graph = json.loads(self.module["get_graph_json"]())
+        shapes, dtypes = (graph["attrs"][key][1] for key in ("shape", "dltype"))
+        first = graph["node_row_ptr"]
+        times: KernelTimes = defaultdict(list)
+        for index, node in enumerate(graph["nodes"]):
+            name = node["attrs"]["func_name"] if node["op"] == "tvm_op" else "__nop"
+            if name in regions or name in ("__nop", "__copy"):
+                continue
+            entries = [first[source] + output for source, output, *_ in node["inputs"]]
+            entries += range(first[index], first[index + 1])
+            tensors = [self.tensor(ones(shapes[entry], dtypes[entry])) for entry in entries]
+            times[name].append(timer(partial(self.module.get_function(name, True), *tensors)))
+        return times
+
+
+class VirtualMachine(_RelayExecutor):
+    def _create(self) -> Any:
+        return vm.VirtualMachine(self.module, self.device)
+
+    def _call(self, tensors: list[Any]) -> Any:
+        return self.native.invoke("main", *tensors)
+
+    def steady_call(self, arrays: Sequence[np.ndarray]) -> Callable[[], Any]:
+        return partial(self.native.module["invoke_stateful"], "main")
+
+    def kernel_times(
+        self,
+        arrays: Sequence[np.ndarray],
+        regions: Mapping[str, int],
+        regions_run: bool,
+        timer: Timer,
+    ) -> KernelTimes | None:
+        if regions and not regions_run:
+            return None
+        profiler = VirtualMachineProfiler(vm.Executable(self.module), self.device)
+        report = profiler.profile(*(self.tensor(array) for array in arrays))
+        times: KernelTimes = defaultdict(list)
+        for call in json.loads(report.json())["calls"]:
+            name = call["Name"]["string"]
+            if name not in regions and not name.startswith("VM::"):
+                times[name].append(call["Duration (us)"]["microseconds"] / 1e3)
+        return times

@@ -1,0 +1,56 @@
+"""Relay as a `Host`. interface.py says what each function does."""
+
+# ruff: noqa: F401
+from pathlib import Path
+from typing import Any, NoReturn
+
+import tvm
+from tvm import tir
+
+from ...errors import Error
+from ...ir.program import Operator
+from . import operators, output_shapes, shape_functions  # importing operators registers them
+from .builder import RelayBuilder as builder
+from .codegen import build, compile_region, executor, runtime_module
+from .partition import host_programs, inline, partition, region_program, regions
+from .partition import hosts as host_functions
+from .partition import typed as infer_types
+from .slicing import read_main, write_main
+
+NAME = "Relay"
+
+output_shapes.register()
+shape_functions.register()
+
+
+def torch_frontend() -> NoReturn:
+    raise Error("Relay cannot import programs of torch.export")
+
+
+def signature(mod: Any) -> tuple[list[tuple[str, Any]], Any]:
+    main = tvm.relay.transform.InferType()(mod)["main"]
+    return [(p.name_hint, p.checked_type) for p in main.params], main.checked_type.ret_type
+
+
+def shape_of(tensor_type: Any) -> tuple[int | str | None, ...]:
+    return tuple(
+        int(dim) if isinstance(dim, tir.IntImm) else dim.name if isinstance(dim, tir.Var) else None
+        for dim in tensor_type.shape
+    )
+
+
+def operator_key(operator: Operator) -> str:
+    """Operators are numbered anew at each reading, but keep their node's name as a span."""
+    if not hasattr(operator.source, "expr"):
+        return operator.name
+    span = operator.source.expr.span
+    return str(span.source_name.name) if hasattr(span, "source_name") else ""
+
+
+def save_module(mod: Any, folder: Path) -> None:
+    (folder / "module.json").write_text(tvm.ir.save_json(mod))
+    (folder / "module.txt").write_text(mod.astext(show_meta_data=False), encoding="utf-8")
+
+
+def load_module(folder: Path) -> Any:
+    return tvm.ir.load_json((folder / "module.json").read_text())

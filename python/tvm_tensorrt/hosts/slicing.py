@@ -1,0 +1,31 @@
+"""Reads a module's `main` as operators, and makes a module of some of them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..ir.program import Operator, Value
+from . import installed_host
+
+
+class Slicer:
+    def __init__(self, module: Any) -> None:
+        self.module, self.program = installed_host().read_main(module)
+
+    def slice(
+        self,
+        inputs: Mapping[Value, np.ndarray] | None,
+        operators: Sequence[Operator],
+        outputs: Sequence[Value],
+    ) -> Any:
+        """A module that takes arrays like `inputs`, or with None the model's own inputs."""
+        import tvm
+
+        main = self.module["main"]
+        write = installed_host().write_main
+        function = write(main, self.program.inputs, inputs, operators, outputs)
+        others = {name: f for name, f in self.module.functions.items() if name.name_hint != "main"}
+        module = tvm.IRModule(others)
+        module["main"] = function
+        return module
