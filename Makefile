@@ -48,6 +48,7 @@ test-relax: setup
 
 docs: $(VENV)/relax/installed
 	$(VENV)/relax/bin/python docs/generate_operators.py >docs/operators.md
+	$(VENV)/relax/bin/python docs/generate_tables.py
 
 benchmark: $(VENV)/relay/tested $(VENV)/relax/tested
 	$(VENV)/relax/bin/pip install -q -r requirements/benchmark.txt

@@ -85,7 +85,8 @@ def _read(
 
         return import_pt2(path, shapes)
 
-    _require("onnx", "onnx" if kind == "onnx" else "tensorflow")
+    for module in ("onnx", "onnx_ir"):
+        _require(module, "onnx" if kind == "onnx" else "tensorflow")
     if kind == "onnx":
         from .from_onnx import import_onnx
         from .onnx import read
