@@ -11,9 +11,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..compiler.options import parse_given
+from ..ir.option_schema import OPTIONS, Scope
 
 KEY = "relax.ext.tensorrt.options"
-_FOR_PARTITIONING = ("keep_in_tvm", "min_region_size", "remove_no_mac_subgraphs", "shape_ranges")
+_FOR_PARTITIONING = [name for name, option in OPTIONS.items() if option.scope == Scope.PARTITIONER]
 
 
 def _checked(given: Mapping[Any, Any]) -> dict[str, Any]:
