@@ -4,8 +4,10 @@ import pytest
 
 os.environ["TOPHUB_LOCATION"] = "NONE"
 
+from tvm_tensorrt.compiler import verify
 from tvm_tensorrt.hosts.detection import generation
 
+verify.enabled = True
 OTHER = {"relay": ("relax",), "relax": ("relay",), None: ("relay", "relax")}[generation()]
 
 

@@ -1,12 +1,14 @@
 """Runs the lowerings over a program. An operator is supported exactly when its own succeeds."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..errors import Unsupported
 from ..ir import conditions, sizes
-from ..ir.program import SHAPE, Names, Operator, Program, Value, type_text
+from ..ir.program import SHAPE, Names, Operator, Program, Value, nested, type_text
 from ..ir.shapes import require_shape
+from . import verify
 from .layers.tensor import Tensor, check_type, known
 from .lowerings import registry
 
@@ -20,14 +22,14 @@ class Analysis:
         self.symbols: dict[Operator, set[str]] = {}  # those that each lowered operator mentions
         self.conditions: dict[Operator, list[conditions.Condition]] = {}  # what each requires
         self.anchors: dict[str, Value] = {}  # for each symbol, a tensor with it as a dimension
+        verify.program(program)
         declared = (*program.inputs, *(v for op in program.operators for v in op.outputs))
         self._names = Names(sizes.symbols(size for v in declared for size in v.shape or ()))
         for value in program.inputs:
             self._arrive(value)
+        self._refused = refused
         for operator in program.operators:
             try:
-                if operator in refused:
-                    raise refused[operator]
                 self._lower(operator)
             except Unsupported as refusal:
                 self.refusals[operator] = refusal.with_traceback(None)
@@ -62,10 +64,13 @@ class Analysis:
         return self.tensors[value]
 
     def _lower(self, operator: Operator) -> None:
+        if operator in self._refused:
+            raise self._refused[operator]
         registry.find(operator)
+        blocks = [functools.partial(self._lower_block, block) for block in operator.blocks]
         inputs = [self.tensor(value) for value in operator.inputs]
         with conditions.collecting() as required:
-            outputs = registry.apply(operator, inputs)
+            outputs = registry.apply(operator, inputs, blocks)
             for tensor in outputs:
                 require_shape(tensor.shape)
         for value, tensor in zip(operator.outputs, outputs, strict=True):
@@ -78,12 +83,26 @@ class Analysis:
             declared = [value.shape for value in operator.outputs]
             mentioned = sizes.symbols(_sizes_in([inputs, outputs, declared, operator.attrs]))
         mentioned |= sizes.symbols(condition.size for condition in required.found)
+        mentioned.update(*(self.symbols.get(op, ()) for op in nested([operator])))
         if missing := mentioned - self.anchors.keys():
             raise Unsupported(
                 f"the size {min(missing)} is no dimension of a tensor that TensorRT could be given"
             )
         self.symbols[operator], self.conditions[operator] = mentioned, required.found
         self.tensors.update(zip(operator.outputs, outputs, strict=True))
+
+    def _lower_block(self, block: Program, *arguments: Tensor) -> list[Tensor]:
+        """What the operators in a block require, the operator that holds the block requires."""
+        self.tensors.update(zip(block.inputs, arguments, strict=True))
+        for operator in block.operators:
+            try:
+                self._lower(operator)
+            except Unsupported as refusal:
+                reason = f"{operator.label} ({operator.name}) inside it stays in TVM: {refusal}"
+                raise Unsupported(reason, refusal.remedy) from None
+            for one in self.conditions.pop(operator):
+                conditions.require(one.size, one.low, one.high, one.message)
+        return [self.tensor(value) for value in block.outputs]
 
 
 def _dtype(value: Value) -> str:

@@ -11,13 +11,13 @@ from ..errors import Error
 from ..ir import sizes
 from ..ir.graph import FORMAT, VERSION, Graph
 from ..ir.program import Names, Program
-from . import rewrites
+from . import rewrites, verify
 from .analysis import Analysis
 from .guards import Guards
 from .layers.casting import narrowed, widened
 from .layers.portable import cast_bool_constants
 from .layers.runtime_sizes import RuntimeSizes
-from .layers.tensor import Layer, Tensor, add_layer, attribute, walk
+from .layers.tensor import Layer, Tensor, add_layer, attribute, walk, walk_nested
 from .region_spec import RegionSpec
 
 
@@ -32,7 +32,10 @@ def region_graph(name: str, program: Program, settings: RegionSpec) -> Graph:
     sample = guards.sample()
     del analysis  # it holds every intermediate constant
     outputs = _distinct(RuntimeSizes(inputs.values()).compute_all(rewrites.fuse(outputs)))
+    for block in (block for layer in walk_nested(outputs) for block in layer.blocks):
+        block.outputs = _distinct(block.outputs)
     cast_bool_constants(outputs)
+    verify.layers(list(inputs.values()), outputs)
     writer = _Writer(
         [*inputs.values(), *outputs],
         [*(settings.inputs or inputs), *(settings.outputs or (v.name for v in program.outputs))],
@@ -128,6 +131,15 @@ class _Writer:
         }
         if layer.weights:
             entry["weights"] = {role: self._reference(x) for role, x in layer.weights.items()}
+        if layer.blocks:
+            entry["blocks"] = [
+                {
+                    "inputs": [self._declare(f"t{len(self.names)}", x) for x in block.inputs],
+                    "layers": [self.layer(inner) for inner in walk(block.outputs)],
+                    "outputs": [self.names[x] for x in block.outputs],
+                }
+                for block in layer.blocks
+            ]
         if layer.precise:
             entry["precise"] = True
         return entry

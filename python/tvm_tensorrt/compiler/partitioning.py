@@ -10,7 +10,8 @@ import numpy as np
 
 from ..errors import Unsupported
 from ..ir import sizes
-from ..ir.program import Operator, Program, Tree, Value
+from ..ir.program import Operator, Program, Tree, Value, nested
+from . import verify
 from .analysis import Analysis
 from .layers.tensor import Tensor
 from .lowerings.registry import kind_of
@@ -54,6 +55,19 @@ class Partition:
     def tensor(self, value: Value) -> Tensor:
         return self.analysis.tensor(value)
 
+    @property
+    def declined(self) -> dict[Operator, Unsupported]:
+        """The operators with blocks that TVM must run. A host spells them out, and plans again."""
+        return {op: reason for op, reason in self.reasons.items() if op.blocks}
+
+    def verify(self, region: Region) -> None:
+        """What a region uses beside its inputs has been folded."""
+        if verify.enabled:
+            made = {value for op in region.operators for value in op.outputs}
+            used = {value for op in region.operators for value in op.inputs} - made
+            folded = [v for v in used if v.data is None and self.tensor(v).is_constant]
+            verify.program(Program([*region.inputs, *folded], region.operators, region.outputs))
+
     def constant(self, value: Value) -> np.ndarray:
         """The value of an operator's result that no step computes, because it was folded."""
         return np.asarray(self.tensor(value).data, order="C")
@@ -61,6 +75,7 @@ class Partition:
 
 def unfit(operators: list[Operator], options: Options) -> Unsupported | None:
     """Why the options rule out a region of these operators."""
+    operators = list(nested(operators))
     if len(operators) < options.min_region_size:
         return Unsupported(
             f"its region has {len(operators)} operator(s), fewer than min_region_size",
@@ -86,8 +101,9 @@ def refusing(veto: Veto) -> Iterator[None]:
 def plan(program: Program, options: Options) -> Partition:
     kept = {kind_of(name) for name in options.keep_in_tvm}
     by_request = Unsupported("it is named in keep_in_tvm", "take it out of keep_in_tvm")
-    refused = {op: by_request for op in program.operators if kept & {op.kind, kind_of(op.label)}}
-    refused |= {op: reason for op in program.operators if (reason := _veto.get()(op))}
+    operators = list(nested(program.operators))
+    refused = {op: by_request for op in operators if kept & {op.kind, kind_of(op.label)}}
+    refused |= {op: reason for op in operators if (reason := _veto.get()(op))}
     while True:
         result = _Planner(program, Analysis(program, refused)).plan()
         dropped = {
@@ -97,6 +113,9 @@ def plan(program: Program, options: Options) -> Partition:
             for operator in step.operators
         }
         if not dropped:
+            for step in result.steps:
+                if isinstance(step, Region):
+                    result.verify(step)
             return result
         refused.update(dropped)
 

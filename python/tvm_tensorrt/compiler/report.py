@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import Unsupported
-from ..ir.program import Names, Operator, Program, Value, type_text
+from ..ir.program import Names, Operator, Program, Value, nested, type_text
 from . import partitioning
 from .analysis import Analysis
 from .options import Options
@@ -98,11 +98,20 @@ class Reporter:
 
         for inner, outer in zip(program.inputs, call.inputs, strict=False):
             self._sources[inner] = self._sources.get(outer, outer.name)
-        for operator in program.operators:
+        for operator in nested(program.operators):
+            for block in operator.blocks:
+                count = len(block.inputs)
+                # The last inputs are captured, and the first of a loop are carried.
+                places = [
+                    *range(operator.attrs.get("carried", 0) + operator.attrs.get("scanned", 0))
+                ]
+                for index in [*places, *range(len(places) - count, 0)]:
+                    outer = operator.inputs[index]
+                    self._sources[block.inputs[index]] = self._sources.get(outer, outer.name)
             self._node(operator, types(operator.outputs), symbol)
         for inner, outer in zip(program.outputs, call.outputs, strict=False):
             self._sources[outer] = self._sources.get(inner, inner.name)
-        labels = [operator.label for operator in program.operators]
+        labels = [operator.label for operator in nested(program.operators)]
         self.report.regions.append(
             RegionReport(symbol, labels, types(program.inputs), types(program.outputs))
         )

@@ -7,6 +7,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,30 @@ from ..ir import conditions, shapes
 from ..ir.conditions import Condition
 from ..ir.program import Names
 from ..ir.sizes import Dim, Shape, Size, is_static, symbol, symbols
+from .blocks import COMPOSITE
 from .tensor import DTYPES, Refusal, Tensor, constant
 
 Branch = Callable[[], list[Tensor]]
+Type = tuple[str, Sequence[Size | None]]  # None is a size that is known only from the result
+
+
+@dataclass
+class Block:
+    """A body that has been converted on parameters of its own, to become part of one operator."""
+
+    params: list[Tensor]
+    results: list[Tensor]
+    own_sizes: set[str]  # the symbols that it defines
+    body: Any
+
+    @property
+    def types(self) -> list[Type]:
+        """The results' types, as they are known outside."""
+        return [
+            (x.dtype, [None if symbols([n]) & self.own_sizes else n for n in x.shape])
+            for x in self.results
+        ]
+
 
 _current: contextvars.ContextVar["Builder"] = contextvars.ContextVar("builder")
 
@@ -31,6 +53,8 @@ class Builder(abc.ABC):
     """Builds one function. Callers work out each result's type, so TVM never has to infer it."""
 
     zero_point_dtype: str
+    groups_any_rank = True  # whether a transposed convolution takes groups beyond 2-D
+    normalizes_many_axes = True  # whether a layer norm takes more than one axis
     emitters: dict[str, Callable[..., Any]]
     """A primitive's name, and the function from its operands and attributes to an expression."""
 
@@ -118,20 +142,63 @@ class Builder(abc.ABC):
     def branch(self, condition: Tensor, then: Branch, otherwise: Branch) -> list[Tensor]:
         """The results of one of two branches, chosen at run time."""
 
-        def scoped(convert: Branch) -> list[Tensor]:
-            outer = self._conditions, self._bits, self.cache, self.label
-            self._bits, self.cache = {}, dict(self.cache)
-            with conditions.collecting() as self._conditions:
-                results = [
-                    Tensor(x.dtype, x.shape, None, self.expr(x)) for x in self.results(convert())
-                ]
-            self._conditions, self._bits, self.cache, self.label = outer
-            return results
-
-        outputs = self.choose(self.expr(condition), lambda: scoped(then), lambda: scoped(otherwise))
+        test, sides = self.expr(condition), [self.block([], side) for side in (then, otherwise)]
+        pairs = zip(*(side.results for side in sides), strict=True)
+        outputs = self.choose(test, sides, [_common_type(a, b) for a, b in pairs])
         for output in outputs:
             output.checked = condition.checked
         return outputs
+
+    def block(self, types: Sequence[Type], convert: Callable[..., Sequence[Tensor]]) -> Block:
+        """Converts a body. It may use any tensor from outside, and leaves no trace there."""
+        outer, before = (self._conditions, self._bits, self.label), set(self.symbols)
+        self._bits, cache, self.cache = {}, self.cache, {}
+        self.open()
+        try:
+            with conditions.collecting() as self._conditions:
+                params = []
+                for dtype, known in types:
+                    shape = tuple(
+                        symbol(self._names.fresh("size")) if n is None else n for n in known
+                    )
+                    params.append(Tensor(dtype, shape, None, self.parameter("value", shape, dtype)))
+                results = self.results(convert(*params))
+                results = [Tensor(x.dtype, x.shape, None, self.expr(x)) for x in results]
+        except BaseException:
+            self.close([])
+            raise
+        finally:
+            (self._conditions, self._bits, self.label), self.cache = outer, cache
+        return Block(params, results, self.symbols.keys() - before, self.close(results))
+
+    def call_block(
+        self,
+        name: str,
+        operands: Sequence[Tensor],
+        block: Block,
+        types: Sequence[Type],
+        **settings: Any,
+    ) -> list[Tensor]:
+        """One of the operators of blocks.py."""
+        operands, checked = self._after_checks(operands)
+        outputs = self.hold(name, [self.expr(x) for x in operands], block, types, settings)
+        for output in outputs:
+            output.checked = checked
+        return outputs
+
+    def composite(
+        self,
+        name: str,
+        operands: Sequence[Tensor],
+        convert: Callable[..., Sequence[Tensor]],
+        **attrs: Any,
+    ) -> list[Tensor]:
+        """Keeps an operator whole, for the lowering of this name, which receives ``attrs``.
+
+        ``convert`` gives its decomposition. That takes its place if the lowering declines.
+        """
+        block = self.block([(x.dtype, x.shape) for x in operands], convert)
+        return self.call_block(COMPOSITE, operands, block, block.types, composite=name, **attrs)
 
     def expr(self, tensor: Tensor) -> Any:
         if tensor.expr is not None:
@@ -198,8 +265,27 @@ class Builder(abc.ABC):
         """The tensor under a shape that it has in fact."""
 
     @abc.abstractmethod
-    def choose(self, test: Any, then: Branch, otherwise: Branch) -> list[Tensor]:
+    def open(self) -> None:
+        """Starts a block."""
+
+    @abc.abstractmethod
+    def close(self, results: Sequence[Tensor]) -> Any:
+        """Ends the innermost block, and returns its body."""
+
+    @abc.abstractmethod
+    def choose(self, test: Any, sides: Sequence[Block], types: Sequence[Type]) -> list[Tensor]:
         """TVM's own `if`."""
+
+    @abc.abstractmethod
+    def hold(
+        self,
+        name: str,
+        operands: list[Any],
+        block: Block,
+        types: Sequence[Type],
+        settings: Mapping[str, Any],
+    ) -> list[Tensor]:
+        """The results of a call that holds a block."""
 
 
 def check_dtype(dtype: str) -> None:
@@ -209,8 +295,11 @@ def check_dtype(dtype: str) -> None:
         )
 
 
-def common_type(a: Tensor, b: Tensor) -> list[Size | None]:
-    """The sizes in which the results of two branches agree."""
+class BranchesDiffer(Refusal):
+    """In rank or dtype, so that no type describes the result."""
+
+
+def _common_type(a: Tensor, b: Tensor) -> Type:
     if (a.rank, a.dtype) != (b.rank, b.dtype):
-        raise Refusal(f"its branches give {a} and {b}")
-    return [m if m == n else None for m, n in zip(a.shape, b.shape, strict=True)]
+        raise BranchesDiffer(f"its branches give {a} and {b}")
+    return a.dtype, [m if m == n else None for m, n in zip(a.shape, b.shape, strict=True)]

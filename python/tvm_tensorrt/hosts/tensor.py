@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Tensor(Typed):
 
     expr: Any = None
     checked: int = 0  # a bit for each condition whose check the expression depends on
+    combine: ClassVar[Callable[..., Tensor]]  # the importer supplies it, for the operators below
 
     @property
     def is_float(self) -> bool:
@@ -41,9 +43,7 @@ class Tensor(Typed):
         return f"{self.dtype}{list(self.shape)}"
 
     def _binary(self, name: str, other: Operand, swap: bool = False) -> Tensor:
-        from ..importers.onnx.primitives import binary
-
-        return binary(name, other, self) if swap else binary(name, self, other)
+        return Tensor.combine(name, *((other, self) if swap else (self, other)))
 
     def __add__(self, other: Operand) -> Tensor:
         return self._binary("add", other)
@@ -95,8 +95,8 @@ class Tensor(Typed):
 Operand: TypeAlias = Tensor | Dim | float
 
 
-def constant(values: Any, dtype: str | None = None) -> Tensor:
+def constant(values: Any, dtype: str | None = None, name: str = "") -> Tensor:
     """A tensor of numbers or sizes. Arrays of that dtype are not copied."""
     array = np.asarray(values)
     dtype = dtype or ("int64" if array.dtype == object else array.dtype.name)
-    return Tensor(dtype, array.shape, as_array(array, dtype))
+    return Tensor(dtype, array.shape, as_array(array, dtype), name=name)

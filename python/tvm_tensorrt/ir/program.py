@@ -69,15 +69,27 @@ class Operator:
     refusal: str = ""  # why the reader could not turn it into a lowering's arguments
     defines_sizes: bool = False  # what stays in TVM after it may use its symbols unannounced
     region: str | None = None  # the symbol of the region that it calls, in a partitioned module
+    blocks: list[Program] = field(default_factory=list)  # its branches or its body
 
 
 @dataclass
 class Program:
-    """Operators in the order of their dependencies."""
+    """Operators in the order of their dependencies.
+
+    As an operator's block it is closed: it uses its own inputs, constants and sizes, and no more.
+    """
 
     inputs: list[Value]
     operators: list[Operator]
     outputs: list[Value]
+
+
+def nested(operators: Iterable[Operator]) -> Iterator[Operator]:
+    """Each operator, followed by those in its blocks."""
+    for operator in operators:
+        yield operator
+        for block in operator.blocks:
+            yield from nested(block.operators)
 
 
 def type_text(dtype: str | None, shape: tuple[Size | None, ...] | None) -> str:

@@ -65,7 +65,7 @@ def require_broadcast(size: Size, full: Size) -> None:
         require((size - 1) * (size - full), 0, 0, f"the size {size} must be 1 or {full}")
 
 
-def copied(source: Shape, axis: int, size: Size) -> Size:
+def copied(source: Sequence[Size], axis: int, size: Size) -> Size:
     """A size in a reshape's target, where a 0 stands for the source's own size on that axis."""
     if isinstance(size, int):
         if size == 0 and axis >= len(source):

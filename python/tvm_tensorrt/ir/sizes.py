@@ -20,6 +20,9 @@ from typing import Any, TypeAlias
 LARGEST = 2**31 - 1  # TensorRT's limit on a dimension
 _TRIALS = 12  # values of each symbol, at which a claim is tried before a proof is sought
 _SPLITS = 8  # how many cases deep a proof may go
+_ON_NUMBERS: dict[str, Callable[[int, int], int]] = {
+    "min": min, "max": max, "div": lambda a, b: a // (b or 1),
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,8 @@ class Atom:
         if self.kind == "symbol":
             draws = random.Random(self.text).choices([0, 1, 2, 3, 7, 50, 5001], k=_TRIALS - 3)
             return [0, 1, 100_003, *draws]
-        combine = {"min": min, "max": max, "div": lambda pair: _floor_divide(*pair)}[self.kind]
-        return [combine(row) for row in zip(*map(_trials, self.operands), strict=True)]
+        rows = zip(*map(_trials, self.operands), strict=True)
+        return [functools.reduce(_ON_NUMBERS[self.kind], row) for row in rows]
 
 
 Terms: TypeAlias = dict[tuple[Atom, ...], int]
@@ -348,12 +351,7 @@ def evaluate(
 
 def at(shape: Iterable[Size], values: Mapping[str, int]) -> list[int]:
     """A shape where its symbols have these values."""
-    on_numbers = {"min": min, "max": max, "div": _floor_divide}
-    return [evaluate(size, values.__getitem__, on_numbers) for size in shape]
-
-
-def _floor_divide(a: int, b: int) -> int:
-    return a // (b or 1)
+    return [evaluate(size, values.__getitem__, _ON_NUMBERS) for size in shape]
 
 
 def symbols(sizes: Iterable[Any]) -> set[str]:

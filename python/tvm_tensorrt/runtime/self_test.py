@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..ir.graph import FORMAT, VERSION, Graph
-from .arrays import load_region
+from .arrays import Region
 from .modules import create_module
 
 
@@ -31,7 +31,7 @@ def tiny_graph(**options: Any) -> Graph:
 def check(module: Any) -> None:
     """Runs a module of `tiny_graph`."""
     x = np.array([[1, 2], [3, 4]], np.float32)
-    y = load_region(module)(x)
+    y = Region(module)(x)
     if not np.array_equal(y, x @ x):
         raise RuntimeError(f"the engine gives {y.tolist()} for {(x @ x).tolist()}")
 

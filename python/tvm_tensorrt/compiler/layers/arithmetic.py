@@ -98,6 +98,9 @@ def elementwise(operation: str, a: Operand, b: Operand) -> Tensor:
     return (narrowed if operation in ("max", "min") else cast)(result, dtype)
 
 
+Tensor.combine = elementwise
+
+
 def maximum(a: Operand, b: Operand) -> Tensor:
     return elementwise("max", a, b)
 

@@ -18,7 +18,7 @@ def cast(x: Tensor, dtype: str) -> Tensor:
     if x.dtype == dtype:
         return x
     if (data := folding.cast(x, dtype)) is not None:
-        return known(data, dtype)
+        return known(data, dtype, x.name)
     if x.dtype in BYTES:
         return cast(_widen(x), dtype)
     if dtype in BYTES:

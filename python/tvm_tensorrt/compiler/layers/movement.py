@@ -31,7 +31,7 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     """The same elements in another shape. One size may be -1."""
     shape = shapes.reshaped(x.shape, shape)
     if x.data is not None and not sizes.symbols(shape):
-        return known(x.data.reshape(shape), x.dtype)  # type: ignore[arg-type]
+        return known(x.data.reshape(shape), x.dtype, x.name)  # type: ignore[arg-type]
     x = before_reshape(x)
     if shape == x.shape:
         return x
@@ -56,7 +56,7 @@ def along(x: Tensor, axes: Sequence[int], rank: int) -> Tensor:
 def transpose(x: Tensor, axes: Sequence[int]) -> Tensor:
     order = [normalize_axis(axis, x.rank) for axis in axes]
     if x.data is not None:
-        return known(x.data.transpose(order), x.dtype)
+        return known(x.data.transpose(order), x.dtype, x.name)
     if x.layer and (earlier := permutation_of(x)):
         x, order = x.layer.inputs[0], [earlier[axis] for axis in order]
     if order == sorted(order):
@@ -164,7 +164,7 @@ def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 def arange(count: Size) -> Tensor:
     """0, 1, ... below ``count``, as int32."""
-    if foldable((count,)):
+    if isinstance(count, int) and foldable((count,)):
         return known(np.arange(count), "int32")
     inputs = [size_vector([count]), known(0, "int32"), known([1], "int32")]
     return add_layer("fill", inputs, "int32", [count], operation="linspace")

@@ -2,12 +2,12 @@
 
 from .casting import cast
 from .movement import with_rank
-from .tensor import Tensor, add_layer, attribute, walk
+from .tensor import Tensor, add_layer, attribute, walk_nested
 
 
 def cast_bool_constants(outputs: list[Tensor]) -> None:
     """TensorRT's constant layer takes no bool, so those are stored as int32. It folds the cast."""
-    for layer in list(walk(outputs)):
+    for layer in list(walk_nested(outputs)):
         for slot, x in enumerate(layer.inputs):
             if x is not None and x.is_constant and x.dtype == "bool":
                 if layer.kind in ("elementwise", "select"):  # only a constant is aligned for them

@@ -1,6 +1,8 @@
 """Layers that compute the sizes which are unknown while compiling."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from ...errors import Error
 from ...ir import sizes
@@ -8,7 +10,7 @@ from ...ir.sizes import Dim, Size
 from .arithmetic import maximum, minimum
 from .casting import cast
 from .movement import concatenate, gather, reshape
-from .tensor import Tensor, add_layer, attribute, constant, walk
+from .tensor import Layer, Tensor, add_layer, attribute, constant, walk
 
 
 class RuntimeSizes:
@@ -36,10 +38,8 @@ class RuntimeSizes:
             self._sizes[size] = sizes.evaluate(size, self._symbol, {"min": minimum, "max": maximum})
         return self._sizes[size]
 
-    def _computed(self, x: Tensor | None, origin: str) -> Tensor | None:
-        if x is None or x.data is None or x.is_constant:
-            return x
-        key = (x.dtype, x.shape, *x.data.flat)
+    def _computed(self, x: Tensor, origin: str) -> Tensor:
+        key = _key(x)
         if key not in self._arrays:
             vector = concatenate([self._size(size) for size in x.data.flat], 0)
             self._arrays[key] = cast(reshape(vector, x.shape), x.dtype)
@@ -48,6 +48,32 @@ class RuntimeSizes:
 
     def compute_all(self, outputs: list[Tensor]) -> list[Tensor]:
         """Put layers in the place of every array of sizes that ``outputs`` depend on."""
-        for layer in list(walk(outputs)):
-            layer.inputs = [self._computed(x, layer.origin) for x in layer.inputs]
-        return [self._computed(x, "output") or x for x in outputs]
+        return _replace_sizes(outputs, self._computed)
+
+
+def _replace_sizes(
+    outputs: list[Tensor], computed: Callable[[Tensor, str], Tensor]
+) -> list[Tensor]:
+    def replaced(x: Any, origin: str) -> Any:
+        return computed(x, origin) if x is not None and x.is_symbolic else x
+
+    for layer in list(walk(outputs)):
+        captured = functools.partial(_captured, layer, {})
+        for index, block in enumerate(layer.blocks):
+            block.outputs = _replace_sizes(block.outputs, functools.partial(captured, index))
+        layer.inputs = [replaced(x, layer.origin) for x in layer.inputs]
+    return [replaced(x, "output") for x in outputs]
+
+
+def _captured(layer: Layer, slots: dict[Any, int], block: int, x: Tensor, _: str) -> Tensor:
+    """Sizes are computed outside every block, and enter one as further inputs of its layer."""
+    if _key(x) not in slots:
+        slots[_key(x)] = len(layer.blocks[0].inputs)
+        layer.inputs.append(x)
+        for each in layer.blocks:
+            each.inputs.append(Tensor(x.dtype, x.shape))
+    return layer.blocks[block].inputs[slots[_key(x)]]
+
+
+def _key(x: Tensor) -> tuple[object, ...]:
+    return x.dtype, x.shape, *x.data.flat

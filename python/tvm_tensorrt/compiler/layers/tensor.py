@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -21,12 +21,7 @@ from ...ir.sizes import LARGEST, Dim, Shape, Size
 
 
 def _operator(name: str, swap: bool = False) -> Callable[[Tensor, Operand], Tensor]:
-    def apply(self: Tensor, other: Operand) -> Tensor:
-        from .arithmetic import elementwise
-
-        return elementwise(name, other, self) if swap else elementwise(name, self, other)
-
-    return apply
+    return lambda a, b: Tensor.combine(name, *((b, a) if swap else (a, b)))
 
 
 @dataclass(eq=False, repr=False)
@@ -34,6 +29,7 @@ class Tensor(Typed):
     """A region's input, a layer's output, or a value known while compiling."""
 
     layer: Layer | None = None
+    combine: ClassVar[Callable[..., Tensor]]  # arithmetic.py supplies it, for the operators below
 
     def made_by(self, kind: str, **attrs: Any) -> Layer | None:
         """The layer that made this tensor, if it has this kind and these attributes."""
@@ -71,12 +67,21 @@ class Layer:
     broadcasts: bool = False  # it only repeats its input along axes of size 1
     origin: str = ""  # the operator that it comes from
     precise: bool = False
+    blocks: list[Block] = field(default_factory=list)
 
 
-def known(data: Any, dtype: str) -> Tensor:
+@dataclass(eq=False)
+class Block:
+    """The layers of a branch or of a loop's body, which lie between these tensors."""
+
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+
+
+def known(data: Any, dtype: str, name: str = "") -> Tensor:
     """A tensor whose value is known: numbers, or sizes."""
     array = as_array(data, dtype)
-    return Tensor(dtype, array.shape, array)
+    return Tensor(dtype, array.shape, array, name=name)
 
 
 def constant(value: Any, dtype: str | None = None) -> Tensor:
@@ -148,8 +153,18 @@ def walk(outputs: Iterable[Tensor], stop: Callable[[Layer], Any] | None = None) 
             stack.extend((t.layer, False) for t in reversed(layer.inputs) if t and t.layer)
 
 
+def walk_nested(outputs: Iterable[Tensor]) -> Iterator[Layer]:
+    """As ``walk``, with the layers in each block after the layer that holds it."""
+    for layer in walk(outputs):
+        yield layer
+        for block in layer.blocks:
+            yield from walk_nested(block.outputs)
+
+
 def attribute(outputs: Iterable[Tensor], origin: str, precise: bool = False) -> None:
     """Give the new layers behind ``outputs`` to an operator."""
     for layer in walk(outputs, stop=lambda layer: layer.origin):
         layer.origin = origin
         layer.precise |= precise
+        for block in layer.blocks:
+            attribute(block.outputs, origin, precise)

@@ -2,6 +2,7 @@
 
 from . import (
     activation,
+    control,
     convolution,
     creation,
     elementwise,
@@ -18,5 +19,5 @@ from . import (
 
 FAMILIES = (
     convolution, linear, pooling, normalization, activation, elementwise, reduction, shape,
-    slicing, indexing, creation, resize, quantization,
+    slicing, indexing, creation, resize, quantization, control,
 )  # fmt: skip

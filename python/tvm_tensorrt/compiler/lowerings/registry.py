@@ -95,9 +95,12 @@ def find(operator: Operator) -> Lowering:
     return LOWERINGS[operator.kind]
 
 
-def apply(operator: Operator, inputs: Sequence[Tensor]) -> list[Tensor]:
+def apply(
+    operator: Operator, inputs: Sequence[Tensor], blocks: Sequence[Callable[..., Any]] = ()
+) -> list[Tensor]:
     lowering = find(operator)
     attrs = {"result_dtype": operator.outputs[0].dtype, **operator.attrs}
+    attrs |= {"blocks": blocks} if blocks else {}
     try:
         result = lowering.function(*inputs, **lowering.select(attrs, len(inputs)))
         outputs = list(result) if isinstance(result, list | tuple) else [result]

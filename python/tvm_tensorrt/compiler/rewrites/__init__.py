@@ -1,16 +1,26 @@
 """Rewrites of the layer graph that keep its values. docs/fusion.md lists them."""
 
-from ..layers.tensor import Tensor
+from .. import verify
+from ..layers.tensor import Tensor, walk
 from . import activations, convolutions, norms, products, shuffles
 from .layout import choose_layouts
 from .rewriting import rewrite
 from .sharing import share
 
+_PASSES = (
+    share,
+    # Norms go first, so that a change of layout cannot move their axes away from the end.
+    lambda xs: rewrite(xs, *norms.RULES, *activations.RULES, *products.RULES, shuffles.merge),
+    choose_layouts,
+    lambda xs: rewrite(xs, *shuffles.RULES, *convolutions.RULES, *norms.RULES, *products.RULES),
+)
+
 
 def fuse(outputs: list[Tensor]) -> list[Tensor]:
     """Tensors with the values of ``outputs``. Takes over the layers behind them."""
-    outputs = share(outputs)
-    # Norms go first, so that a change of layout cannot move their axes away from the end.
-    outputs = rewrite(outputs, *norms.RULES, *activations.RULES, *products.RULES, shuffles.merge)
-    outputs = choose_layouts(outputs)
-    return rewrite(outputs, *shuffles.RULES, *convolutions.RULES, *norms.RULES, *products.RULES)
+    for block in (block for layer in walk(outputs) for block in layer.blocks):
+        block.outputs = fuse(block.outputs)
+    for rewrite_all in _PASSES:
+        outputs = rewrite_all(outputs)
+        verify.layers(None, outputs)
+    return outputs

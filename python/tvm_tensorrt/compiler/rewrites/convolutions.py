@@ -6,7 +6,7 @@ import numpy as np
 from ...ir import sizes
 from ...ir.graph import numpy_dtype
 from ..layers.movement import before_reshape, reshape, with_rank
-from ..layers.tensor import Layer, Tensor, constant
+from ..layers.tensor import Layer, Tensor, constant, known
 from .matching import as_affine, scalar
 from .rewriting import Uses, altered, rule
 
@@ -47,7 +47,7 @@ def _scaled_kernel(layer: Layer, gain: np.ndarray) -> Tensor | None:
     if underflows.any() or not (after <= float(limits.max)).all():
         return None
     scaled *= gain.reshape(groups, 1, -1, 1)
-    return constant(scaled.reshape(data.shape), kernel.dtype)
+    return known(scaled.reshape(data.shape), kernel.dtype, kernel.name)
 
 
 @rule("elementwise")

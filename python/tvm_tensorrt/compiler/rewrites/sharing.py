@@ -25,7 +25,7 @@ def share(outputs: list[Tensor]) -> list[Tensor]:
     replaced: dict[Tensor, Tensor] = {}
     for layer in list(walk(outputs)):
         layer.inputs = [replaced.get(x, x) for x in layer.inputs]
-        if layer.kind in _NEVER_SHARED:
+        if layer.kind in _NEVER_SHARED or layer.blocks:
             continue
         key = (
             layer.kind,

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,9 @@ from tvm.relax import op
 
 from ...ir.program import Names
 from ...ir.sizes import Shape, Size, evaluate, is_static, symbol_name
-from ..builder import Branch, Builder, common_type
+from ..builder import Block, Builder, Type
 from ..tensor import Refusal, Tensor
-from . import operators
+from . import blocks, operators
 from .constants import to_constant
 
 _ARITHMETIC = {"min": tirx.min, "max": tirx.max}
@@ -125,25 +125,51 @@ class RelaxBuilder(Builder):
     def assume(self, tensor: Tensor, shape: Shape) -> Tensor:
         return self.call("reshape", [tensor], shape, tensor.dtype, source=tensor.shape, shape=shape)
 
-    def choose(self, test: Any, then: Branch, otherwise: Branch) -> list[Tensor]:
-        bodies, results = [], []
-        for convert in (then, otherwise):
-            self._begin_block()
-            results.append(convert())
-            bodies.append(self._close(relax.Tuple([x.expr for x in results[-1]])))
-        chosen = self.blocks.emit(relax.If(test, *bodies))
-        return [
-            self._adopt(relax.TupleGetItem(chosen, index), common_type(a, b), a.dtype)
-            for index, (a, b) in enumerate(zip(*results, strict=True))
-        ]
+    def open(self) -> None:
+        self._begin_block()
 
-    def _adopt(self, expr: Any, known: Sequence[Size | None], dtype: str) -> Tensor:
-        """A tensor with new names for its unknown sizes."""
-        var = self.blocks.emit(expr, _identifier(self.label))
-        shape = tuple(self.fresh(_variable) if size is None else size for size in known)
-        if not is_static(shape):
-            var = self.blocks.match_cast(var, relax.TensorType(self.shape(shape), dtype))
-        return Tensor(dtype, shape, expr=var)
+    def close(self, results: Sequence[Tensor]) -> Any:
+        return self._close(relax.Tuple([x.expr for x in results]))
+
+    def choose(self, test: Any, sides: Sequence[Block], types: Sequence[Type]) -> list[Tensor]:
+        return self._adopt(relax.If(test, *(side.body for side in sides)), types)
+
+    def hold(
+        self,
+        name: str,
+        operands: list[Any],
+        block: Block,
+        types: Sequence[Type],
+        settings: Mapping[str, Any],
+    ) -> list[Tensor]:
+        count = settings.get("carried", 0)  # these leave as loosely typed as they enter
+        own = [*types[:count], *block.types[count:]]
+        call = blocks.call(
+            name, operands, [x.expr for x in block.params], [(block.body, self._type(own))],
+            self._type(types), settings, [x.expr for x in self.params],
+            [self.symbols[size] for size in block.own_sizes],
+        )  # fmt: skip
+        return self._adopt(call, types)
+
+    def _type(self, types: Sequence[Type]) -> Any:
+        def one(dtype: str, shape: Any) -> Any:
+            if None in shape:
+                return relax.TensorType(ndim=len(shape), dtype=dtype)
+            return relax.TensorType(self.shape(shape), dtype)
+
+        return relax.TupleType([one(*type_) for type_ in types])
+
+    def _adopt(self, expr: Any, types: Sequence[Type]) -> list[Tensor]:
+        """A tuple's tensors, with new names for their unknown sizes."""
+        whole, tensors = self.blocks.emit(expr, _identifier(self.label)), []
+        for index, (dtype, known) in enumerate(types):
+            shape = tuple(self.fresh(_variable) if size is None else size for size in known)
+            var = self.blocks.emit(relax.TupleGetItem(whole, index), _identifier(self.label))
+            wanted = relax.TensorType(self.shape(shape), dtype)
+            if not wanted.is_base_of(var.ty):
+                var = self.blocks.match_cast(var, wanted)
+            tensors.append(Tensor(dtype, shape, expr=var))
+        return tensors
 
 
 def _identifier(name: str) -> str:

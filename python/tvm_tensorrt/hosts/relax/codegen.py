@@ -10,8 +10,7 @@ from ..executor import Executor, ExecutorKind
 from ..region_module import region_module
 from .branches import with_lifted_branches
 from .executors import VirtualMachine
-from .partition import hosts as host_functions
-from .partition import region_program
+from .partition import host_functions, region_program
 
 
 def compile_region(function: Any, options: Mapping[str, Any]) -> Any:

@@ -10,9 +10,15 @@ from ..interface import TorchFrontend
 from . import operators  # importing them registers them
 from .builder import RelaxBuilder as builder
 from .codegen import build, compile_region, executor, runtime_module
-from .partition import host_programs, inline, partition, region_program, regions
-from .partition import hosts as host_functions
-from .partition import typed as infer_types
+from .partition import (
+    host_functions,
+    host_programs,
+    infer_types,
+    inline,
+    partition,
+    region_program,
+    regions,
+)
 from .slicing import read_main, write_main
 from .storage import load_module, save_module
 

@@ -11,8 +11,10 @@ from ...compiler import partitioning
 from ...compiler.options import Options
 from ...compiler.parameters import matching_parameters
 from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec
-from ...errors import OptionError
-from ...ir.program import Names, Program, leaves
+from ...errors import OptionError, Unsupported
+from ...ir.program import Names, Operator, Program, leaves
+from ..blocks import DECLINED
+from .blocks import holds_blocks, spell_out, with_closed_branches
 from .branches import BRANCH, with_lifted_branches
 from .cleanup import clean_up, without_composites
 from .reader import Reader, describe, is_region
@@ -21,7 +23,7 @@ from .runs import read_runs
 from .symbols import Symbols
 from .writer import write
 
-_NO_HOST = ("Codegen", "Primitive", "Composite", BRANCH)
+_NO_HOST = ("Codegen", "Primitive", "Composite", BRANCH, DECLINED)
 
 
 def _partition_function(
@@ -88,7 +90,7 @@ def _copy(mod: Any) -> Any:
 
 def _entries(mod: Any) -> dict[str, Any]:
     """The functions that ``params`` and ``shape_ranges`` speak of: main, else the public ones."""
-    functions = hosts(mod)
+    functions = host_functions(mod)
     if "main" in functions:
         return {"main": functions["main"]}
     return {name: f for name, f in functions.items() if "global_symbol" in (f.attrs or {})}
@@ -105,24 +107,42 @@ def _ranges(entries: Mapping[str, Any], options: Options) -> dict[str, Any]:
     return {name: {x: given[x] for x in own if x in given} for name, own in inputs.items()}
 
 
+def _with_offloadable_blocks(mod: Any, options: Options) -> Any:
+    """Each branch and loop as one call if a region can take it whole, and else spelled out."""
+    settled: set[str] = set()
+    while pending := sorted(host_functions(mod).keys() - settled):
+        function = mod[pending[0]] = with_closed_branches(mod[pending[0]])
+        declined: dict[Operator, Unsupported] = {}
+        if any(holds_blocks(b.value) for block in function.body.blocks for b in block.bindings):
+            for run in (run for runs in read_runs(mod, function) for run in runs):
+                declined |= partitioning.plan(run.program, options).declined
+        if declined:
+            reasons = {op.source.binding.value: reason for op, reason in declined.items()}
+            mod = spell_out(mod, pending[0], reasons)
+        else:
+            settled.add(pending[0])
+    return mod
+
+
 def partition(mod: Any, params: Mapping[str, Any] | None, options: Options) -> Any:
     mod = _copy(mod)
     if params:
         for name, function in _entries(mod).items():
             mod[name] = _bind(name, function, params)
     ranges = _ranges(_entries(mod), options)
-    mod = clean_up(mod, hosts(mod))
+    mod = clean_up(mod, host_functions(mod))
+    mod = _with_offloadable_blocks(mod, options)
     builder = relax.BlockBuilder(mod)
     names = Names(str(name.name_hint) for name in mod.get_global_vars())
-    for name, function in sorted(hosts(mod).items()):
+    for name, function in sorted(host_functions(mod).items()):
         own = dataclasses.replace(options, shape_ranges=ranges.get(name, {}))
         function = _partition_function(builder, name, function, names, own)
         builder.update_func(mod.get_global_var(name), function)
     mod = builder.get()
-    return with_lifted_branches(mod, sorted(hosts(mod)))
+    return with_lifted_branches(mod, sorted(host_functions(mod)))
 
 
-def typed(mod: Any) -> Any:
+def infer_types(mod: Any) -> Any:
     return mod
 
 
@@ -130,7 +150,7 @@ def regions(mod: Any) -> dict[str, Any]:
     return {str(name.name_hint): f for name, f in mod.functions.items() if is_region(f)}
 
 
-def hosts(mod: Any) -> dict[str, Any]:
+def host_functions(mod: Any) -> dict[str, Any]:
     """The functions that are no regions, and may call them."""
     return {
         str(name.name_hint): function
@@ -155,7 +175,7 @@ def inline(mod: Any, symbols: Collection[str]) -> Any:
     mod = _copy(mod)
     if symbols:
         bodies = {mod.get_global_var(symbol): without_composites(mod[symbol]) for symbol in symbols}
-        for name, function in hosts(mod).items():
+        for name, function in host_functions(mod).items():
             mod[name] = function.inline_functions(bodies)
         for symbol in symbols:
             del mod[symbol]

@@ -10,7 +10,9 @@ from tvm import relax
 
 from ...compiler.lowerings.registry import kind_of
 from ...ir.program import SHAPE, Names, Operator, Program, Tree, Value, leaves
+from ..blocks import apply_note, label_of, settings
 from .attributes import read_attributes
+from .blocks import holds_blocks
 from .constants import is_tensor_constant, read_constant
 from .symbols import Symbols
 
@@ -149,7 +151,10 @@ class Reader:
         )  # fmt: skip
         if is_call and isinstance(value.op, relax.GlobalVar) and self._mod is not None:
             operator.region = str(value.op.name_hint) if is_region(self._mod[value.op]) else None
-        if label.startswith("relax.call_tir"):
+            apply_note(operator, self._mod[value.op].attrs)
+        if holds_blocks(value):
+            arguments = self._read_blocks(operator, value)
+        elif label.startswith("relax.call_tir"):
             operator.label = f"{label}({getattr(value.args[0], 'name_hint', '')})"
             operator.refusal = "it calls a TIR function that is no ordinary operator"
         elif not refusal:
@@ -158,6 +163,23 @@ class Reader:
         operator.inputs = list(leaves(parts))
         self._operators.append(operator)
         return result
+
+    def _read_blocks(self, operator: Operator, call: Any) -> list[Any]:
+        """The blocks speak of sizes in the symbols of the function around them."""
+        operator.label = label_of(call.op.name, call.attrs)
+        operator.kind = kind_of(operator.label)
+        sizes = [self.symbols.size(size) for size in call.args[0].ty.values]
+        operator.attrs = {**settings(call.attrs), "sizes": sizes}
+        for function in call.attrs["blocks"]:
+            shape, *params = function.params
+            symbols = self.symbols.inside(dict(zip(shape.ty.values, sizes, strict=True)))
+            reader = Reader(tvm.IRModule(), symbols, ())
+            reader._names = self._names
+            inputs = list(leaves(tuple(map(reader.tree, params))))
+            bindings = [binding for block in function.body.blocks for binding in block.bindings]
+            program = reader.read(bindings, [function.body.body])
+            operator.blocks.append(Program(inputs, program.operators, program.outputs))
+        return list(call.args[1:])
 
 
 def _variables(exprs: Iterable[Any]) -> list[Any]:

@@ -1,7 +1,7 @@
 """Relax's symbolic sizes as ours, and back."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tvm
@@ -38,6 +38,12 @@ class Symbols:
         self._names = Names()
         self._symbols: dict[Any, Size] = {}
         self._variables: dict[str, Any] = {}
+
+    def inside(self, given: Mapping[Any, Any]) -> "Symbols":
+        """Those of a block, whose variables stand for these sizes."""
+        inner = Symbols()
+        inner._names, inner._symbols = self._names, dict(given)
+        return inner
 
     @staticmethod
     def is_size(expr: Any) -> bool:

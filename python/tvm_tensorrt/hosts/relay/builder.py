@@ -2,7 +2,7 @@
 
 import json
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ from tvm import relay
 
 from ...ir.conditions import at_most
 from ...ir.sizes import Dim, Shape, Size, evaluate, is_static, symbol_name
-from ..builder import Branch, Builder, common_type
+from ..builder import Block, Builder, Type
 from ..tensor import Tensor
-from . import operators
+from . import blocks, operators
 from .constants import to_constant
 
 _SAME_NAME = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor isinf
@@ -30,10 +30,12 @@ _ARITHMETIC = {
 
 class RelayBuilder(Builder):
     zero_point_dtype = "int32"
+    groups_any_rank = normalizes_many_axes = False
 
     def __init__(self) -> None:
         super().__init__()
         self.emitters = _emitters(self)
+        self._bound: list[dict[int, Any]] = [{}]  # in the function, and in each open block
 
     def parameter(self, name: str, shape: Shape, dtype: str) -> Any:
         param = relay.var(name, shape=_relay_shape(shape), dtype=dtype)
@@ -68,11 +70,14 @@ class RelayBuilder(Builder):
         parts = [evaluate(n, self.symbols.__getitem__, functions, once(_number)) for n in sizes]
         return once(_joined)(*parts) if len(parts) > 1 else parts[0]
 
+    def _span(self) -> Any:
+        return tvm.ir.Span(tvm.ir.SourceName(self.label), 0, 0, 0, 0) if self.label else None
+
     def bind(self, expr: Any, shape: Shape) -> Any:
-        if not isinstance(expr, relay.Call) or not self.label:
-            return expr
-        span = tvm.ir.Span(tvm.ir.SourceName(self.label), 0, 0, 0, 0)
-        return relay.Call(expr.op, expr.args, expr.attrs, span=span)
+        if isinstance(expr, relay.Call):
+            expr = relay.Call(expr.op, expr.args, expr.attrs, span=self._span())
+        self._bound[-1][blocks.identity(expr)] = expr
+        return expr
 
     def read_sizes(self, vector: Tensor) -> list[Size]:
         expr = self.expr(vector)
@@ -84,18 +89,43 @@ class RelayBuilder(Builder):
     def assume(self, tensor: Tensor, shape: Shape) -> Tensor:
         return Tensor(tensor.dtype, shape, None, self.expr(tensor), tensor.checked)
 
-    def choose(self, test: Any, then: Branch, otherwise: Branch) -> list[Tensor]:
-        results = [then(), otherwise()]
-        shapes = [common_type(a, b) for a, b in zip(*results, strict=True)]
-        bodies = [
-            relay.Tuple([self._loosen(x, shape) for x, shape in zip(xs, shapes, strict=True)])
-            for xs in results
-        ]
-        chosen = relay.If(test, *bodies)
-        return [
-            self._adopt(relay.TupleGetItem(chosen, index), shape, results[0][index].dtype)
-            for index, shape in enumerate(shapes)
-        ]
+    def open(self) -> None:
+        self._bound.append({})
+
+    def close(self, results: Sequence[Tensor]) -> Any:
+        """Relay has no scopes, so a block's body is the set of calls that were bound in it."""
+        bound = self._bound.pop()
+        self._bound[-1].update(bound)
+        return bound
+
+    def choose(self, test: Any, sides: Sequence[Block], types: Sequence[Type]) -> list[Tensor]:
+        chosen = relay.If(test, *(self._tuple(side.results, types) for side in sides), self._span())
+        return self._adopt(chosen, types)
+
+    def hold(
+        self,
+        name: str,
+        operands: list[Any],
+        block: Block,
+        types: Sequence[Type],
+        settings: Mapping[str, Any],
+    ) -> list[Tensor]:
+        params, count = [x.expr for x in block.params], settings.get("carried", 0)
+        own = [*types[:count], *((x.dtype, x.shape) for x in block.results[count:])]
+        body = self._tuple(block.results, own)
+        inner = {*block.body, *map(blocks.identity, params)}
+        for node in blocks.nodes(body):
+            if any(blocks.identity(child) in inner for child in blocks.children(node)):
+                inner.add(blocks.identity(node))
+        inner.add(blocks.identity(body))
+        closed = blocks.close(params, [body], lambda node: blocks.identity(node) not in inner)
+        assert closed, "the importer calls no function"
+        type_ = relay.TupleType([relay.TensorType(_relay_shape(s), dtype) for dtype, s in types])
+        call = blocks.call(name, [*operands, *closed[1]], closed[0], type_, settings, self._span())
+        return self._adopt(call, types)
+
+    def _tuple(self, tensors: Sequence[Tensor], types: Sequence[Type]) -> Any:
+        return relay.Tuple([self._loosen(x, t[1]) for x, t in zip(tensors, types, strict=True)])
 
     def _loosen(self, tensor: Tensor, shape: Sequence[Size | None]) -> Any:
         """Hides the sizes in which two branches differ, since Relay wants one type for both."""
@@ -104,10 +134,18 @@ class RelayBuilder(Builder):
             return expr
         return _restore(relay.reshape(expr, relay.shape_of(expr, "int64"), allowzero=True), shape)
 
-    def _adopt(self, expr: Any, known: Sequence[Size | None], dtype: str) -> Tensor:
-        actual = relay.shape_of(expr, "int64")
-        shape = [self._fresh_element(actual, i) if n is None else n for i, n in enumerate(known)]
-        return Tensor(str(dtype), tuple(shape), expr=expr)
+    def _adopt(self, whole: Any, types: Sequence[Type]) -> list[Tensor]:
+        """A tuple's tensors, with new names for their unknown sizes."""
+        self._bound[-1][blocks.identity(whole)] = whole
+        tensors = []
+        for index, (dtype, known) in enumerate(types):
+            expr = relay.TupleGetItem(whole, index)
+            actual = relay.shape_of(expr, "int64")
+            shape = [
+                self._fresh_element(actual, i) if n is None else n for i, n in enumerate(known)
+            ]
+            tensors.append(Tensor(dtype, tuple(shape), expr=expr))
+        return tensors
 
     def reshape(self, x: Any, source: Shape, shape: Shape) -> Any:
         if is_static(source) and is_static(shape):
@@ -137,7 +175,7 @@ class RelayBuilder(Builder):
         return relay.arange(start, relay.reshape(self.vector([size]), ()), step, "int64")
 
 
-def _relay_shape(shape: Shape) -> list[Any]:
+def _relay_shape(shape: Sequence[Size | None]) -> list[Any]:
     return [size if isinstance(size, int) else relay.Any() for size in shape]
 
 

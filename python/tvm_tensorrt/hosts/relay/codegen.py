@@ -9,10 +9,10 @@ from tvm.runtime import vm
 
 from ..executor import Executor, ExecutorKind
 from ..region_module import region_module
+from . import blocks
 from .adapter import relay_module
 from .executors import GraphExecutor, VirtualMachine
-from .partition import hosts as host_functions
-from .partition import region_program, typed
+from .partition import host_functions, infer_types, region_program
 from .repairs import without_empty_constants
 
 
@@ -40,12 +40,12 @@ def build(mod: Any, target: Any) -> Any:
     mod = tvm.IRModule(dict(mod.functions.items()), mod.type_definitions, mod.attrs)
     for name in host_functions(mod):
         mod[name] = without_empty_constants(mod[name])
-    mod = typed(mod)
+    mod = infer_types(mod)
     needs_vm = False
 
     def look(expr: Any) -> None:
         nonlocal needs_vm
-        if isinstance(expr, relay.If | relay.Let):
+        if isinstance(expr, relay.If | relay.Let) or blocks.needs_vm(expr):
             needs_vm = True
         elif isinstance(expr, relay.Call | relay.Var):
             needs_vm = needs_vm or relay.ty.is_dynamic(expr.checked_type)
@@ -56,8 +56,16 @@ def build(mod: Any, target: Any) -> Any:
     needs_vm = needs_vm or clashes or len(host_functions(mod)) > 1
     # Eliminating common subexpressions in TIR breaks linear and cubic resizing on the CPU.
     config = {"tir.disable_cse_tir": True, "tir.add_lower_pass": [(1, _serial_unknown_loops)]}
-    with tvm.transform.PassContext(config=config):
-        return relay.vm.compile(mod, target=target) if needs_vm else relay.build(mod, target=target)
+    compile_ = relay.vm.compile if needs_vm else relay.build
+    try:
+        with tvm.transform.PassContext(config=config):
+            return compile_(mod, target=target)
+    except tvm.TVMError as error:
+        if "are used, but are not passed in" not in str(error):
+            raise
+    # A fused kernel has lost track of an unknown size inside it, as after a batch of products.
+    with tvm.transform.PassContext(config=config | {"relay.FuseOps.max_depth": 1}):
+        return compile_(mod, target=target)
 
 
 def runtime_module(built: Any) -> tuple[ExecutorKind, Any]:

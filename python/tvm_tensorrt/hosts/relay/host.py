@@ -12,9 +12,15 @@ from ...ir.program import Operator
 from . import operators, output_shapes, shape_functions  # importing operators registers them
 from .builder import RelayBuilder as builder
 from .codegen import build, compile_region, executor, runtime_module
-from .partition import host_programs, inline, partition, region_program, regions
-from .partition import hosts as host_functions
-from .partition import typed as infer_types
+from .partition import (
+    host_functions,
+    host_programs,
+    infer_types,
+    inline,
+    partition,
+    region_program,
+    regions,
+)
 from .slicing import read_main, write_main
 
 NAME = "Relay"

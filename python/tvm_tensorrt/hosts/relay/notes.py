@@ -11,6 +11,7 @@ from typing import Any
 import tvm
 
 from ...compiler.region_spec import ATTRIBUTE, OUTPUT_NAMES
+from ..blocks import DECLINED
 from .reader import DIM_NAMES, is_region
 
 NOTES = "tensorrt.functions"
@@ -21,7 +22,7 @@ def put_away(like: Any, functions: Mapping[Any, Any]) -> Any:
     notes: dict[str, dict[str, str]] = {}
     bare = {}
     for name, function in functions.items():
-        for key in (ATTRIBUTE, DIM_NAMES, OUTPUT_NAMES):
+        for key in (ATTRIBUTE, DIM_NAMES, OUTPUT_NAMES, DECLINED):
             if function.attrs and key in function.attrs and not is_region(function):
                 notes.setdefault(str(name.name_hint), {})[key] = str(function.attrs[key])
                 function = function.without_attr(key)

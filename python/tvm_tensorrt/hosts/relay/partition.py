@@ -11,13 +11,16 @@ from ...compiler import partitioning
 from ...compiler.options import Options
 from ...compiler.parameters import matching_parameters
 from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec, output_names
-from ...ir.program import Names, Program
+from ...errors import Unsupported
+from ...ir.program import Names, Operator, Program, Value, pack
+from ..blocks import DECLINED, apply_note
+from .blocks import spelled_out
 from .constants import to_ndarray
 from .notes import put_away, with_notes
-from .output_shapes import unsealed
+from .output_shapes import relay_type, unsealed
 from .reader import Reader, describe, is_region
 from .repairs import with_true_types, without_empty_constants
-from .writer import write
+from .writer import Scope, write
 
 
 def _module(like: Any, functions: Mapping[Any, Any]) -> Any:
@@ -29,7 +32,9 @@ def _module(like: Any, functions: Mapping[Any, Any]) -> Any:
 def _is_ordinary(function: Any) -> bool:
     if not isinstance(function, relay.Function) or function.type_params:
         return False
-    return not (function.attrs and ("Compiler" in function.attrs or "Primitive" in function.attrs))
+    return not (
+        function.attrs and any(key in function.attrs for key in ("Compiler", "Primitive", DECLINED))
+    )
 
 
 def _bind(function: Any, params: Mapping[str, Any]) -> Any:
@@ -50,18 +55,52 @@ def _without_lets(mod: Any) -> Any:
     """
     features = {
         feature.name
-        for function in hosts(mod).values()
+        for function in host_functions(mod).values()
         for feature in relay.analysis.detect_feature(function.body)
     }
     if "fLet" not in features or features & {"fFunction", "fRefCreate", "fRefRead", "fRefWrite"}:
         return mod
-    return typed(relay.transform.ToGraphNormalForm()(mod))
+    return infer_types(relay.transform.ToGraphNormalForm()(mod))
 
 
 def _reader(mod: Any, function: Any) -> Reader:
     reader = Reader(list(function.params), function.body, mod)
     reader.name_sizes(function)
+    if calls := [
+        op for op in reader.program.operators if op.label.startswith("@") and not op.region
+    ]:
+        functions = with_notes(mod)
+        for operator in calls:
+            apply_note(operator, functions[operator.source.expr.op].attrs)
     return reader
+
+
+def _spell_out(
+    mod: Any, name: Any, reader: Reader, declined: Mapping[Operator, Unsupported], names: Names
+) -> Any:
+    functions = dict(mod.functions.items())
+    old = functions[name]
+
+    def add(hint: str, function: Any) -> Any:
+        added = relay.GlobalVar(names.fresh(hint.replace(".", "_")))
+        functions[added] = function
+        return added
+
+    scope = Scope(lambda value: value.data)
+    scope.enter(reader, list(old.params))
+    for operator in reader.program.operators:
+        new = scope.rewritten(operator)
+        if operator in declined:
+            types = [pack(x, _type, relay.TupleType) for x in operator.source.arguments[0]]
+            new = spelled_out(new, types, declined[operator], add)
+        scope.define(operator, new)
+    body = pack(reader.result, scope.expr, relay.Tuple)
+    functions[name] = relay.Function(old.params, body, old.ret_type, attrs=old.attrs)
+    return _module(mod, functions)
+
+
+def _type(value: Value) -> Any:
+    return relay_type(str(value.dtype), value.shape or ())
 
 
 def partition(mod: Any, params: Mapping[str, Any] | None, options: Options) -> Any:
@@ -70,34 +109,35 @@ def partition(mod: Any, params: Mapping[str, Any] | None, options: Options) -> A
         main = mod.get_global_var("main")
         functions[main] = _bind(functions[main], params)
     mod = _without_lets(_module(mod, functions))
-    functions = dict(mod.functions.items())
-    names = Names(str(name.name_hint) for name in functions)
-    for name in sorted(functions, key=lambda name: str(name.name_hint)):
-        function, hint = functions[name], str(name.name_hint)
-        if not _is_ordinary(function):
-            continue
+    names = Names(str(name.name_hint) for name in mod.get_global_vars())
+    written: dict[Any, Any] = {}
+    while pending := [n for n, f in mod.functions.items() if _is_ordinary(f) and n not in written]:
+        name = min(pending, key=lambda name: str(name.name_hint))
+        function, hint = mod[name], str(name.name_hint)
         reader = _reader(mod, function)
         if hint == "main" and (mended := with_true_types(function, reader)):
-            function = _module(mod, {**functions, name: mended})[name]
-            reader = _reader(mod, function)
+            mod = _module(mod, {**dict(mod.functions.items()), name: mended})
+            continue
+        plan = partitioning.plan(reader.program, options)
+        if plan.declined:
+            mod = _spell_out(mod, name, reader, plan.declined, names)
+            continue
         inputs, outputs = reader.program.inputs, reader.program.outputs
         results = output_names(function, len(outputs))
         own = options if hint == "main" else dataclasses.replace(options, shape_ranges={})
         namer = RegionNamer(hint, names, own, inputs, results)
         namer.name_tensors((value, value.name) for value in inputs)
         namer.name_tensors(zip(outputs, results, strict=False))
-        body, regions = write(
-            list(function.params), reader, partitioning.plan(reader.program, options), namer
-        )
+        body, regions = write(list(function.params), reader, plan, namer)
         # Main's type is inferred anew, as it may gain sizes. Other functions have callers to suit.
         result_type = None if hint == "main" else function.ret_type
         function = relay.Function(function.params, body, result_type, attrs=function.attrs)
         function = without_empty_constants(function)
-        functions |= {**regions, name: function.with_attr(ATTRIBUTE, RegionSpec(options).to_json())}
-    return relay.transform.InferType()(put_away(mod, functions))
+        written |= {**regions, name: function.with_attr(ATTRIBUTE, RegionSpec(options).to_json())}
+    return relay.transform.InferType()(put_away(mod, dict(mod.functions.items()) | written))
 
 
-def typed(mod: Any) -> Any:
+def infer_types(mod: Any) -> Any:
     return _module(mod, dict(mod.functions.items()))
 
 
@@ -105,7 +145,7 @@ def regions(mod: Any) -> dict[str, Any]:
     return {str(name.name_hint): f for name, f in mod.functions.items() if is_region(f)}
 
 
-def hosts(mod: Any) -> dict[str, Any]:
+def host_functions(mod: Any) -> dict[str, Any]:
     """The functions that are no regions, and may call them."""
     return {str(name.name_hint): f for name, f in with_notes(mod).items() if _is_ordinary(f)}
 
@@ -146,4 +186,6 @@ def inline(mod: Any, symbols: Collection[str]) -> Any:
                 function.params, unsealed(function.body), function.ret_type, attrs=function.attrs
             )
         functions[name] = function
-    return typed(relay.transform.InlineCompilerFunctionsBoundTo(names)(_module(mod, functions)))
+    return infer_types(
+        relay.transform.InlineCompilerFunctionsBoundTo(names)(_module(mod, functions))
+    )

@@ -11,7 +11,9 @@ from tvm import relay
 from ...compiler.lowerings.registry import kind_of
 from ...ir import sizes
 from ...ir.program import Names, Operator, Program, Tree, Value, leaves
+from ..blocks import IF, label_of, settings
 from .attributes import read_attributes
+from .blocks import call, close, holds_blocks, identity
 from .constants import read_constant
 
 DIM_NAMES = "tensorrt.dim_names"  # load_model's names for the inputs' unknown dimensions
@@ -25,12 +27,6 @@ class Source:
     parts: list[Any]
     arguments: list[Tree]
     result: Tree
-
-
-def identity(expr: Any) -> int:
-    """Quicker than the expression's own hash, which calls into TVM."""
-    handle = expr.handle
-    return getattr(handle, "value", handle)
 
 
 def is_region(function: Any) -> bool:
@@ -82,9 +78,12 @@ def _post_order(root: Any) -> Iterator[tuple[Any, list[Any]]]:
 class Reader:
     """``program`` is the function's; ``parameters`` and ``result`` keep its tuples."""
 
-    def __init__(self, params: list[Any], body: Any, mod: Any = None) -> None:
+    def __init__(
+        self, params: list[Any], body: Any, mod: Any = None, names: Names | None = None
+    ) -> None:
         self._mod = mod
-        self._names = Names()
+        self._names = names or Names()
+        self._closed: dict[int, Any] = {}  # each branch as a call that holds its sides as blocks
         self._trees: dict[int, Tree] = {}
         self._operators: list[Operator] = []
         self.parameters = [self._declare(str(var.name_hint), var.checked_type) for var in params]
@@ -130,6 +129,14 @@ class Reader:
                 return children
         elif isinstance(expr, relay.Tuple | relay.TupleGetItem | relay.Constant | relay.GlobalVar):
             return children
+        if isinstance(expr, relay.If):
+            sides = [expr.true_branch, expr.false_branch]
+            if closed := close([], sides, lambda node: identity(node) in self._nodes):
+                parts = [expr.cond, *closed[1]]
+                self._closed[identity(expr)] = call(
+                    IF, parts, closed[0], expr.checked_type, {}, expr.span
+                )
+                return parts
         inner: list[Any] = []
         relay.analysis.post_order_visit(expr, inner.append)
         return [node for node in inner if identity(node) in self._nodes and not node.same_as(expr)]
@@ -144,10 +151,14 @@ class Reader:
             return whole if unwrapped or isinstance(whole, Value) else whole[expr.index]
         if isinstance(expr, relay.Constant):
             return read_constant(expr)
+        type_ = expr.checked_type
+        if identity(expr) in self._closed:
+            expr, arguments = self._closed[identity(expr)], [tuple(arguments)]
+            parts = list(expr.args)
         callee = expr.op if isinstance(expr, relay.Call) else None
         region, refusal = None, ""
         if isinstance(callee, tvm.ir.Op):
-            label = str(callee.name)
+            label = label_of(callee.name, expr.attrs) if holds_blocks(expr) else str(callee.name)
         elif isinstance(callee, relay.GlobalVar):
             label, refusal = f"@{callee.name_hint}", "it calls another function"
             if self._mod is not None and is_region(self._mod[callee]):
@@ -156,14 +167,20 @@ class Reader:
             label, refusal = type(expr).__name__.lower(), "it is control flow or a local function"
         span = expr.span if callee else None
         hint = str(span.source_name.name) if isinstance(span, tvm.ir.Span) else kind_of(label)
-        result = self._declare(hint, expr.checked_type)
+        result = self._declare(hint, type_)
         outputs = list(leaves(result))
         operator = Operator(
             outputs[0].name if isinstance(result, Value) else self._names.fresh(hint),
             label, kind_of(label), list(leaves(tuple(arguments))), outputs,
             source=Source(expr, parts, arguments, result), refusal=refusal, region=region,
         )  # fmt: skip
-        if not refusal:
+        if holds_blocks(expr):
+            operator.attrs = settings(expr.attrs)
+            operator.blocks = [
+                Reader(list(f.params), f.body, names=self._names).program
+                for f in expr.attrs["blocks"]
+            ]
+        elif not refusal:
             read_attributes(operator, expr.attrs)
         self._operators.append(operator)
         return result

@@ -7,11 +7,11 @@ import numpy as np
 from tvm import relay
 
 from ...ir.program import Operator, Program, Value, pack, unpack
-from .partition import host_programs, typed
+from .partition import host_programs, infer_types
 
 
 def read_main(mod: Any) -> tuple[Any, Program]:
-    mod = typed(mod)
+    mod = infer_types(mod)
     return mod, host_programs(mod, mod["main"])[0]
 
 

@@ -30,17 +30,22 @@ class Scope:
             self.exprs[value] = value.source or to_constant(self._folded(value))
         return self.exprs[value]
 
-    def run(self, operator: Operator) -> None:
+    def rewritten(self, operator: Operator) -> Any:
+        """The operator's expression on this scope's values."""
         source = operator.source
         old = source.expr
         parts = [pack(tree, self.expr, relay.Tuple) for tree in source.arguments]
         if isinstance(old, relay.Call) and isinstance(old.op, tvm.ir.Op | relay.GlobalVar):
-            new = relay.Call(old.op, parts, old.attrs, None, old.span)
-        else:
-            substitution = relay.ExprMutator()
-            substitution.memo_map.update(zip(source.parts, parts, strict=True))
-            new = substitution.visit(old)
-        self.exprs.update(unpack(source.result, new, relay.TupleGetItem))
+            return relay.Call(old.op, parts, old.attrs, None, old.span)
+        substitution = relay.ExprMutator()
+        substitution.memo_map.update(zip(source.parts, parts, strict=True))
+        return substitution.visit(old)
+
+    def define(self, operator: Operator, expr: Any) -> None:
+        self.exprs.update(unpack(operator.source.result, expr, relay.TupleGetItem))
+
+    def run(self, operator: Operator) -> None:
+        self.define(operator, self.rewritten(operator))
 
 
 def _type(plan: Partition, value: Value) -> Any:

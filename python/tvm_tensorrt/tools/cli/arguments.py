@@ -15,6 +15,7 @@ from ... import importers
 from ...compiler.options import parse_given
 from ...errors import Error, OptionError
 from ...importers.model import gist
+from ...ir import option_schema
 from ...library.compiling import checked_options
 from . import console
 from .shapes import parse_shapes
@@ -25,10 +26,7 @@ PRECISIONS: dict[str, dict[str, bool]] = {
     "fp16": {"use_fp16": True},
 }
 # The partitioner's options that `add_partitioning` stores under their own names.
-OPTIONS = (
-    "keep_in_tvm", "min_region_size", "remove_no_mac_subgraphs", "use_implicit_batch",
-    "max_workspace_size", "gpus", "optimization_level",
-)  # fmt: skip
+OPTIONS = [name for name, option in option_schema.OPTIONS.items() if option.flag]
 MODEL = "an .onnx, .pb, .keras, .h5, .tflite or .pt2 file, or a SavedModel folder"
 
 
@@ -73,53 +71,27 @@ def add_partitioning(parser: argparse.ArgumentParser, precision: bool = True) ->
             help="what the engines compute an fp32 model in (default: fp32). Inputs and outputs "
             "keep their types",
         )
-    group.add_argument(
-        "--keep-in-tvm",
-        type=names,
-        action="extend",
-        metavar="OP,OP",
-        help="operators not to offload, named as `explain` names them",
-    )
-    group.add_argument(
-        "--min-region-size",
-        type=natural,
-        metavar="N",
-        help="leave regions of fewer than N operators in TVM",
-    )
-    group.add_argument(
-        "--remove-no-mac-subgraphs",
-        action="store_true",
-        default=None,
-        help="leave regions with no convolution or matrix product in TVM",
-    )
-    group.add_argument(
-        "--no-implicit-batch",
-        dest="use_implicit_batch",
-        action="store_false",
-        default=None,
-        help="do not treat an unknown first dimension as a batch",
-    )
-    group.add_argument(
-        "--workspace",
-        dest="max_workspace_size",
-        type=_bytes,
-        metavar="SIZE",
-        help="the most scratch memory for TensorRT, such as 512M or 2G",
-    )
-    group.add_argument(
-        "--gpu",
-        dest="gpus",
-        type=lambda text: _option("gpus", text.lower()),
-        action="extend",
-        metavar="SM",
-        help="an architecture for TensorRT-RTX to build for, such as sm_75. Repeat it for several",
-    )
-    group.add_argument(
-        "--optimization-level",
-        type=lambda text: _option("optimization_level", text),
-        metavar="N",
-        help="from 0 to 5: TensorRT takes longer to build at a higher one, for a faster engine",
-    )
+    for name in OPTIONS:
+        _add_option(group, name)
+
+
+def _add_option(group: Any, name: str) -> None:
+    """The flag that the schema declares for one of the partitioner's options."""
+    option, default = option_schema.OPTIONS[name], option_schema.DEFAULTS[name]
+    flag, _, metavar = option.flag.partition(" ")
+    text = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", option.help).replace("%", "%%")  # without links
+    text = ("do not " if default is True else "") + text[0].lower() + text[1:]
+    if option.type is option_schema.SWITCH:
+        group.add_argument(flag, dest=name, action="store_const", const=not default, help=text)
+        return
+    readers = {
+        option_schema.NAMES: names,
+        option_schema.COUNT: natural,
+        option_schema.BYTES: _bytes,
+    }
+    read = readers.get(option.type, lambda given: _option(name, given.lower()))
+    action = "extend" if default == [] else "store"
+    group.add_argument(flag, dest=name, type=read, action=action, metavar=metavar, help=text)
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:

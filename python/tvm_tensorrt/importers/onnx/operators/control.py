@@ -1,14 +1,28 @@
-"""If, Loop and Scan. Loops are unrolled, so their number of steps must be known."""
+"""If, Loop and Scan.
 
+A loop is converted once and stays a loop. It is unrolled only where its steps differ in their
+shapes, or work on sequences or on sizes, and their number is known.
+"""
+
+import contextlib
 import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from ....errors import ModelError
 from ....hosts.builder import current
 from ....hosts.tensor import Refusal, Tensor, constant
+from ....ir.sizes import LARGEST
 from .. import primitives
 from ..node import Node, converts, known
 
-MAX_STEPS = 1024
+MAX_STEPS = 1024  # of a loop that is unrolled, or that goes on past its exit to fill a stack
+
+
+def _tensors(values: Sequence[Any]) -> list[Tensor]:
+    if not all(isinstance(value, Tensor) for value in values):
+        raise Refusal("it chooses between sequences or optionals, or carries them, at run time")
+    return list(values)
 
 
 @converts("If")
@@ -16,36 +30,135 @@ def _if(node: Node, condition: Tensor) -> tuple[Any, ...]:
     then, otherwise = node["then_branch"], node["else_branch"]
     if condition.is_constant:
         return tuple(node.run_graph(then if known(condition, "cond").item() else otherwise, []))
+    return tuple(
+        current().branch(
+            primitives.reshape(condition, ()),
+            lambda: _tensors(node.run_graph(then, [])),
+            lambda: _tensors(node.run_graph(otherwise, [])),
+        )
+    )
 
-    def tensors(graph: Any) -> list[Tensor]:
-        results = node.run_graph(graph, [])
-        if not all(isinstance(result, Tensor) for result in results):
-            raise Refusal("it chooses between sequences or optionals at run time")
-        return results
 
-    test = primitives.reshape(condition, ())
-    return tuple(current().branch(test, lambda: tensors(then), lambda: tensors(otherwise)))
+def _rolled_or_not(
+    rolled: Callable[[bool], Sequence[Tensor]],
+    unrolled: Callable[[], Sequence[Any]] | None,
+    state: Sequence[Any],
+) -> tuple[Any, ...]:
+    """`rolled` is told whether it may give up in favour of unrolling."""
+    if unrolled is None:
+        return tuple(rolled(False))
+    on_sizes = state and all(getattr(x, "data", None) is not None and not x.is_float for x in state)
+    if not on_sizes:
+        with contextlib.suppress(Refusal, ModelError):  # unrolling meets any real fault again
+            return tuple(rolled(True))
+    return tuple(unrolled())
+
+
+class _Loop:
+    def __init__(
+        self, node: Node, count: Tensor | None, going: Tensor | None, state: Sequence[Any]
+    ) -> None:
+        self.node, self.state, self.stoppable = node, list(state), going is not None
+        self.count = None if count is None else primitives.reshape(count, ())
+        self.going = constant(True) if going is None else going
+        self.stacks = any(node.wanted[len(state) :])
+        self.exits = not self.going.is_all(True)  # until the body is seen to say otherwise too
+
+    def step(self, index: Tensor, *state: Any) -> list[Any]:
+        """The condition as a scalar, the next state, and the rows that are wanted."""
+        going = primitives.full(self.going.shape, True, "bool")
+        going, *results = self.node.run_graph(self.node["body"], [index, going, *state])
+        going = primitives.reshape(going, ()) if self.stoppable else constant(True)
+        self.exits = self.exits or not going.is_all(True)
+        return [going, *results[: None if self.stacks else len(state)]]
+
+    def unrolled(self) -> list[Any]:
+        limit = None if self.count is None else known(self.count, "M (the trip count)").item()
+        going, state, rows = self.going, self.state, []
+        for index in itertools.count():
+            if (limit is not None and index >= limit) or going.is_all(False):
+                break
+            if not going.is_constant:
+                return self.rolled(even=False)
+            if index == MAX_STEPS:
+                raise Refusal(f"it is unrolled, and takes more than {MAX_STEPS} steps")
+            going, *results = self.step(constant(index, "int64"), *state)
+            state = results[: len(state)]
+            rows.append(results[len(state) :])
+        return [*state, *(primitives.stack(parts, 0) for parts in zip(*rows, strict=True))]
+
+    def rolled(self, even: bool) -> list[Tensor]:
+        state, size = _tensors(self.state), None
+        if self.count is not None and self.count.data is not None:
+            (size,) = primitives.sizes_of(primitives.maximum(self.count, 0))
+            size = None if isinstance(size, int) and size >= LARGEST else size
+        if size is not None and not self.exits:
+            results = self._counted(size, even)
+            if not self.exits:
+                return results
+        if self.stacks and isinstance(size, int) and size <= MAX_STEPS:
+            return self._padded(size, even)
+        steps, *state = self._while(even)
+        # Nothing bounds the stacks, so the loop runs twice: first to learn their length.
+        return self._counted(primitives.sizes_of(steps)[0], even) if self.stacks else state
+
+    def _counted(self, size: Any, even: bool) -> list[Tensor]:
+        def body(*values: Tensor) -> list[Tensor]:
+            return _tensors(self.step(values[-1], *values[:-1])[1:])
+
+        return primitives.scan(body, self.state, [primitives.arange(size)], even=even)
+
+    def _while(self, even: bool) -> list[Tensor]:
+        """The number of steps, and the last state."""
+
+        def within(going: Tensor, index: Tensor) -> Tensor:
+            return going if self.count is None else going & (index < self.count)
+
+        def body(_: Tensor, index: Tensor, *state: Tensor) -> list[Tensor]:
+            going, *results = _tensors(self.step(index, *state))
+            return [within(going, index + 1), index + 1, *results[: len(state)]]
+
+        zero = constant(0, "int64")
+        first = within(primitives.reshape(self.going, ()), zero)
+        return primitives.while_loop(body, [first, zero, *self.state], even)[1:]
+
+    def _padded(self, size: int, even: bool) -> list[Tensor]:
+        """Takes every step, does nothing in those after the exit, and trims the stacks."""
+        count = 2 + len(self.state)
+
+        def body(going: Tensor, done: Tensor, *values: Tensor) -> list[Tensor]:
+            rows: list[Tensor] = []
+
+            def work() -> list[Tensor]:
+                again, *results = _tensors(self.step(values[-1], *values[:-1]))
+                rows.extend(results[count - 2 :])
+                return [again, done + 1, *results]
+
+            def idle() -> list[Tensor]:
+                return [
+                    going,
+                    done,
+                    *values[:-1],
+                    *(primitives.full(x.shape, 0, x.dtype) for x in rows),
+                ]
+
+            return current().branch(going, work, idle)
+
+        start = [primitives.reshape(self.going, ()), constant(0, "int64"), *self.state]
+        results = primitives.scan(body, start, [primitives.arange(size)], even=even)
+        (steps,) = primitives.sizes_of(results[1])
+        return [*results[2:count], *(primitives.narrow(x, 0, 0, steps) for x in results[count:])]
 
 
 @converts("Loop")
 def _loop(
     node: Node, count: Tensor | None = None, going: Tensor | None = None, *state: Any
 ) -> tuple[Any, ...]:
-    body, carried, stoppable = node["body"], list(state), going is not None
-    limit = None if count is None else known(count, "M (the trip count)").item()
-    going = constant(True) if going is None else going
-    scans: list[list[Tensor]] = []
-    for step in itertools.count():
-        if (limit is not None and step >= limit) or (stoppable and going.is_all(False)):
-            break
-        if stoppable and not going.is_constant:
-            raise Refusal("it is unrolled, and its condition is known only at run time")
-        if step == MAX_STEPS:
-            raise Refusal(f"it is unrolled, and takes more than {MAX_STEPS} steps")
-        going, *results = node.run_graph(body, [constant(step, "int64"), going, *carried])
-        carried = results[: len(carried)]
-        scans.append(results[len(carried) :])
-    return *carried, *(primitives.stack(parts, 0) for parts in zip(*scans, strict=True))
+    if count is None and going is None:
+        raise Refusal("it has neither a trip count nor a condition, so it never ends")
+    loop = _Loop(node, count, going, state)
+    foreseeable = loop.going.is_constant and (count is None or count.is_constant)
+    return _rolled_or_not(loop.rolled, loop.unrolled if foreseeable else None, state)
 
 
 @converts("Scan")
@@ -53,26 +166,43 @@ def _scan(node: Node, *inputs: Tensor) -> tuple[Tensor, ...]:
     if node.version < 9:
         raise Refusal("its form before operator set 9 is not supported")
     split = len(inputs) - node["num_scan_inputs"]
-    state, scanned = list(inputs[:split]), inputs[split:]
 
-    def each(name: str, count: int) -> list[int]:
-        return node.get(name) or [0] * count
+    def layouts(side: str) -> Any:
+        """The axis of each scanned or stacked tensor, and whether it runs backward."""
+        lists = (
+            node.get(f"scan_{side}_{name}") or itertools.repeat(0)
+            for name in ("axes", "directions")
+        )
+        return zip(*lists, strict=False)
 
-    axes, backward = (each(f"scan_input_{name}", len(scanned)) for name in ("axes", "directions"))
-    steps = scanned[0].shape[axes[0]]
-    if not isinstance(steps, int) or not 0 < steps <= MAX_STEPS:
-        raise Refusal(f"it is unrolled, so give the input a fixed length of at most {MAX_STEPS}")
-    scans = []
-    for step in range(steps):
-        elements = [
-            primitives.take(x, constant(steps - 1 - step if reverse else step, "int64"), axis)
-            for x, axis, reverse in zip(scanned, axes, backward, strict=True)
-        ]
-        results = node.run_graph(node["body"], [*state, *elements])
-        state = results[:split]
-        scans.append(results[split:])
-    axes, backward = (each(f"scan_output_{name}", len(scans[0])) for name in ("axes", "directions"))
-    outputs = zip(zip(*scans, strict=True), axes, backward, strict=True)
-    return *state, *(
-        primitives.stack(xs[::-1] if reverse else xs, axis) for xs, axis, reverse in outputs
+    def flipped(x: Tensor, backward: int) -> Tensor:
+        return primitives.narrow(x, 0, x.shape[0] - 1, x.shape[0], -1) if backward else x
+
+    scanned = [
+        flipped(primitives.move_axis(x, axis, 0), backward)
+        for x, (axis, backward) in zip(inputs[split:], layouts("input"), strict=False)
+    ]
+    steps = scanned[0].shape[0]
+
+    def body(*values: Tensor) -> list[Tensor]:
+        return _tensors(node.run_graph(node["body"], values))
+
+    def unrolled() -> list[Tensor]:
+        state, rows = list(inputs[:split]), []
+        for step in range(steps):  # type: ignore[arg-type]
+            results = body(
+                *state, *(primitives.take(x, constant(step, "int64"), 0) for x in scanned)
+            )
+            state = results[:split]
+            rows.append(results[split:])
+        return [*state, *(primitives.stack(parts, 0) for parts in zip(*rows, strict=True))]
+
+    results = _rolled_or_not(
+        lambda even: primitives.scan(body, inputs[:split], scanned, even=even),
+        unrolled if isinstance(steps, int) and 0 < steps <= MAX_STEPS else None,
+        (),
+    )
+    stacks = zip(results[split:], layouts("output"), strict=False)
+    return *results[:split], *(
+        primitives.move_axis(flipped(x, back), 0, axis) for x, (axis, back) in stacks
     )

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from ....hosts.builder import current
-from ....hosts.detection import generation
 from ....hosts.tensor import Refusal, Tensor, constant
 from ....ir import sizes as dims
 from .. import primitives
@@ -94,8 +93,7 @@ def _spread(x: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
         shape = (x.shape[0], w.shape[1] * groups, *sizes)
         return _call("conv_transpose", x, w, shape, groups=groups, output_padding=extras, **attrs)
 
-    if groups > 1 and rank != 2 and generation() == "relay":
-        # Relay computes groups only in 2-D.
+    if groups > 1 and rank != 2 and not current().groups_any_rank:
         part = x.shape[1] // groups
         pieces = [
             (primitives.narrow(x, 1, g * part, part), primitives.narrow(w, 0, g * part, part))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from ....hosts.builder import current
-from ....hosts.detection import generation
 from ....hosts.tensor import Refusal, Tensor
 from ....ir import sizes as dims
 from ....ir.sizes import product
@@ -86,8 +85,7 @@ def layer_norm(x: Tensor, scale: Tensor, bias: Tensor | None, axis: int, epsilon
         )
     scale, bias = (primitives.broadcast_to(w, inner) for w in (scale, bias))
     dtype = x.dtype
-    if generation() == "relay":
-        # Relay's operator takes one axis.
+    if not current().normalizes_many_axes:
         x = primitives.reshape(x, (*shape[:axis], product(inner)))
         scale, bias = (primitives.reshape(w, x.shape[axis:]) for w in (scale, bias))
     result = primitives.same_type(

@@ -1,13 +1,14 @@
-"""RNN, GRU and LSTM, unrolled over a known sequence length."""
+"""RNN, GRU and LSTM, each direction as one loop."""
 
 import functools
 from collections.abc import Callable
 
 from ....hosts.tensor import Refusal, Tensor, constant
+from ....ir.conditions import require_equal
+from ....ir.sizes import Shape
 from .. import primitives
 from ..node import Node, converts
 from . import activations
-from .control import MAX_STEPS
 from .shapes import split
 
 Activation = Callable[[Tensor], Tensor]
@@ -45,6 +46,12 @@ def _row(x: Tensor, index: int) -> Tensor:
     return primitives.take(x, constant(index, "int64"), 0)
 
 
+def _sized(x: Tensor, shape: Shape) -> Tensor:
+    for own, wanted in zip(x.shape, shape, strict=True):
+        require_equal(own, wanted)
+    return primitives.reshape(x, shape)
+
+
 class _Cell:
     """One direction's weights, and its step from state to state."""
 
@@ -66,7 +73,17 @@ class _Cell:
         limit = self.node.get("clip")
         return self.functions[index](x if limit is None else primitives.clip(x, -limit, limit))
 
-    def step(self, projected: Tensor, state: list[Tensor]) -> list[Tensor]:
+    def advance(self, *values: Tensor) -> list[Tensor]:
+        """From the state and a step's rows to the next state and the output's row."""
+        count = 2 if self.node.op == "LSTM" else 1
+        state, (projected, *live) = list(values[:count]), values[count:]
+        new = self._step(projected, state)
+        if not live:
+            return [*new, new[0]]
+        kept = [primitives.where(live[0], a, b) for a, b in zip(new, state, strict=True)]
+        return [*kept, primitives.where(live[0], new[0], 0)]
+
+    def _step(self, projected: Tensor, state: list[Tensor]) -> list[Tensor]:
         if self.node.op == "GRU":
             return [self._gru(projected, state[0])]
         total = projected + (primitives.matmul(state[0], self.r) + self.r_bias)
@@ -110,8 +127,6 @@ def _recurrent(
 
     x = swap(x)
     steps, batch = x.shape[:2]
-    if not isinstance(steps, int) or steps > MAX_STEPS:
-        raise Refusal(f"it is unrolled, so give the input a fixed length of at most {MAX_STEPS}")
     backward = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[
         node["direction"]
     ]
@@ -120,14 +135,23 @@ def _recurrent(
     for direction, reverse in enumerate(backward):
         cell = _Cell(node, direction, functions[direction * each :])
         zeros = primitives.full((batch, cell.size), 0, x.dtype)
-        state = [zeros if t is None else _row(swap(t), direction) for t in initial]
-        projected, outputs = primitives.matmul(x, cell.w) + cell.w_bias, {}
-        for step in range(steps)[:: -1 if reverse else 1]:
-            new = cell.step(_row(projected, step), state)
-            live = constant(True) if lengths is None else primitives.unsqueeze(lengths > step, 1)
-            state = [primitives.where(live, a, b) for a, b in zip(new, state, strict=True)]
-            outputs[step] = primitives.where(live, new[0], 0)
-        sequences.append(primitives.stack([outputs[step] for step in range(steps)], 0))
+        state = [
+            zeros if t is None else _sized(_row(swap(t), direction), zeros.shape) for t in initial
+        ]
+        # The products with the input need no state, so one product serves every step.
+        projected = primitives.matmul(x, cell.w) + cell.w_bias
+        scanned = [projected]
+        if lengths is not None:
+            places = primitives.along(
+                primitives.cast(primitives.arange(steps), lengths.dtype), 0, 3
+            )
+            scanned.append(places < primitives.unsqueeze(_sized(lengths, (batch,)), 1))
+        if steps == 1:
+            *state, row = cell.advance(*state, *(_row(t, 0) for t in scanned))
+            rows = primitives.unsqueeze(row, 0)
+        else:
+            *state, rows = primitives.scan(cell.advance, state, scanned, reverse)
+        sequences.append(rows)
         finals.append(state)
     sequence = primitives.stack(sequences, 1)
     states = [swap(primitives.stack(parts, 0)) for parts in zip(*finals, strict=True)]

@@ -43,6 +43,9 @@ def binary(name: str, left: Operand, right: Operand) -> Tensor:
     return current().call(name, [conform(a, shape), conform(b, shape)], shape, dtype)
 
 
+Tensor.combine = binary
+
+
 def equal(a: Operand, b: Operand) -> Tensor:
     return binary("equal", a, b)
 

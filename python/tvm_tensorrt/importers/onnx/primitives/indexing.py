@@ -25,7 +25,7 @@ def sizes_of(x: Tensor) -> list[Size]:
 
 
 def arange(size: Size) -> Tensor:
-    if foldable((size,)):
+    if isinstance(size, int) and foldable((size,)):
         return constant(np.arange(size, dtype="int64"))
     return current().call("arange", [], (size,), "int64", size=size)
 

@@ -34,7 +34,7 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     if shape == x.shape:
         return x
     if x.data is not None and is_static(shape):
-        return constant(x.data.reshape(shape), x.dtype)
+        return constant(x.data.reshape(shape), x.dtype, x.name)
     return current().call("reshape", [x], shape, x.dtype, source=x.shape, shape=shape)
 
 
@@ -62,7 +62,7 @@ def transpose(x: Tensor, axes: Sequence[int]) -> Tensor:
     if axes == sorted(axes):
         return x
     if x.data is not None:
-        return constant(x.data.transpose(axes), x.dtype)
+        return constant(x.data.transpose(axes), x.dtype, x.name)
     return current().call("transpose", [x], tuple(x.shape[i] for i in axes), x.dtype, axes=axes)
 
 

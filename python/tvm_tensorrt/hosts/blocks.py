@@ -1,0 +1,85 @@
+"""Operators that hold blocks, in either generation: branches, loops and composite functions.
+
+Each is one call, whose attributes hold its blocks as closed functions. No pass of TVM looks inside
+attributes, so the operator reaches the partitioner and the code generator whole. Where it is not
+offloaded, it is *spelled out* as ordinary functions, which are partitioned in their turn.
+
+| Operator | Operands | A block takes |
+| --- | --- | --- |
+| if | condition, captured | captured |
+| scan | carried, scanned, blank stacks, captured | carried, rows, captured |
+| while | carried, captured | the same |
+| composite | operands, captured | the same |
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ..compiler.lowerings.registry import kind_of
+from ..errors import Unsupported
+from ..ir.program import Operator
+
+IF, SCAN, WHILE, COMPOSITE = OPERATORS = tuple(
+    f"tensorrt.{name}" for name in ("if", "scan", "while", "composite")
+)
+# Marks the function that only steers a spelled-out operator, and says why it is not offloaded.
+DECLINED = "tensorrt.declined"
+
+
+def settings(call_attrs: Mapping[str, Any]) -> dict[str, Any]:
+    return json.loads(str(call_attrs["settings"]))
+
+
+def label_of(name: str, call_attrs: Mapping[str, Any]) -> str:
+    return (
+        settings(call_attrs)["composite"] if name == COMPOSITE else name.removeprefix("tensorrt.")
+    )
+
+
+def note(label: str, reason: Unsupported | None) -> str:
+    remedy = f"; to offload it, {reason.remedy}" if reason and reason.remedy else ""
+    return json.dumps([label, f"{reason or 'it was not partitioned'}{remedy}"])
+
+
+def apply_note(operator: Operator, function_attrs: Any) -> None:
+    """Lets a call of a steering function stand for the operator that was spelled out."""
+    if function_attrs and DECLINED in function_attrs:
+        operator.label, operator.refusal = json.loads(str(function_attrs[DECLINED]))
+        operator.kind = kind_of(operator.label)
+
+
+def split(items: Sequence[Any], given: Mapping[str, Any]) -> list[list[Any]]:
+    """A loop's operands as the carried, scanned, stacked and captured ones."""
+    rest, groups = list(items), []
+    for name in ("carried", "scanned", "stacked"):
+        groups.append(rest[: given.get(name, 0)])
+        del rest[: given.get(name, 0)]
+    return [*groups, rest]
+
+
+def recursion(
+    op: Any,
+    given: Mapping[str, Any],
+    params: Sequence[Any],
+    body: Callable[..., list[Any]],
+    count: Callable[[Any], Any],
+    one: Any,
+) -> tuple[Any, list[Any], list[Any]]:
+    """A loop as a function that calls itself: whether to, with what, and else its results.
+
+    ``params`` are the operands, and for a scan then the number of steps taken. ``op`` has TVM's
+    operators, ``count`` gives a tensor's first size, and ``one`` is that number in int64.
+    """
+    carried, scanned, stacks, captured = split(params, given)
+    if not scanned:
+        return carried[0], [*body(*carried, *captured), *captured], carried
+    done, steps = captured.pop(), count(scanned[0])
+    at = op.subtract(op.subtract(steps, one), done) if given["reverse"] else done
+    results = body(*carried, *(op.take(x, at, 0, mode="clip") for x in scanned), *captured)
+    filled = [
+        op.scatter_nd(stack, op.reshape(at, (1, 1)), op.expand_dims(row, 0), "update")
+        for stack, row in zip(stacks, results[len(carried) :], strict=True)
+    ]
+    again = [*results[: len(carried)], *scanned, *filled, *captured, op.add(done, one)]
+    return op.less(done, steps), again, [*carried, *stacks]

@@ -1,0 +1,79 @@
+"""Loops whose body is converted once, and reaches TensorRT as a loop."""
+
+from collections.abc import Callable, Sequence
+
+from ....hosts.blocks import SCAN, WHILE
+from ....hosts.builder import Block, Type, current
+from ....hosts.tensor import Refusal, Tensor, constant
+from ....ir import shapes
+from ....ir.sizes import symbols
+from .layout import assume, reshape
+
+Body = Callable[..., Sequence[Tensor]]
+
+
+class Uneven(Refusal):
+    """The steps differ in their shapes. Only unrolling keeps such a loop in an engine."""
+
+
+def _converted(
+    body: Body, carried: Sequence[Tensor], rows: Sequence[Type], even: bool
+) -> tuple[Block, list[Type]]:
+    """The body, and the carried types. A size that a step changes is unknown in those."""
+    types: list[Type] = [(x.dtype, x.shape) for x in carried]
+    while True:
+        block = current().block([*types, *rows], body)
+        if even and block.own_sizes:
+            raise Uneven("a size inside it depends on the step")
+        settled: list[Type] = []
+        for (dtype, known), result in zip(types, block.results, strict=False):
+            if (result.dtype, result.rank) != (dtype, len(known)):
+                raise Uneven(f"a value that it carries becomes {result}")
+            pairs = zip(known, result.shape, strict=True)
+            settled.append((dtype, tuple(m if m == n else None for m, n in pairs)))
+        if settled == types:
+            return block, types
+        if even:
+            raise Uneven("a value that it carries changes its shape")
+        types = settled
+
+
+def scan(
+    body: Body,
+    carried: Sequence[Tensor],
+    scanned: Sequence[Tensor],
+    reverse: bool = False,
+    even: bool = False,
+) -> list[Tensor]:
+    """One step for each row of the scanned tensors, from the last if `reverse`.
+
+    `body` takes the carried values and a row of each scanned tensor. It gives the next carried
+    values, and then rows to stack in the order of the scanned ones. With `even`, it raises `Uneven`
+    in place of a loop that only TVM could run.
+    """
+    steps = shapes.common(*(x.shape[0] for x in scanned))
+    scanned = [assume(x, (steps, *x.shape[1:])) for x in scanned]
+    block, types = _converted(body, carried, [(x.dtype, x.shape[1:]) for x in scanned], even)
+    rows = block.results[len(carried) :]
+    if any(symbols(row.shape) & block.own_sizes for row in rows):
+        raise Uneven("the shape of what it stacks depends on the step")
+    stacks = [(row.dtype, (steps, *row.shape)) for row in rows]
+    zeros = [reshape(constant(0, dtype), (1,) * len(shape)) for dtype, shape in stacks]
+    blanks = [
+        current().call("expand", [zero], shape, dtype, shape=shape)
+        for zero, (dtype, shape) in zip(zeros, stacks, strict=True)
+    ]
+    if steps == 0:
+        return [*carried, *blanks]
+    return current().call_block(
+        SCAN, [*carried, *scanned, *blanks], block, [*types, *stacks],
+        carried=len(carried), scanned=len(scanned), stacked=len(rows), reverse=reverse,
+        grows=any(None in known for _, known in types),
+    )  # fmt: skip
+
+
+def while_loop(body: Body, carried: Sequence[Tensor], even: bool = False) -> list[Tensor]:
+    """Steps for as long as the first carried value, a bool scalar, holds."""
+    block, types = _converted(body, carried, [], even)
+    grows = any(None in known for _, known in types)
+    return current().call_block(WHILE, carried, block, types, carried=len(carried), grows=grows)
