@@ -1,13 +1,13 @@
 """Cutting a model out of a graph, fixing inputs, and dropout that is switched off."""
 
 import numpy as np
-import onnx
 import pytest
 
 from tests.support import MODELS, assert_close, run_plain, write_onnx
 from tvm_tensorrt import ModelError, load_model
 from tvm_tensorrt.importers import read_model
 from tvm_tensorrt.importers.dropout import remove_idle_dropout
+from tvm_tensorrt.importers.onnx import read
 
 GRAPH = """g (float[4] x, float[2] label) => (float[2] loss) {
     a, b = Split(x)  e = Exp(a)  y = Sub(e, b)  loss = Mul(y, label)
@@ -78,6 +78,6 @@ def test_idle_dropout_in_an_onnx_file_is_removed():
 def test_only_a_draw_that_cannot_matter_is_removed(tmp_path, mask, value, idle):
     text = f"""g (float[2] x) => (float[2] y) <float k = {{{value}}}> {{
         u = RandomUniform<shape = [2]>()  {mask}  y = Mul(x, m) }}"""
-    graph = onnx.load(write_onnx(tmp_path / "m.onnx", text)).graph
-    remove_idle_dropout(graph)
-    assert ("RandomUniform" not in [node.op_type for node in graph.node]) == idle
+    model = read(write_onnx(tmp_path / "m.onnx", text))
+    remove_idle_dropout(model)
+    assert ("RandomUniform" not in [node.op_type for node in model.graph]) == idle

@@ -2,51 +2,61 @@
 
 import inspect
 import itertools
-import math
 from collections.abc import Callable
 from typing import Any
 
 import onnx
-import onnx.inliner
+import onnx_ir as ir
 from onnx import helper, numpy_helper
+from onnx_ir.passes.common import InlinePass
 
 from ..errors import Error, ModelError
+from ..messages import gist, quoted
 from .builder import Builder, Value, known_shape
 from .custom import BUILT_IN, DEFINITIONS
-from .edit import all_nodes, constant_tensors, infer_types, replace_nodes
-from .model import CustomCall, TensorSpec, quoted, shape_text
+from .edit import SMALL, infer_types, outline
+from .model import CustomCall, TensorSpec, shape_text
+from .onnx.graphs import nested
 
 # TVM's importers know some operators of these domains, and refuse the others themselves.
 _KNOWN_DOMAINS = ("ai.onnx.", "com.microsoft", "org.pytorch")
-# Constants up to this size may be shapes or axes, so a call that is timed alone keeps them.
-_SMALL = 64
 
 
-def expand_custom_operators(model: Any, inputs: list[TensorSpec]) -> list[CustomCall]:
+def expand_custom_operators(model: ir.Model, inputs: list[TensorSpec]) -> list[CustomCall]:
     """Expands in place, and refuses by name the operators that have no definition."""
-    if any(_definition(node) for function in model.functions for node in function.node):
-        model.CopyFrom(onnx.inliner.inline_local_functions(model))
-    _refuse_undefined(model)
-    pending = [index for index, node in enumerate(model.graph.node) if _definition(node)]
-    if sum(1 for node in all_nodes(model.graph) if _definition(node)) > len(pending):
+    if any(_definition(node) for function in model.functions.values() for node in function):
+        for function in model.functions.values():
+            function.opset_imports.update(model.opset_imports)  # ONNX requires that they agree.
+        try:
+            InlinePass()(model)
+        except (ValueError, RuntimeError) as error:
+            raise ModelError(f"its functions cannot be inlined: {gist(error)}") from error
+    nodes = [node for graph in nested(model.graph) for node in graph]
+    _refuse_undefined(model, nodes)
+    pending = [(index, node) for index, node in enumerate(nodes) if _definition(node)]
+    if any(node.graph is not model.graph for _, node in pending):
         raise ModelError("a custom operator inside a branch or a loop is not supported")
 
     calls: list[CustomCall] = []
     if not pending:
         return calls
-    groups = [[node] for node in model.graph.node]
-    constants = constant_tensors(model.graph)
+    model.opset_imports.setdefault("", 17)
+    light = outline(model, {spec.name: spec.shape for spec in inputs})
+    groups = [[node] for node in light.graph.node]
     types: dict[str, Any] = {}
-    for number, index in enumerate(pending):
-        (node,) = groups[index]
-        if not all(n in types and known_shape(types[n]) is not None for n in node.input if n):
-            replace_nodes(model.graph, list(itertools.chain(*groups)))
-            types = infer_types(model, {spec.name: spec.shape for spec in inputs})
-        call, groups[index] = _expand(model, node, types, constants, f"{_operator(node)}_{number}")
+    for number, (index, node) in enumerate(pending):
+        if not all(n in types and known_shape(types[n]) is not None for n in _sources(node)):
+            del light.graph.node[:]
+            light.graph.node.extend(itertools.chain(*groups))
+            types = infer_types(light)
+        call, groups[index] = _expand(model, node, types, f"{_operator(node)}_{number}")
         if _definition(node) not in BUILT_IN.values():
             calls.append(call)
-    replace_nodes(model.graph, list(itertools.chain(*groups)))
     return calls
+
+
+def _sources(node: ir.Node) -> dict[str, ir.Value]:
+    return {value.name: value for value in node.inputs if value is not None}
 
 
 def _operator(node: Any) -> str:
@@ -65,21 +75,20 @@ def _is_standard(operator: str) -> bool:
     return onnx.defs.has(operator) or operator in ("Affine", "ATen", "ImageScaler", "Scale")
 
 
-def _refuse_undefined(model: Any) -> None:
-    functions = {(function.domain, function.name) for function in model.functions}
+def _refuse_undefined(model: ir.Model, nodes: list[ir.Node]) -> None:
     unknown = {
         _operator(node): node
-        for node in all_nodes(model.graph)
-        if not (node.domain in ("", "ai.onnx") and _is_standard(node.op_type))
+        for node in nodes
+        if (node.domain or not _is_standard(node.op_type))
         and not node.domain.startswith(_KNOWN_DOMAINS)
-        and (node.domain, node.op_type) not in functions
+        and node.op_identifier() not in model.functions
         and not _definition(node)
     }
     if not unknown:
         return
     name, node = next(iter(unknown.items()))
-    parameters = ["x"] if len(node.input) == 1 else [f"x{i}" for i in range(len(node.input))]
-    keywords = [attribute.name for attribute in node.attribute if attribute.name.isidentifier()]
+    parameters = ["x"] if len(node.inputs) == 1 else [f"x{i}" for i in range(len(node.inputs))]
+    keywords = [key for key in node.attributes if key.isidentifier()]
     signature = ", ".join(["op", *parameters, *(["*", *keywords] if keywords else [])])
     raise ModelError(
         f"no definition for the operator{'s' * (len(unknown) > 1)} {quoted(unknown)}\n"
@@ -90,51 +99,59 @@ def _refuse_undefined(model: Any) -> None:
 
 
 def _expand(
-    model: Any, node: Any, types: dict[str, Any], constants: dict[str, Any], prefix: str
+    model: ir.Model, node: ir.Node, types: dict[str, Any], prefix: str
 ) -> tuple[CustomCall, list]:
-    operator = _operator(node)
-    opset = next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), None)
-    if opset is None:
-        opset = 17
-        model.opset_import.append(helper.make_opsetid("", opset))
-    sources = list(dict.fromkeys(name for name in node.input if name))
+    """Replaces the node. Returns its call, and the messages of the nodes in its place."""
+    operator, opset, sources = _operator(node), model.opset_imports[""], _sources(node)
     if untyped := [name for name in sources if name not in types]:
         raise ModelError(f"the type of {untyped[0]!r}, an input of {operator}, is not known")
     builder = Builder(prefix, opset)
-    small = {n: constants[n] for n in sources if n in constants}
-    small = {n: tensor for n, tensor in small.items() if math.prod(tensor.dims) <= _SMALL}
+    # A call that is timed alone keeps the small constants.
+    stored = {name: ir.convenience.get_const_tensor(value) for name, value in sources.items()}
+    small = {n: ir.to_proto(t) for n, t in stored.items() if t is not None and t.size <= SMALL}
     builder.data.update(small)
 
     definition = _definition(node)
     assert definition is not None
-    arguments = [Value(builder, name, types[name]) if name else None for name in node.input]
+    arguments = [x and Value(builder, x.name, types[x.name]) for x in node.inputs]
     try:
         returned = definition(builder, *arguments, **_keywords(definition, node))
     except Exception as error:
         cause = error if isinstance(error, Error) else f"{type(error).__name__}: {error}"
         raise ModelError(f"the definition of {operator} failed: {cause}") from error
     results = list(returned) if isinstance(returned, list | tuple) else [returned]
-    if len(results) != len(node.output) or not all(isinstance(r, Value) for r in results):
+    if len(results) != len(node.outputs) or not all(isinstance(r, Value) for r in results):
         raise ModelError(
-            f"the definition of {operator} must return {len(node.output)} tensor(s), "
+            f"the definition of {operator} must return {len(node.outputs)} tensor(s), "
             f"and returned {returned!r}"
         )
     outputs = []
-    for name, result in zip(node.output, results, strict=True):
+    for name, result in zip((x.name for x in node.outputs), results, strict=True):
         if name:
             _compare_types(operator, result, types.get(name))
             builder.nodes.append(helper.make_node("Identity", [result.name], [name]))
             outputs.append(helper.make_value_info(name, result.type))
 
+    declared = {name: helper.make_value_info(name, types[name]) for name in sources}
+    body = ir.from_proto(helper.make_graph(builder.nodes, operator, declared.values(), outputs))
+    nodes, made = list(body), list(body.outputs)
+    ir.convenience.replace_all_uses_with(body.inputs, list(sources.values()))
+    body.outputs.clear()
+    body.remove(nodes)
+    for value in (value for inner in nodes for value in inner.outputs):
+        value.type = value.shape = None  # They hold for the given input shapes only.
+    old = [value for value in node.outputs if value.name]
+    ir.convenience.replace_nodes_and_values(model.graph, node, [node], nodes, old, made)
+
     alone = helper.make_graph(
         [helper.make_node("Constant", [], [n], value=t) for n, t in small.items()] + builder.nodes,
         operator,
-        [helper.make_value_info(name, types[name]) for name in sources if name not in small],
+        [declared[name] for name in sources if name not in small],
         outputs,
     )
     opsets = [helper.make_opsetid("", opset)]
-    stored = helper.make_model(alone, opset_imports=opsets, ir_version=model.ir_version)
-    return CustomCall(operator, node.name or prefix, stored.SerializeToString()), builder.nodes
+    whole = helper.make_model(alone, opset_imports=opsets, ir_version=model.ir_version)
+    return CustomCall(operator, node.name or prefix, whole.SerializeToString()), builder.nodes
 
 
 def _keywords(definition: Callable[..., Any], node: Any) -> dict[str, Any]:
@@ -149,7 +166,7 @@ def _keywords(definition: Callable[..., Any], node: Any) -> dict[str, Any]:
     takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     return {
         attribute.name: plain(helper.get_attribute_value(attribute))
-        for attribute in node.attribute
+        for attribute in map(ir.to_proto, node.attributes.values())
         if takes_all or attribute.name in parameters
     }
 

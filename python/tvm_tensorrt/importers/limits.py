@@ -1,7 +1,7 @@
 """The limits on a model's size, which docs/models.md lists, and their check for ONNX."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import ModelError
@@ -36,6 +36,15 @@ def check_filled(count: int, name: str) -> None:
         )
 
 
+def subgraphs(node: Any) -> Iterator[Any]:
+    """The branches or the body of an onnx-ir node, but not those that it takes from a caller."""
+    return (a.value for a in node.attributes.values() if a.type.name == "GRAPH" and not a.is_ref())
+
+
+def title(node: Any) -> str:
+    return f"{node.domain}.{node.op_type}".lstrip(".")
+
+
 class _Size(NamedTuple):
     nodes: int = 0
     depth: int = 0
@@ -46,7 +55,7 @@ class Expansion:
     """Counts an ONNX model's nodes as if its functions were inlined, without inlining them."""
 
     def __init__(self, model: Any) -> None:
-        self._functions = {_key(f, f.name): f for f in model.functions}
+        self._functions = model.functions
         self._sizes: dict[tuple[str, str, str], _Size] = {}
 
     def count(self, nodes: Iterable[Any]) -> int:
@@ -58,9 +67,8 @@ class Expansion:
         for node in nodes:
             inner = self._inside(node, level + 1) if level < MAX_DEPTH else _Size()
             if level + 1 + inner.depth > MAX_DEPTH:
-                title = f"{node.domain}.{node.op_type}".lstrip(".")
                 raise ModelError(
-                    f"cannot import {title} {node.name!r}: "
+                    f"cannot import {title(node)} {node.name!r}: "
                     f"functions and subgraphs nest more than {MAX_DEPTH} deep"
                 )
             count, passed = count + 1 + inner.nodes, passed + inner.passed
@@ -69,19 +77,16 @@ class Expansion:
         return _Size(count, depth, passed)
 
     def _inside(self, node: Any, level: int) -> _Size:
-        graphs = [self._size(a.g.node, level) for a in node.attribute if a.HasField("g")]
-        graphs += [_Size(passed=1) for a in node.attribute if a.ref_attr_name and a.type == a.GRAPH]
-        key, body = _key(node, node.op_type), _Size(passed=1)
-        if function := self._functions.get(key):
+        graphs = [self._size(graph, level) for graph in subgraphs(node)]
+        attributes = node.attributes.values()
+        graphs += [_Size(passed=1) for a in attributes if a.is_ref() and a.type.name == "GRAPH"]
+        key, body = node.op_identifier(), _Size(passed=1)
+        if key in self._functions:
             if key not in self._sizes:
-                self._sizes[key] = self._size(function.node, level)
+                self._sizes[key] = self._size(self._functions[key], level)
             body = self._sizes[key]
         return _Size(
             body.nodes + body.passed * sum(graph.nodes for graph in graphs),
             body.depth + max((graph.depth for graph in graphs), default=0),
             body.passed * sum(graph.passed for graph in graphs),
         )
-
-
-def _key(item: Any, name: str) -> tuple[str, str, str]:
-    return "" if item.domain == "ai.onnx" else item.domain, name, item.overload

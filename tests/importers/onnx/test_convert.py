@@ -12,6 +12,7 @@ from tvm_tensorrt.errors import ModelError
 from tvm_tensorrt.hosts import api
 from tvm_tensorrt.hosts.detection import generation
 from tvm_tensorrt.importers.onnx import convert, signature
+from tvm_tensorrt.importers.onnx.node import CONVERTERS
 
 TWO_INPUTS = "(float[N, 3] b, float[N, ?] a) => (y) { y = Concat<axis=1>(b, a) }"
 
@@ -210,3 +211,35 @@ def test_sizes_may_depend_on_data(simulate, offload):
     }"""
     model = parse(text, zero=0, limit=np.float32(0), w=randoms(3, 2))
     assert_matches(model, {"x": randoms(9, 3)}, {"x": randoms(20, 3)}, offload=offload)
+
+
+def test_a_function_may_take_a_graph_that_reads_the_callers_values():
+    model = parse("""(bool c, float[2] x) => (y) {
+        y = local.Either<g = s () => (float[2] r) { r = Neg(x) }>(c, x) }
+        <domain: "local", opset_import: ["": 18]>
+        Either <g> (c, a) => (b) {
+            b = If(c) <then_branch: graph = @g, else_branch = e () => (float[2] a) {}> }
+    """)
+    built, x = api.build(convert(model)), randoms(2)
+    for choice, expected in ((True, -x), (False, x)):
+        np.testing.assert_array_equal(api.run(built, [np.array(choice), x])[0], expected)
+
+
+def test_a_converter_may_replace_what_a_subgraph_reads_from_outside(monkeypatch):
+    def swapped(call, _):
+        call.ignore("else_branch")
+        branch = call["then_branch"]
+        outer = branch.outer()
+        assert (branch.inputs, branch.outputs, list(outer)) == ([], ["p"], ["x", "w"])
+        return tuple(call.run_graph(branch, [], {"x": outer["w"], "w": outer["x"]}))
+
+    monkeypatch.setitem(CONVERTERS, ("", "If"), swapped)
+    text = """(bool c, float[2] x) => (y) { y = If(c) <
+        then_branch = a () => (p) { p = Sub(x, w) }, else_branch = b () => (q) { q = Neg(x) }> }"""
+    built = api.build(convert(parse(text, w=np.float32([5, 7]))))
+    assert api.run(built, [np.array(True), np.float32([1, 2])])[0].tolist() == [4, 5]
+
+
+def test_an_input_may_be_an_output_too():
+    model = parse("(float[2] x) => (x, y) { y = Neg(x) }")
+    assert parameters(convert(model)) == {"x": [2]}

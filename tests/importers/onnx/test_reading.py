@@ -24,7 +24,7 @@ def external(tmp_path):
 
 
 def weights_of(path):
-    return onnx.numpy_helper.to_array(read(path).graph.initializer[0])
+    return read(path).graph.initializers["w"].const_value.numpy()
 
 
 def test_external_weights_are_loaded(external):

@@ -85,8 +85,8 @@ def test_a_fault_of_the_importer_is_told_from_one_of_offloading(cli, monkeypatch
     convert = from_onnx.convert
 
     def misread(model, shapes):
-        model = onnx.load_from_string(model.SerializeToString())
-        for node in model.graph.node:
+        model = model.clone()
+        for node in model.graph:
             node.op_type = node.op_type.replace("Sigmoid", "Relu")
         return convert(model, shapes)
 

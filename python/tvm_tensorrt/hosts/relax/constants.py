@@ -8,6 +8,7 @@ from tvm import relax
 
 from ...ir.graph import numpy_dtype
 from ...ir.program import Value
+from ...ir.weights import shareable_bytes
 
 
 def is_tensor_constant(expr: Any) -> bool:
@@ -15,24 +16,44 @@ def is_tensor_constant(expr: Any) -> bool:
 
 
 def to_constant(array: np.ndarray, name: str = "") -> Any:
-    return relax.const(tvm.runtime.tensor(np.asarray(array, order="C")), array.dtype.name)
+    """It may share the array's memory, which must not change afterwards."""
+    array = np.asarray(array, order="C")
+    memory = shareable_bytes(array)
+    if memory is None:
+        return named(relax.const(tvm.runtime.tensor(array)), name)
+    view = tvm.runtime.from_dlpack(memory)._create_view(array.shape, array.dtype.name)
+    return named(relax.const(view), name)
+
+
+def named(constant: Any, name: str) -> Any:
+    """A constant has no name of its own, so its span carries the weight's."""
+    span = tvm.ir.Span(tvm.ir.SourceName(name), 0, 0, 0, 0) if name else None
+    return tvm.ir.GenericConst(constant.value, constant.ty, span)
 
 
 def copy_of(constant: Any) -> Any:
     """A node of its own, so that TVM's name for it is never shared with another backend."""
-    return relax.const(constant.value)
+    return named(constant, _name(constant))
+
+
+def _name(constant: Any) -> str:
+    source = getattr(constant.span, "source_name", None)
+    return "" if source is None else str(source.name)
 
 
 def _array(tensor: Any) -> np.ndarray:
     """A view of a constant's own memory wherever NumPy can take one."""
-    if numpy_dtype(str(tensor.dtype)).kind in "fiu" and tensor.device == tvm.cpu():
-        try:
-            return np.from_dlpack(tensor)
-        except (BufferError, RuntimeError):
-            pass
-    return tensor.numpy()
+    if tensor.device != tvm.cpu() or 0 in tensor.shape:
+        return tensor.numpy()
+    if str(tensor.dtype) == "bfloat16":  # which DLPack cannot give to NumPy
+        bits = tensor._create_view(tensor.shape, "uint16")
+        return np.from_dlpack(bits).view(numpy_dtype("bfloat16"))
+    try:
+        return np.from_dlpack(tensor)
+    except (BufferError, RuntimeError):
+        return tensor.numpy()
 
 
 def read_constant(constant: Any) -> Value:
     data = _array(constant.value)
-    return Value("constant", data.dtype.name, data.shape, data, constant)
+    return Value(_name(constant) or "constant", data.dtype.name, data.shape, data, constant)

@@ -8,6 +8,7 @@ from tvm import relay
 
 from ...ir.graph import numpy_dtype
 from ...ir.program import Value
+from ...ir.weights import shareable_bytes
 
 
 def to_ndarray(array: np.ndarray) -> Any:
@@ -17,13 +18,24 @@ def to_ndarray(array: np.ndarray) -> Any:
 
 
 def to_constant(array: np.ndarray, name: str = "") -> Any:
-    return relay.Constant(to_ndarray(np.asarray(array, order="C")))
+    """It may share the array's memory, which must not change afterwards."""
+    array = np.asarray(array, order="C")
+    memory = shareable_bytes(array)
+    if memory is None:
+        return named(to_ndarray(array), name)
+    return named(tvm.nd.from_dlpack(memory)._create_view(array.shape, array.dtype.name), name)
+
+
+def named(tensor: Any, name: str) -> Any:
+    """A constant has no name of its own, so its span carries the weight's."""
+    span = tvm.ir.Span(tvm.ir.SourceName(name), 0, 0, 0, 0) if name else None
+    return relay.Constant(tensor, span)
 
 
 def _array(tensor: Any) -> np.ndarray:
     """A view of a constant's own memory wherever NumPy can take one."""
     if tensor.dtype == "bfloat16":
-        return tensor.numpy().view(numpy_dtype("bfloat16"))
+        return _array(tensor._create_view(tensor.shape, "uint16")).view(numpy_dtype("bfloat16"))
     if tensor.dtype == "bool" or tensor.device.device_type != tvm.cpu().device_type:
         return tensor.numpy()
     return np.from_dlpack(tensor)
@@ -31,4 +43,6 @@ def _array(tensor: Any) -> np.ndarray:
 
 def read_constant(constant: Any) -> Value:
     data = _array(constant.data)
-    return Value("constant", data.dtype.name, data.shape, data, constant)
+    source = getattr(constant.span, "source_name", None)
+    name = "" if source is None else str(source.name)
+    return Value(name or "constant", data.dtype.name, data.shape, data, constant)

@@ -1,31 +1,32 @@
 """Turns an ONNX model into a module of the installed TVM."""
 
-from collections import ChainMap
 from typing import Any
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 
-from ...errors import Error, ModelError
-from ...hosts.builder import Builder
-from ...hosts.detection import generation
+from ...errors import ModelError
+from ...hosts import installed_host
 from ...hosts.tensor import DTYPES, Refusal, Tensor
 from ...ir.sizes import symbol
+from .graphs import as_model
 from .signature import Shapes, TensorSpec, shaped_inputs, signature
 from .walker import Walker
 
 
-def convert(model: onnx.ModelProto, shapes: Shapes | None = None) -> Any:
+def convert(model: onnx.ModelProto | ir.Model, shapes: Shapes | None = None) -> Any:
     """The installed TVM's module, with weights bound and inputs in the file's order.
 
     `shapes` maps input names to shapes, in which None, -1 or a name is an unknown size.
     """
+    model = as_model(model)
     for kind, specs in zip(("input", "output"), signature(model), strict=True):
         for spec in specs:
             if spec.dtype not in DTYPES and (kind, spec.dtype) != ("output", "undefined"):
                 raise ModelError(_unsupported_type(model, kind, spec.name, spec.dtype))
     inputs = _name_dimensions(shaped_inputs(model, shapes))
-    builder = _builder()
+    builder = installed_host().builder()
     typed = [
         (
             name,
@@ -35,9 +36,8 @@ def convert(model: onnx.ModelProto, shapes: Shapes | None = None) -> Any:
         for name, shape, dtype in inputs
     ]
     with builder.active(), np.errstate(all="ignore"):
-        given = {spec.name: x for spec, x in zip(inputs, builder.start(typed), strict=True)}
-        outputs = Walker(model).graph(model.graph, given, ChainMap())
-        for value, output in zip(model.graph.output, outputs, strict=True):
+        outputs = Walker(model).run(builder.start(typed))
+        for value, output in zip(model.graph.outputs, outputs, strict=True):
             dtype = output.dtype if isinstance(output, Tensor) else "sequence or optional"
             if dtype not in DTYPES:
                 raise ModelError(_unsupported_type(model, "output", value.name, dtype))
@@ -45,18 +45,6 @@ def convert(model: onnx.ModelProto, shapes: Shapes | None = None) -> Any:
             return builder.finish(builder.results(outputs))
         except Refusal as refusal:
             raise ModelError(f"cannot import an output: {refusal}") from refusal
-
-
-def _builder() -> Builder:
-    if generation() == "relay":
-        from ...hosts.relay.builder import RelayBuilder
-
-        return RelayBuilder()
-    if generation() == "relax":
-        from ...hosts.relax.builder import RelaxBuilder
-
-        return RelaxBuilder()
-    raise Error("TVM is not installed: pip install 'tvm-tensorrt[relax]'")
 
 
 def _name_dimensions(inputs: list[TensorSpec]) -> list[TensorSpec]:
@@ -80,7 +68,11 @@ def _name_dimensions(inputs: list[TensorSpec]) -> list[TensorSpec]:
     ]
 
 
-def _unsupported_type(model: onnx.ModelProto, kind: str, name: str, dtype: str) -> str:
-    users = {node.op_type for node in model.graph.node if name in (*node.input, *node.output)}
+def _unsupported_type(model: ir.Model, kind: str, name: str, dtype: str) -> str:
+    users = {
+        node.op_type
+        for node in model.graph
+        if any(x is not None and x.name == name for x in (*node.inputs, *node.outputs))
+    }
     of = f" (of {', '.join(sorted(users))})" if users else ""
     return f"{kind} {name!r}{of} has the type {dtype}, which is not supported"

@@ -1,30 +1,26 @@
-"""Function bodies: a model's own, and those by which ONNX defines its composite operators."""
+"""The function bodies by which ONNX defines its composite operators."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 from onnx import helper
 
 from ...hosts.tensor import Refusal, Tensor
-from .reading import subgraphs
 
 
-def domain_of(item: Any) -> str:
-    return "" if item.domain == "ai.onnx" else str(item.domain)
-
-
-def opsets_of(item: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
-    return {domain_of(opset): opset.version for opset in item.opset_import}
-
-
-def schema_of(node: onnx.NodeProto, opsets: Mapping[str, int]) -> Any:
-    domain = domain_of(node)
+@functools.cache
+def schema_of(domain: str, operator: str, version: int) -> tuple[Any, dict[str, ir.Attr]]:
+    """ONNX's schema of an operator, if it has one, and the defaults of its attributes."""
     try:
-        return onnx.defs.get_schema(node.op_type, opsets.get(domain, 1), domain)
+        schema = onnx.defs.get_schema(operator, version, domain)
     except onnx.defs.SchemaError:
-        return None
+        return None, {}
+    defaults = [attribute.default_value for attribute in schema.attributes.values()]
+    return schema, {a.name: ir.serde.deserialize_attribute(a) for a in defaults if a.name}
 
 
 def _type_of(tensor: Tensor | None) -> onnx.TypeProto:
@@ -37,8 +33,8 @@ def _type_of(tensor: Tensor | None) -> onnx.TypeProto:
 
 
 def body_of(
-    node: onnx.NodeProto, schema: Any, inputs: Sequence[Any], opsets: Mapping[str, int]
-) -> onnx.FunctionProto:
+    node: ir.Node, given: Mapping[str, ir.Attr], schema: Any, inputs: Sequence[Any], opset: int
+) -> ir.Function:
     """ONNX's definition of an operator in terms of simpler ones."""
     by_context = schema.has_context_dependent_function
     versions = (
@@ -46,36 +42,24 @@ def body_of(
         if by_context
         else schema.function_opset_versions
     )
-    opset = opsets.get(schema.domain, 1)
     version = max((v for v in versions if v <= opset), default=min(versions))
     if by_context:
+        call = ir.to_proto(node)
+        del call.attribute[:]
+        for name, attribute in given.items():
+            call.attribute.append(ir.to_proto(ir.Attr(name, attribute.type, attribute.value)))
         types = [_type_of(x).SerializeToString() for x in inputs]
         data = schema.get_context_dependent_function_with_opset_version(
-            version, node.SerializeToString(), types
+            version, call.SerializeToString(), types
         )
     else:
         data = schema.get_function_with_opset_version(version)
     function = onnx.FunctionProto.FromString(data)
     if not function.node:
         raise Refusal("ONNX has no definition of it for these inputs and attributes")
-    return function
-
-
-def bind_attributes(
-    node: onnx.NodeProto, given: Mapping[str, onnx.AttributeProto]
-) -> onnx.NodeProto:
-    """A function's node, with the caller's attributes where it refers to them."""
-    if not any(a.ref_attr_name or a.HasField("g") for a in node.attribute):
-        return node
-    bound = onnx.NodeProto()
-    bound.CopyFrom(node)
-    for graph in subgraphs(bound):
-        for inner in graph.node:
-            inner.CopyFrom(bind_attributes(inner, given))
-    for index, attribute in reversed(list(enumerate(node.attribute))):
-        if attribute.ref_attr_name in given:
-            bound.attribute[index].CopyFrom(given[attribute.ref_attr_name])
-            bound.attribute[index].name = attribute.name
-        elif attribute.ref_attr_name:
-            del bound.attribute[index]
-    return bound
+    # A body leaves out the optional outputs that the node does not have.
+    made = {name for inner in function.node for name in inner.output}
+    for name in function.output:
+        if name not in made:
+            function.node.append(helper.make_node("Identity", [""], [name]))
+    return ir.from_proto(function)

@@ -1,6 +1,6 @@
 """A node as its converter sees it, and the table of converters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
@@ -8,10 +8,21 @@ import numpy as np
 import onnx
 
 from ...hosts.tensor import Refusal, Tensor
+from ...ir.packed import PackedArray
 from .signature import dtype_name
 
 Value: TypeAlias = Tensor | list[Tensor] | None
 """A tensor, a sequence of them, or an empty optional."""
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    """A branch or a loop's body, as the value of an attribute. `Node.run_graph` converts it."""
+
+    inputs: list[str]
+    outputs: list[str]
+    outer: Callable[[], dict[str, Value]]  # the values that it reads from around the node
+    run: Callable[[Sequence[Value], Mapping[str, Value]], list[Any]]
 
 
 @dataclass
@@ -23,7 +34,6 @@ class Node:
     inputs: list[Any]
     wanted: list[bool]
     attributes: dict[str, Any]
-    run_graph: Callable[[onnx.GraphProto, Sequence[Value]], list[Any]]
     producer: str
     read: set[str] = field(default_factory=set)
 
@@ -35,6 +45,12 @@ class Node:
     def get(self, name: str, default: Any = None) -> Any:
         self.read.add(name)
         return self.attributes.get(name, default)
+
+    def run_graph(
+        self, graph: Subgraph, values: Sequence[Value], outer: Mapping[str, Value] | None = None
+    ) -> list[Any]:
+        """A subgraph's outputs for these inputs. `outer` replaces entries of `graph.outer()`."""
+        return graph.run(values, outer or {})
 
     def ignore(self, *names: str) -> None:
         """Marks attributes that cannot change the result."""
@@ -64,15 +80,28 @@ def known(tensor: Tensor, name: str) -> np.ndarray:
     return np.asarray(tensor.data)
 
 
+def bytes_of(weight: Tensor) -> Tensor:
+    """The uint8 vector in which a module of either generation carries a weight of a packed type."""
+    packed = weight.data if isinstance(weight.data, PackedArray) else PackedArray.pack(weight.data)
+    return Tensor("uint8", packed.bytes.shape, packed.bytes, name=weight.name)
+
+
+TAKE_PACKED: set[tuple[str, str]] = set()
 CONVERTERS: dict[tuple[str, str], Callable[..., Any]] = {}
 _Converter = TypeVar("_Converter", bound=Callable[..., Any])
 
 
-def converts(*names: str, domain: str = "") -> Callable[[_Converter], _Converter]:
-    """Registers `f(node, *inputs)`, which returns a value, or a tuple with one for each output."""
+def converts(
+    *names: str, domain: str = "", packed: bool = False
+) -> Callable[[_Converter], _Converter]:
+    """Registers `f(node, *inputs)`, which returns a value, or a tuple with one for each output.
+
+    With `packed`, a weight of a packed type comes with a `PackedArray` for its `data`.
+    """
 
     def register(function: _Converter) -> _Converter:
         CONVERTERS.update(dict.fromkeys(((domain, name) for name in names), function))
+        TAKE_PACKED.update((domain, name) for name in names if packed)
         return function
 
     return register

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import onnx
+import onnx_ir as ir
 
 from ...errors import ModelError
+from .graphs import as_model
 
 Size = int | str | None
 Shapes = Mapping[str, Sequence[Size]]
@@ -20,13 +22,10 @@ class TensorSpec(NamedTuple):
     dtype: str
 
 
-def signature(model: onnx.ModelProto) -> tuple[list[TensorSpec], list[TensorSpec]]:
+def signature(model: onnx.ModelProto | ir.Model) -> tuple[list[TensorSpec], list[TensorSpec]]:
     """The inputs and the outputs, in the file's order. Inputs that have a value are weights."""
-    graph = model.graph
-    weights = {tensor.name for tensor in graph.initializer}
-    weights.update(tensor.values.name for tensor in graph.sparse_initializer)
-    inputs = [_spec(value) for value in graph.input if value.name not in weights]
-    return inputs, [_spec(value) for value in graph.output]
+    graph = as_model(model).graph
+    return [spec_of(value) for value in graph.inputs], [spec_of(value) for value in graph.outputs]
 
 
 def dtype_name(element_type: int) -> str:
@@ -39,7 +38,7 @@ def dtype_name(element_type: int) -> str:
         return "undefined"
 
 
-def shaped_inputs(model: onnx.ModelProto, shapes: Shapes | None) -> list[TensorSpec]:
+def shaped_inputs(model: ir.Model, shapes: Shapes | None) -> list[TensorSpec]:
     """The inputs with the user's shapes applied. Each has a known rank."""
     inputs = signature(model)[0]
     shapes = shapes or {}
@@ -58,20 +57,19 @@ def shaped_inputs(model: onnx.ModelProto, shapes: Shapes | None) -> list[TensorS
     return _spread_sizes(inputs, signature(model)[0], shapes)
 
 
-def _spec(value: onnx.ValueInfoProto) -> TensorSpec:
-    kind = value.type.WhichOneof("value") or "tensor_type"
-    if kind != "tensor_type":
-        return TensorSpec(value.name, (), kind.removesuffix("_type"))
-    tensor = value.type.tensor_type
-    shape = tuple(map(_size, tensor.shape.dim)) if tensor.HasField("shape") else None
-    return TensorSpec(value.name, shape, dtype_name(tensor.elem_type))
+def spec_of(value: ir.Value) -> TensorSpec:
+    if value.type is not None and not isinstance(value.type, ir.TensorType):
+        kind = type(value.type).__name__.removesuffix("Type").replace("eTensor", "e_tensor")
+        return TensorSpec(value.name, (), kind.lower())
+    shape = None if value.shape is None else tuple(map(_size, value.shape))
+    return TensorSpec(value.name, shape, dtype_name(value.dtype or 0))
 
 
-def _size(dim: onnx.TensorShapeProto.Dimension) -> Size:
-    if dim.HasField("dim_value"):
-        return int(dim.dim_value) if dim.dim_value >= 0 else None
+def _size(dim: int | ir.SymbolicDim) -> Size:
+    if isinstance(dim, int):
+        return dim if dim >= 0 else None
     # Some exporters give every unknown dimension one of these names, equal or not.
-    return None if dim.dim_param in ("", "?", "None", "-1") else str(dim.dim_param)
+    return None if dim.value in ("", "?", "None", "-1") else dim.value
 
 
 def _apply(spec: TensorSpec, shape: Sequence[Size]) -> TensorSpec:

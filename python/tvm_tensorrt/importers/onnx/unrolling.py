@@ -1,26 +1,29 @@
 """How many nodes a loop becomes, foreseen so that a huge one is refused before it is unrolled."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import onnx
-from onnx import helper
+import onnx_ir as ir
 
 from ...hosts.tensor import Tensor
-from .functions import domain_of
 from .node import known
 
 NODES_PER_RECURRENT_STEP = 8
 
 
-def certain_steps(node: onnx.NodeProto, inputs: Sequence[Any], outer: Callable[[str], Any]) -> int:
+def certain_steps(
+    node: ir.Node,
+    attributes: Mapping[str, ir.Attr],
+    inputs: Sequence[Any],
+    outer: Mapping[ir.Value, Any],
+) -> int:
     """The steps that a node is sure to take: 1 if it is no loop, or if they cannot be foreseen.
 
-    `outer` gives the value of a name around the node.
+    `outer` has the values around the node.
     """
-    if node.op_type not in ("Loop", "Scan", "RNN", "GRU", "LSTM") or domain_of(node) or not inputs:
+    if node.op_type not in ("Loop", "Scan", "RNN", "GRU", "LSTM") or node.domain or not inputs:
         return 1
-    given = {a.name: helper.get_attribute_value(a) for a in node.attribute}
+    given = {name: attribute.value for name, attribute in attributes.items()}
     steps = None
     if node.op_type == "Loop":
         count, going = (*inputs, None)[:2]
@@ -34,16 +37,14 @@ def certain_steps(node: onnx.NodeProto, inputs: Sequence[Any], outer: Callable[[
     return max(steps, 1) if isinstance(steps, int) else 1
 
 
-def _keeps_condition(body: onnx.GraphProto, outer: Callable[[str], Any]) -> bool:
+def _keeps_condition(body: ir.Graph, outer: Mapping[ir.Value, Any]) -> bool:
     """Whether the body hands on the condition it was given, or the constant true."""
-    name = body.output[0].name
-    for node in reversed(body.node):
-        if name in node.output and node.op_type == "Identity":
-            name = node.input[0]
-        elif name in node.output and node.op_type == "Constant":
-            return bool(onnx.numpy_helper.to_array(node.attribute[0].t).all())
-        elif name in node.output:
-            return False
-    if name in (value.name for value in (*body.input, *body.initializer)):
-        return bool(name == body.input[1].name)
-    return isinstance(value := outer(name), Tensor) and value.is_all(True)
+    value = body.outputs[0]
+    while (node := value.producer()) is not None and node.op_type == "Identity":
+        value = node.inputs[0]
+    if isinstance(around := outer.get(value), Tensor):
+        return around.is_all(True)
+    stored = value.const_value
+    if node is not None and node.op_type == "Constant":
+        stored = node.attributes.get_tensor("value")
+    return value is body.inputs[1] if stored is None else bool(stored.numpy().all())

@@ -10,11 +10,13 @@ import numpy as np
 import onnx
 
 from ...errors import ModelError
+from ...messages import quoted
 from ..dropout import remove_idle_dropout
-from ..edit import all_nodes, bind_constants, input_names
+from ..edit import bind_constants, input_names
 from ..formats import TITLES, Format
 from ..from_onnx import import_onnx
-from ..model import Framework, Model, Shapes, quoted
+from ..model import Framework, Model, Shapes
+from ..onnx.graphs import as_model
 from .process import ask
 
 _RANDOM = ("Random", "Multinomial", "Bernoulli")
@@ -42,10 +44,10 @@ def import_tensorflow(
     }
     with tempfile.TemporaryDirectory() as folder:
         ask({**source, "action": "convert", "folder": folder})
-        converted = onnx.load(str(Path(folder, "model.onnx")))
+        converted = as_model(onnx.load(str(Path(folder, "model.onnx"))))
     if kind == "tflite":  # The other formats have theirs bound before they are frozen.
         bind_constants(converted.graph, constants)
-    remove_idle_dropout(converted.graph)
+    remove_idle_dropout(converted)
     _refuse_state(converted.graph)
     model = import_onnx(path, converted, shapes)
 
@@ -66,7 +68,7 @@ def import_tensorflow(
 
 
 def _refuse_state(graph: Any) -> None:
-    for node in all_nodes(graph):
+    for node in graph.all_nodes():
         if node.op_type.startswith(_RANDOM):
             raise ModelError(
                 f"{node.name!r} draws random numbers, as dropout does in training\n"

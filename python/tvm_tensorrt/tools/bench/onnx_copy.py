@@ -1,6 +1,5 @@
 """The ONNX file that NVIDIA's parser is given, so that it builds what we build."""
 
-import copy
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,10 +11,11 @@ from ...messages import gist
 def for_parser(model: Any, shapes: Mapping[str, Sequence[int]], fp16: bool) -> bytes:
     """`model` with these input shapes, and in mixed precision if `fp16`."""
     import onnx
+    import onnx_ir as ir
 
     if model is None:
         raise Error("NVIDIA's parser reads only ONNX; export the model with torch.onnx.export")
-    model = copy.deepcopy(model)
+    model = ir.to_proto(model)
     for value in model.graph.input:
         if value.name in shapes:
             dims = [onnx.TensorShapeProto.Dimension(dim_value=size) for size in shapes[value.name]]
@@ -48,7 +48,7 @@ def has_low_precision(model: Any) -> bool:
     halves = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
     graph = model.graph
     return (
-        any(tensor.data_type in halves for tensor in graph.initializer)
-        or any(value.type.tensor_type.elem_type in halves for value in graph.input)
-        or any("Quantize" in node.op_type for node in graph.node)
+        any(value.const_value.dtype in halves for value in graph.initializers.values())
+        or any(value.dtype in halves for value in graph.inputs)
+        or any("Quantize" in node.op_type for node in graph)
     )

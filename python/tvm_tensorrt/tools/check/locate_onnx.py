@@ -1,15 +1,16 @@
 """Finds the first ONNX node that TVM computes otherwise than onnxruntime, with no offload."""
 
-import copy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import onnx_ir as ir
 
 from ...hosts import api
 from ...importers import Model
-from ...importers.edit import cut, reads
+from ...importers.edit import cut, make_input
 from ...importers.from_onnx import import_onnx
+from ...importers.onnx.graphs import reads, set_ends
 from ..bench.agreement import difference
 from .tolerance import Tolerance
 
@@ -26,19 +27,16 @@ class OnnxCulprit:
 def locate_in_onnx(
     model: Model, inputs: dict[str, np.ndarray], tolerance: Tolerance
 ) -> OnnxCulprit | None:
-    graph = model.onnx.graph
-    used = {name for node in graph.node for name in reads(node)} | {o.name for o in graph.output}
+    opened = model.onnx.clone()
     varying, nodes = set(inputs), []
-    for node in graph.node:
-        if varying & reads(node):
-            varying.update(node.output)
-            nodes.append(node)
-    names = [name for node in nodes for name in node.output if name in used]
-
-    opened = copy.deepcopy(model.onnx)
-    del opened.graph.output[:]
-    for name in names:
-        opened.graph.output.add(name=name)
+    for node in opened.graph:
+        sources = {value.name for value in reads(node)} & varying
+        if sources:
+            used = [value for value in node.outputs if value.uses() or value.is_graph_output()]
+            varying.update(value.name for value in used)
+            nodes.append((node, sorted(sources), used))
+    set_ends(opened.graph.outputs, [value for _, _, used in nodes for value in used])
+    names = [value.name for value in opened.graph.outputs]
     everything = import_onnx(
         model.path, opened, {spec.name: spec.shape or () for spec in model.inputs}
     )
@@ -46,11 +44,11 @@ def locate_in_onnx(
     ours = dict(zip(names, api.run(api.build(everything.module), arrays), strict=True))
     theirs = inputs | dict(zip(names, everything.frameworks[0].run(arrays), strict=True))
 
-    for node in nodes:
-        outputs = [name for name in node.output if name in used]
+    for node, starts, used in nodes:
+        outputs = [value.name for value in used]
         gap = difference([ours[name] for name in outputs], [theirs[name] for name in outputs])
         if not all(tolerance.accepts(ours[name], theirs[name]) for name in outputs):
-            given = {name: theirs[name] for name in sorted(reads(node) & varying)}
+            given = {name: theirs[name] for name in starts}
             return OnnxCulprit(
                 node.op_type,
                 node.name or outputs[0],
@@ -61,16 +59,14 @@ def locate_in_onnx(
     return None
 
 
-def _alone(whole: Any, inputs: dict[str, np.ndarray], outputs: list[str]) -> Any:
-    from onnx import helper
-
-    piece = copy.deepcopy(whole)
-    graph = piece.graph
-    del graph.input[:], graph.output[:], graph.value_info[:]
+def _alone(whole: ir.Model, inputs: dict[str, np.ndarray], outputs: list[str]) -> Any:
+    piece = whole.clone()
+    values = ir.convenience.create_value_mapping(piece.graph, include_subgraphs=False)
     for name, array in inputs.items():
-        kind = helper.np_dtype_to_tensor_dtype(array.dtype)
-        graph.input.append(helper.make_tensor_value_info(name, kind, array.shape))
-    for node in graph.node:
-        node.output[:] = [f"{name}/unused" if name in inputs else name for name in node.output]
-    cut(piece, [], outputs)
-    return piece
+        value = values[name]
+        value.type = ir.TensorType(ir.DataType.from_numpy(array.dtype))
+        value.shape = ir.Shape(array.shape)
+        if value.producer() is not None:
+            make_input(piece.graph, value)
+    cut(piece, list(inputs), outputs)
+    return ir.to_proto(piece)
