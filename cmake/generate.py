@@ -58,7 +58,7 @@ def layer_kinds() -> Iterator[str]:
             for key, a in kind.attributes.items()
         ]
         traits = " | ".join(f"k{camel(trait)}" for trait in kind.traits) or 0
-        counts = kind.min_inputs, kind.max_inputs or "kMaxArguments", kind.outputs
+        counts = kind.min_inputs, kind.max_inputs or "kMaxArguments", kind.outputs, kind.blocks
         yield braces(*literals(name), braces(*counts, traits, braces(*attributes))) + ","
 
 
@@ -91,6 +91,8 @@ def argument(kind: Kind, name: str | int) -> str:
 
 def tensorrt_calls() -> Iterator[str]:
     for name, kind in NETWORK_KINDS.items():
+        if kind.blocks:
+            continue
         call = f"Add{camel(name)}(r)"
         if kind.add:
             method, *names = kind.add

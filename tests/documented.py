@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tvm_tensorrt.ir.graph import all_layers
+
 FLOATS = {"float32", "float16", "bfloat16"}
 INDICES = {"int32", "int64"}
 NUMBERS = FLOATS | INDICES
@@ -23,7 +25,9 @@ TAKES = {
     **dict.fromkeys(["concatenation", "elementwise", "gather", "scatter", "slice", "unary"], PLAIN),
     **dict.fromkeys(["cumulative", "reduce", "topk"], NUMBERS),
     "cast": PLAIN | {"uint8"},
-    "dequantize": {"int8"},
+    **dict.fromkeys(["conditional", "while"], frozenset({"bool"})),
+    "scan": INDICES,
+    "dequantize": {"int8", "int4", "float8_e4m3fn", "float4_e2m1fn"},
     "einsum": {"float32", "float16"},
     "fill": INDICES,
     "identity": PLAIN | {"int8", "uint8"},
@@ -80,6 +84,11 @@ def _elementwise(attrs, y, a, b):
 
 
 def _fill(attrs, y, shape, start, delta):
+    if attrs["operation"] != "linspace":
+        yield y.dtype in ("float32", "float16"), "random values are float32 or float16"
+        yield start.dtype == delta.dtype == y.dtype, "its parameters have its dtype"
+        yield start.rank == delta.rank == 0, "its parameters are scalars"
+        return
     yield y.dtype in INDICES | {"float32"}, "float32, int32 or int64"
     yield start.dtype == delta.dtype, "start and delta have one dtype"
     yield not start.rank and delta.shape == shape.shape == [y.rank], "a delta for each dimension"
@@ -113,6 +122,10 @@ def _pooling(attrs, y, x):
 
 
 def _quantize(attrs, y, x, scale):
+    if scale.rank > 1:  # a scale for each block
+        packed = x.dtype in ("int4", "float4_e2m1fn")
+        yield scale.rank == x.rank == 2 and packed, "blocks of a 4-bit matrix"
+        return
     yield x.rank, "no scalar"
     yield scale.dtype == (y if x.dtype == "int8" else x).dtype, "the scale has the floats' dtype"
     yield scale.data is not None and (scale.data > 0).all(), "a positive constant scale"
@@ -179,12 +192,14 @@ def _rules(layer, inputs, y):
 def undocumented(graph):
     """A line for each rule that a layer of the graph breaks."""
     document = graph.document
-    made = [y for layer in document["layers"] for y in layer["outputs"]]
+    layers = list(all_layers(document))
+    made = [y for layer in layers for y in layer["outputs"]]
+    made += [x for layer in layers for block in layer.get("blocks", ()) for x in block["inputs"]]
     values = {x["name"]: Value(x["dtype"], x["shape"]) for x in document["inputs"] + made}
     for entry, data in zip(document["constants"], graph.constants, strict=True):
         values[entry["name"]] = Value(entry["dtype"], entry["shape"], data)
     lines = []
-    for layer in document["layers"]:
+    for layer in layers:
         inputs = [name and values[name] for name in layer["inputs"]]
         types = ", ".join(f"{x.dtype}{x.shape}" for x in inputs if x)
         lines += [

@@ -1,8 +1,10 @@
 """Writes networks, as drivers receive them, by hand."""
 
+import copy
+
 import numpy as np
 
-from tvm_tensorrt.ir.graph import FORMAT, VERSION, Graph, numpy_dtype
+from tvm_tensorrt.ir.graph import FORMAT, VERSION, Graph, all_layers, numpy_dtype
 from tvm_tensorrt.runtime.drivers.builder import build
 from tvm_tensorrt.runtime.simulator import SimulatedEngine
 
@@ -29,6 +31,8 @@ class Net:
         }
         self.arrays = []
         self.types = {}
+        self.layers = self.document["layers"]  # where the next one goes
+        self.count = 0
 
     def input(self, dtype, shape, low=1, high=8, **fields):
         """An unknown dimension ranges from `low` to `high`."""
@@ -53,7 +57,7 @@ class Net:
 
     def layer(self, kind, inputs, shape, /, dtype=None, weights=None, **attrs):
         """Returns the output's name. Its dtype is the first input's unless given."""
-        name = f"{kind}_{len(self.document['layers'])}"
+        name = self._name(kind)
         dtypes = [dtype or self.types[inputs[0]]["dtype"]] + ["int32"] * (kind == "topk")
         outputs = [
             {"name": f"{name}.{i}", "dtype": dtype, "shape": list(shape)}
@@ -62,9 +66,55 @@ class Net:
         entry = {"kind": kind, "name": name, "inputs": inputs, "attrs": attrs, "outputs": outputs}
         if weights:
             entry["weights"] = {role: self.weight(array) for role, array in weights.items()}
-        self.document["layers"].append(entry)
+        (self.document["layers"] if kind == "constant" else self.layers).append(entry)
         self.types.update((output["name"], output) for output in outputs)
         return outputs[0]["name"]
+
+    def _name(self, kind):
+        self.count += 1
+        return f"{kind}_{self.count - 1}"
+
+    def _declare(self, like, shape=list):
+        name = self._name("value")
+        self.types[name] = {**self.types[like], "name": name}
+        self.types[name]["shape"] = shape(self.types[like]["shape"])
+        return self.types[name]
+
+    def _block(self, body, inputs):
+        outer, self.layers = self.layers, []
+        outputs = list(body(*(x["name"] for x in inputs)))
+        block = {"inputs": inputs, "layers": self.layers, "outputs": outputs}
+        self.layers = outer
+        return block
+
+    def _control(self, kind, inputs, blocks, outputs, **attrs):
+        entry = {"kind": kind, "name": self._name(kind), "inputs": inputs, "attrs": attrs}
+        self.layers.append({**entry, "blocks": blocks, "outputs": outputs})
+        return [output["name"] for output in outputs]
+
+    def conditional(self, condition, captured, *sides):
+        """A side, like a body below, is a function from the block's inputs to its outputs."""
+        blocks = [self._block(side, [*map(self._declare, captured)]) for side in sides]
+        outputs = [*map(self._declare, blocks[0]["outputs"])]
+        return self._control("conditional", [condition, *captured], blocks, outputs)
+
+    def scan(self, count, carried, scanned, captured, body, reverse=False):
+        rows = [self._declare(x, lambda shape: shape[1:]) for x in scanned]
+        inputs = [*map(self._declare, carried), *rows, *map(self._declare, captured)]
+        block, length = self._block(body, inputs), self.types[scanned[0]]["shape"][0]
+        stacks = [
+            self._declare(x, lambda s: [length, *s]) for x in block["outputs"][len(carried) :]
+        ]
+        attrs = {"carried": len(carried), "scanned": len(scanned), "reverse": reverse}
+        outputs = [*map(self._declare, carried), *stacks]
+        return self._control(
+            "scan", [count, *carried, *scanned, *captured], [block], outputs, **attrs
+        )
+
+    def loop(self, carried, captured, body):
+        block = self._block(body, [*map(self._declare, carried + captured)])
+        outputs = [*map(self._declare, carried)]
+        return self._control("while", carried + captured, [block], outputs, carried=len(carried))
 
     def finish(self, *outputs):
         """Marks the outputs: by default, those of the last layer."""
@@ -84,11 +134,9 @@ class Net:
             for layer in layers
             if layer["kind"] == "constant"
         }
-        layers = [
-            {**layer, "inputs": [constants.get(name, name) for name in layer["inputs"]]}
-            for layer in layers
-            if layer["kind"] != "constant"
-        ]
+        layers = copy.deepcopy([layer for layer in layers if layer["kind"] != "constant"])
+        for layer in all_layers({"layers": layers}):
+            layer["inputs"] = [constants.get(name, name) for name in layer["inputs"]]
         options = {"fp16": False, "implicit_batch": False, "export": "both"}
         options.update(self.document["options"])
         return Graph({**self.document, "layers": layers, "options": options}, self.arrays)

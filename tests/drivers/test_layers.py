@@ -9,6 +9,7 @@ import pytest
 from tests.drivers.cases import CASES, Case
 from tests.drivers.networks import Net
 from tests.drivers.parity import assert_same_plans
+from tvm_tensorrt.ir.graph import all_layers
 from tvm_tensorrt.ir.layer_schema import NETWORK_KINDS
 from tvm_tensorrt.runtime.drivers.builder import create_config
 from tvm_tensorrt.runtime.drivers.definition import Definition
@@ -76,7 +77,7 @@ def test_the_cases_cover_the_documented_kinds():
     documented = {
         kind for row in table.splitlines()[2:] for kind in re.findall(r"\w+", row.split("|")[1])
     }
-    covered = {layer["kind"] for name in CASES for layer in Case(name).document["layers"]}
+    covered = {layer["kind"] for name in CASES for layer in all_layers(Case(name).document)}
     assert covered == set(NETWORK_KINDS) == documented | {"constant"}
 
 

@@ -1,6 +1,7 @@
 """The layer graph: what the compiler hands to the runtime. See docs/graph-format.md."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,14 @@ DTYPES = (*FLOATS, "int64", "int32", "int8", "uint8", "bool")
 def numpy_dtype(name: str) -> np.dtype:
     """NumPy's type for a dtype's name, bfloat16 included."""
     return np.dtype(getattr(ml_dtypes, name, name))
+
+
+def all_layers(block: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The layers of a document or a block, each followed by those in its own blocks."""
+    for layer in block["layers"]:
+        yield layer
+        for inner in layer.get("blocks", ()):
+            yield from all_layers(inner)
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,8 @@ class Kind:
     add: tuple[str | int, ...] = ()
     attributes: dict[str, Attribute] = field(default_factory=dict)
     traits: tuple[Trait, ...] = ()
-    outputs: int = 1
+    outputs: int = 1  # a kind with blocks has as many as each block
+    blocks: int = 0
     note: str = ""
 
     @functools.cached_property
@@ -132,6 +133,9 @@ KINDS = {
         {"axis": Attribute("axis", "setAxis")},
         traits=("moves_data",),
     ),
+    "conditional": Kind(
+        "condition ...", blocks=2, note="Runs one of two [blocks](#branches-and-loops)."
+    ),
     "convolution": Kind(
         "x [kernel]",
         attributes=_CONVOLUTION,
@@ -174,9 +178,10 @@ KINDS = {
         traits=("broadcasts",),
     ),
     "fill": Kind(
-        "shape start delta",
-        attributes={"operation": _enum("FillOperation", "linspace")},
-        note="The start is a scalar, and there is one delta for each dimension.",
+        "shape alpha beta",
+        attributes={"operation": _enum("FillOperation", "linspace random_uniform random_normal")},
+        note="For `linspace`, a scalar start and one delta for each dimension. For the others, two "
+        "scalars: low and high, or mean and scale.",
     ),
     "gather": Kind(
         "data indices",
@@ -265,6 +270,16 @@ KINDS = {
         traits=("follows_inputs",),
         note="It takes exactly one of `shape`, `scales` and input 1.",
     ),
+    "scan": Kind(
+        "count ...",
+        attributes={
+            "carried": Attribute("int"),
+            "scanned": Attribute("int"),
+            "reverse": Attribute("bool"),
+        },
+        blocks=1,
+        note="Runs a [block](#branches-and-loops) once for each row.",
+    ),
     "scatter": Kind(
         "data indices updates",
         attributes={"mode": _enum("ScatterMode", "element nd"), "axis": Attribute("axis")},
@@ -325,6 +340,12 @@ KINDS = {
                 "ceil floor erf not sign round isinf isnan",
             )
         },
+    ),
+    "while": Kind(
+        "condition ...",
+        attributes={"carried": Attribute("int")},
+        blocks=1,
+        note="Runs a [block](#branches-and-loops) while the condition holds.",
     ),
 }
 

@@ -61,6 +61,41 @@ inline std::vector<ValueId> OperandsOf(const Layer& layer) {
   return operands;
 }
 
+// For analyses: the layers with their blocks laid out in line, and an identity for each edge. A
+// value may then be written twice, and a loop's state is written after it is read.
+inline void Flatten(const std::vector<Layer>& layers, bool precise, std::vector<Layer>* flat) {
+  for (const Layer& layer : layers) {
+    if (layer.blocks.empty()) {
+      flat->emplace_back(layer).precise |= precise;
+      continue;
+    }
+    const std::vector<Edge> edges = EdgesOf(layer);
+    auto add_edges = [&](bool entering) {
+      for (const Edge& edge : edges) {
+        if (entering != (edge.role == Edge::kIn || edge.role == Edge::kRowIn)) continue;
+        flat->push_back({"identity", /*name=*/"", {edge.from}, {}, {}, {edge.to}});
+      }
+    };
+    add_edges(true);
+    for (const Block& block : layer.blocks) Flatten(block.layers, precise || layer.precise, flat);
+    add_edges(false);
+  }
+}
+
+inline bool IsEdge(const Layer& layer) { return layer.name.empty(); }
+
+// Repeats a pass over flattened layers until what it learns has gone round every loop. The pass
+// may only raise the entries of `facts`.
+template <typename Facts, typename Pass>
+void Settle(const Facts& facts, const std::vector<Layer>& flat, Pass pass) {
+  const bool has_blocks = std::any_of(flat.begin(), flat.end(), IsEdge);
+  Facts before;
+  do {
+    before = facts;
+    pass();
+  } while (has_blocks && before != facts);
+}
+
 }  // namespace tvm_tensorrt
 
 #endif  // TVM_TENSORRT_LAYER_TRAITS_H_

@@ -14,39 +14,60 @@ class Resolver {
       : graph_(graph), names_(graph), listed_(graph.values.size()) {}
 
   Network Run(const Options& options) {
-    for (const Layer& layer : graph_.layers) Within("layer", layer.name, [&] { Add(layer); });
-    json::Array outputs;
-    for (ValueId id : graph_.outputs) outputs.push_back(graph_.values[id].name);
+    Add(graph_.layers, &layers_);
     return {{{"format", "tvm-tensorrt"},
              {"version", kGraphVersion},
              {"name", graph_.signature.name},
              {"options", ToJson(options, Scope::kDriver, /*all=*/false)},
              {"constants", constants_},
              {"layers", layers_},
-             {"outputs", outputs}},
+             {"outputs", Names(graph_.outputs)}},
             data_};
   }
 
  private:
-  void Add(const Layer& layer) {
-    json::Array inputs, outputs;
+  json::Array Names(const std::vector<ValueId>& ids) const {
+    json::Array names;
+    for (ValueId id : ids) names.push_back(graph_.values[id].name);
+    return names;
+  }
+
+  json::Array Types(const std::vector<ValueId>& ids) const {
+    json::Array types;
+    for (ValueId id : ids) types.push_back(ToJson(graph_.values[id]));
+    return types;
+  }
+
+  void Add(const std::vector<Layer>& layers, json::Array* entries) {
+    for (const Layer& layer : layers) {
+      entries->push_back(Within("layer", layer.name, [&] { return Resolved(layer); }));
+    }
+  }
+
+  json::Object Resolved(const Layer& layer) {
+    json::Array inputs, blocks;
     json::Object weights;
     for (ValueId id : layer.inputs) {
       inputs.push_back(id == kSkipped ? json::Value() : json::Value(Operand(layer, id)));
     }
     for (const auto& [role, id] : layer.weights) weights.Set(role, Weight(id));
-    for (ValueId id : layer.outputs) outputs.push_back(ToJson(graph_.values[id]));
-    Emit(layer.kind, layer.name, inputs, weights, layer.attrs, outputs);
+    for (const Block& block : layer.blocks) {
+      json::Array layers;
+      Add(block.layers, &layers);
+      blocks.push_back(json::Object{
+          {"inputs", Types(block.inputs)}, {"layers", layers}, {"outputs", Names(block.outputs)}});
+    }
+    json::Object entry =
+        Entry(layer.kind, layer.name, inputs, weights, layer.attrs, Types(layer.outputs));
+    if (!blocks.empty()) entry.Set("blocks", blocks);
+    return entry;
   }
 
-  void Emit(const std::string& kind, const std::string& name, const json::Array& inputs,
-            const json::Object& weights, const json::Object& attrs, const json::Array& outputs) {
-    layers_.push_back(json::Object{{"kind", kind},
-                                   {"name", name},
-                                   {"inputs", inputs},
-                                   {"weights", weights},
-                                   {"attrs", attrs},
-                                   {"outputs", outputs}});
+  static json::Object Entry(const std::string& kind, const std::string& name,
+                            const json::Array& inputs, const json::Object& weights,
+                            const json::Object& attrs, const json::Array& outputs) {
+    return {{"kind", kind},       {"name", name},   {"inputs", inputs},
+            {"weights", weights}, {"attrs", attrs}, {"outputs", outputs}};
   }
 
   // A weight keeps its whole shape: a leading 1 is a channel count, never a batch.
@@ -61,6 +82,7 @@ class Resolver {
   }
 
   // A constant used as a tensor gets a layer of its own for each rank at which it is used.
+  // These stand outside every block.
   const std::string& Operand(const Layer& layer, ValueId id) {
     const Value& value = graph_.values[id];
     if (!value.IsConstant()) return value.name;
@@ -75,7 +97,8 @@ class Resolver {
       TensorType type = value;
       type.name = entry->second = names_.Take(value.name + "_rank" + std::to_string(rank));
       type.shape.insert(type.shape.begin(), rank - type.shape.size(), 1);
-      Emit("constant", type.name, {}, {{"values", Weight(id)}}, {}, {ToJson(type)});
+      layers_.push_back(
+          Entry("constant", type.name, {}, {{"values", Weight(id)}}, {}, {ToJson(type)}));
     }
     return entry->second;
   }

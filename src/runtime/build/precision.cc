@@ -45,7 +45,7 @@ bool FitsHalf(double value) {
 class MixedPrecision {
  public:
   explicit MixedPrecision(const Graph& graph)
-      : source_(graph), names_(graph), states_(graph.values.size()) {
+      : source_(graph), names_(graph), states_(graph.values.size()), huge_(graph.values.size()) {
     result_.signature = graph.signature;
     result_.values = graph.values;
     result_.outputs = graph.outputs;
@@ -55,20 +55,20 @@ class MixedPrecision {
     for (ValueId id = 0; id < source_.values.size(); ++id) {
       if (!IsFloat32(id) || !source_.values[id].IsConstant()) continue;
       const float largest = LargestFinite(source_.values[id]);
-      states_[id].huge = largest > kLargestHalf;
+      huge_[id] = largest > kLargestHalf;
       states_[id].pinned = !FitsHalf(largest);
     }
-    for (const Layer& layer : source_.layers) {
+    std::vector<Layer> flat;
+    Flatten(source_.layers, false, &flat);
+    Settle(huge_, flat, [&] {
+      for (const Layer& layer : flat) SpreadHuge(layer);
+    });
+    for (const Layer& layer : flat) {
       if (layer.kind == "reduce") states_[layer.inputs[0]].summed = true;
       if (Computes(layer, "unary", {"isnan"})) states_[layer.inputs[0]].guarded = true;
     }
-    const std::vector<bool> needs_float32 = LayersThatNeedFloat32(source_);
-    for (size_t i = 0; i < source_.layers.size(); ++i) {
-      Layer layer = source_.layers[i];
-      layer.precise |= needs_float32[i];
-      Convert(std::move(layer));
-    }
-    for (ValueId id : source_.outputs) AsFloat32(id);
+    needs_float32_ = LayersThatNeedFloat32(source_, flat);
+    result_.layers = Converted(source_.layers, source_.outputs);
     return std::move(result_);
   }
 
@@ -78,7 +78,6 @@ class MixedPrecision {
     ValueId half = kSkipped;  // its fp16 form, once there is one
     bool born_half = false;   // its layer runs in fp16
     bool widened = false;     // born in fp16, and already cast back
-    bool huge = false;        // may be past fp16's range, as a mask of -3e38 is
     bool pinned = false;      // must not be cast: too small for fp16, or straight from int8
     bool summed = false;      // a reduction reads it
     bool guarded = false;     // a test for NaN reads it
@@ -87,6 +86,35 @@ class MixedPrecision {
 
   bool IsFloat32(ValueId id) const {
     return id != kSkipped && source_.values[id].dtype == DType::kFloat32;
+  }
+
+  void SpreadHuge(const Layer& layer) {
+    for (ValueId operand : OperandsOf(layer)) {
+      if (!huge_[operand] || Saturates(layer)) continue;
+      for (ValueId id : layer.outputs) huge_[id] = IsFloat32(id);
+    }
+  }
+
+  // The layers of the graph or of a block, whose outputs keep their types.
+  std::vector<Layer> Converted(const std::vector<Layer>& layers,
+                               const std::vector<ValueId>& outputs) {
+    std::vector<Layer> outer = std::exchange(layers_, {});
+    for (const Layer& layer : layers) layer.blocks.empty() ? Convert(layer) : ConvertBlocks(layer);
+    for (ValueId id : outputs) AsFloat32(id);
+    return std::exchange(layers_, std::move(outer));
+  }
+
+  // Every value crosses a block's edge in the dtype that it was declared with.
+  void ConvertBlocks(Layer layer) {
+    for (ValueId id : layer.inputs) AsFloat32(id);
+    const std::vector<Edge> edges = EdgesOf(layer);
+    auto pin = [&] {
+      for (const Edge& edge : edges) states_[edge.to].pinned |= states_[edge.from].pinned;
+    };
+    pin();
+    for (Block& block : layer.blocks) block.layers = Converted(block.layers, block.outputs);
+    pin();
+    layers_.push_back(std::move(layer));
   }
 
   // Cheap layers, which run in whichever precision their inputs have.
@@ -125,7 +153,7 @@ class MixedPrecision {
     if (layer.precise || operands.empty()) return false;
     bool any_half = false, any_full = false;
     for (ValueId id : operands) {
-      if (states_[id].huge || states_[id].pinned) return false;
+      if (huge_[id] || states_[id].pinned) return false;
       if (!source_.values[id].IsConstant()) (states_[id].born_half ? any_half : any_full) = true;
     }
     if (IsProduct(layer)) return true;
@@ -138,6 +166,7 @@ class MixedPrecision {
   }
 
   void Convert(Layer layer) {
+    layer.precise = needs_float32_[layer.outputs[0]];
     std::vector<ValueId> operands;
     for (ValueId id : OperandsOf(layer)) {
       if (IsFloat32(id)) operands.push_back(id);
@@ -161,17 +190,16 @@ class MixedPrecision {
     for (ValueId& id : layer.outputs) {
       if (!IsFloat32(id)) continue;
       State& state = states_[id];
-      state.huge = any(&State::huge) && !Saturates(layer);
       // A cast between a dequantize layer and its product would keep TensorRT from int8 kernels.
       state.pinned = layer.kind == "dequantize" || (MovesData(layer) && any(&State::pinned));
       // For the same reason as in IsGuardedAttention, an fp32 guard keeps its product in fp32.
       state.pinned |= layer.kind == "softmax" && state.guarded && !half;
       state.born_half = half;
       state.scores = (half && IsProduct(layer)) ||
-                     (any(&State::scores) && !layer.precise && KeepsScores(layer, state.huge));
+                     (any(&State::scores) && !layer.precise && KeepsScores(layer, huge_[id]));
       if (half) id = DefineHalf(id);
     }
-    result_.layers.push_back(std::move(layer));
+    layers_.push_back(std::move(layer));
   }
 
   ValueId DefineHalf(ValueId id) {
@@ -214,7 +242,7 @@ class MixedPrecision {
     value.dtype = dtype;
     value.shape = result_.values[inputs[0]].shape;
     const ValueId id = result_.values.size();
-    result_.layers.push_back({kind, value.name, std::move(inputs), {}, std::move(attrs), {id}});
+    layers_.push_back({kind, value.name, std::move(inputs), {}, std::move(attrs), {id}});
     result_.values.push_back(std::move(value));
     return id;
   }
@@ -225,13 +253,16 @@ class MixedPrecision {
     cast.name = names_.Take("cast_" + result_.values[to].name);
     cast.inputs = {from};
     cast.outputs = {to};
-    result_.layers.push_back(std::move(cast));
+    layers_.push_back(std::move(cast));
   }
 
   const Graph& source_;
   Graph result_;
   FreshNames names_;
   std::vector<State> states_;
+  std::vector<bool> huge_;  // may be past fp16's range, as a mask of -3e38 is
+  std::vector<bool> needs_float32_;
+  std::vector<Layer> layers_;  // of the block that is being converted
 };
 
 }  // namespace

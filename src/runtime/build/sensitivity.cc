@@ -1,6 +1,7 @@
 #include "build/sensitivity.h"
 
 #include <cmath>
+#include <unordered_map>
 
 #include "build/layer_traits.h"
 
@@ -36,12 +37,25 @@ class ContentTracker {
     }
   }
 
+  const std::vector<Content>& contents() const { return contents_; }
+
   // Takes the layers in order. Returns whether this one is a product of integers.
   bool Add(const Layer& layer) {
+    if (IsEdge(layer)) {
+      // Several edges may lead to one value, which holds the mix of them.
+      const ValueId to = layer.outputs[0];
+      const Content from = contents_[layer.inputs[0]];
+      contents_[to] = entered_.insert(to).second ? from : std::max(contents_[to], from);
+      return false;
+    }
     const Content result = ResultOf(layer);
     for (ValueId id : layer.outputs) {
       const bool widens = layer.kind == "cast" && contents_[id] == Content::kCounted;
-      if (contents_[id] == Content::kReal || (widens && result == Content::kBytes)) {
+      if (!entered_.insert(id).second) {
+        // A later pass, in which a loop's state may hold more.
+        if (graph_.values[id].dtype == DType::kFloat32)
+          contents_[id] = std::max(contents_[id], result);
+      } else if (contents_[id] == Content::kReal || (widens && result == Content::kBytes)) {
         contents_[id] = result;
       }
     }
@@ -50,7 +64,9 @@ class ContentTracker {
 
  private:
   Content ResultOf(const Layer& layer) const {
-    if (layer.kind == "fill") return Content::kCounted;
+    if (layer.kind == "fill") {
+      return Computes(layer, "fill", {"linspace"}) ? Content::kCounted : Content::kReal;
+    }
     if (layer.kind == "cast") return contents_[layer.inputs[0]];
     if (layer.kind == "dequantize" || Saturates(layer) ||
         Computes(layer, "unary", {"sin", "cos", "erf", "exp", "log", "sqrt", "recip", "sign"})) {
@@ -95,6 +111,7 @@ class ContentTracker {
 
   const Graph& graph_;
   std::vector<Content> contents_;
+  std::unordered_set<ValueId> entered_;  // written at least once
 };
 
 // Whether a small relative error in an operand makes a large one in the result.
@@ -108,39 +125,99 @@ bool ReadsEveryDigit(const Layer& layer, const Graph& graph) {
 // whole network out of fp16.
 enum class Reach { kNone, kThroughProducts, kThroughAll };
 
-}  // namespace
+void MarkIntegerProducts(const Graph& graph, const std::vector<Layer>& flat,
+                         std::vector<bool>& needs) {
+  ContentTracker tracker(graph);
+  Settle(tracker.contents(), flat, [&] {
+    for (const Layer& layer : flat) {
+      if (tracker.Add(layer)) needs[layer.outputs[0]] = true;
+    }
+  });
+}
 
-std::vector<bool> LayersThatNeedFloat32(const Graph& graph) {
-  std::vector<bool> needs;
+void MarkSourcesOfDigits(const Graph& graph, const std::vector<Layer>& flat,
+                         std::vector<bool>& needs) {
   std::vector<bool> tested_for_nan(graph.values.size());
-  ContentTracker contents(graph);
-  for (const Layer& layer : graph.layers) {
-    needs.push_back(contents.Add(layer));
+  for (const Layer& layer : flat) {
     if (Computes(layer, "unary", {"isnan"})) tested_for_nan[layer.inputs[0]] = true;
   }
-
   std::vector<Reach> reaches(graph.values.size());
-  for (size_t i = graph.layers.size(); i-- > 0;) {
-    const Layer& layer = graph.layers[i];
-    const std::vector<ValueId> operands = OperandsOf(layer);
-    Reach reach = Reach::kNone;
-    for (ValueId id : layer.outputs) reach = std::max(reach, reaches[id]);
-    // Attention's guard against NaN must keep the precision of its softmax.
-    const bool guard = layer.kind == "select" && tested_for_nan[layer.inputs.back()];
-    if (ReadsEveryDigit(layer, graph)) {
-      reach = Reach::kThroughAll;
-    } else if (reach == Reach::kNone || Saturates(layer) || guard) {
-      continue;
-    } else if (IsProduct(layer)) {
-      reach = Reach::kThroughProducts;
-    } else if (reach == Reach::kThroughProducts && !MovesData(layer)) {
-      continue;
+  Settle(reaches, flat, [&] {
+    for (size_t i = flat.size(); i-- > 0;) {
+      const Layer& layer = flat[i];
+      Reach reach = Reach::kNone;
+      for (ValueId id : layer.outputs) reach = std::max(reach, reaches[id]);
+      // Attention's guard against NaN must keep the precision of its softmax.
+      const bool guard = layer.kind == "select" && tested_for_nan[layer.inputs.back()];
+      if (ReadsEveryDigit(layer, graph)) {
+        reach = Reach::kThroughAll;
+      } else if (reach == Reach::kNone || Saturates(layer) || guard) {
+        continue;
+      } else if (IsProduct(layer)) {
+        reach = Reach::kThroughProducts;
+      } else if (reach == Reach::kThroughProducts && !MovesData(layer)) {
+        continue;
+      }
+      needs[layer.outputs[0]] = true;
+      for (ValueId id : OperandsOf(layer)) {
+        if (graph.values[id].dtype == DType::kFloat32) reaches[id] = std::max(reaches[id], reach);
+      }
     }
-    needs[i] = true;
-    for (ValueId id : operands) {
-      if (graph.values[id].dtype == DType::kFloat32) reaches[id] = std::max(reaches[id], reach);
+  });
+}
+
+// How a value enters a loop's next state.
+enum class Path { kNone, kSaturated, kDirect };
+
+// An error in a state is carried on, so the arithmetic after a body's last products is fp32. So is
+// a product that takes one state to the next with nothing to bound it.
+void MarkRecurrence(const Graph& graph, const Layer& loop, std::vector<bool>& needs) {
+  std::unordered_set<ValueId> from_state;
+  std::unordered_map<ValueId, Path> paths;
+  for (const Edge& edge : EdgesOf(loop)) {
+    if (edge.role != Edge::kBack || graph.values[edge.to].dtype != DType::kFloat32) continue;
+    from_state.insert(edge.to);
+    paths[edge.from] = Path::kDirect;
+  }
+  std::vector<Layer> body;
+  Flatten(loop.blocks[0].layers, false, &body);
+  for (const Layer& layer : body) {
+    for (ValueId id : OperandsOf(layer)) {
+      if (from_state.count(id)) from_state.insert(layer.outputs.begin(), layer.outputs.end());
     }
   }
+  for (size_t i = body.size(); i-- > 0;) {
+    const Layer& layer = body[i];
+    const ValueId result = layer.outputs[0];
+    const Path path = paths[result];
+    if (path == Path::kNone) continue;
+    if (!IsProduct(layer) || (path == Path::kDirect && from_state.count(result))) {
+      needs[result] = true;
+    }
+    if (IsProduct(layer)) continue;
+    for (ValueId id : OperandsOf(layer)) {
+      if (graph.values[id].dtype != DType::kFloat32) continue;
+      paths[id] = std::max(paths[id], Saturates(layer) ? Path::kSaturated : path);
+    }
+  }
+}
+
+void MarkRecurrences(const Graph& graph, const std::vector<Layer>& layers,
+                     std::vector<bool>& needs) {
+  for (const Layer& layer : layers) {
+    if (layer.blocks.size() == 1) MarkRecurrence(graph, layer, needs);
+    for (const Block& block : layer.blocks) MarkRecurrences(graph, block.layers, needs);
+  }
+}
+
+}  // namespace
+
+std::vector<bool> LayersThatNeedFloat32(const Graph& graph, const std::vector<Layer>& flat) {
+  std::vector<bool> needs(graph.values.size());
+  for (const Layer& layer : flat) needs[layer.outputs[0]] = layer.precise;
+  MarkIntegerProducts(graph, flat, needs);
+  MarkSourcesOfDigits(graph, flat, needs);
+  MarkRecurrences(graph, graph.layers, needs);
   return needs;
 }
 

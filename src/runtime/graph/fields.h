@@ -20,7 +20,7 @@ namespace json = ffi::json;
 using Dims = std::vector<int64_t>;
 
 constexpr size_t kMaxDocumentBytes = size_t{64} << 20;
-constexpr int kMaxNesting = 16;
+constexpr int kMaxNesting = 80;  // a layer's block takes four levels
 constexpr size_t kMaxNameBytes = 4096;
 
 // A JSON value with its key. Each reader throws, naming the key, where the type is another.

@@ -20,28 +20,49 @@ class GraphReader {
     }
     for (size_t i = 0; i < declared.size(); ++i) ReadConstant(declared[i], constants[i]);
 
-    const ValueId first_result = graph_.values.size();
-    for (const Field& layer : document["layers"].Items(kMaxLayers)) ReadLayer(layer);
-
-    std::unordered_set<ValueId> marked;
-    for (const Field& output : document["outputs"].Items(kMaxArguments)) {
-      const ValueId id = Lookup(output);
-      const Value& value = graph_.values[id];
-      if (id < first_result) Refuse("output '", value.name, "' is not the output of a layer");
-      if (!marked.insert(id).second) Refuse("output '", value.name, "' is listed twice");
-      CheckPassable(value);
-      graph_.outputs.push_back(id);
-      graph_.signature.outputs.push_back(value);
+    ReadBody(document, &graph_.layers, &graph_.outputs);
+    for (ValueId id : graph_.outputs) {
+      CheckPassable(graph_.values[id]);
+      graph_.signature.outputs.push_back(graph_.values[id]);
     }
     if (graph_.outputs.empty()) Refuse("the graph has no output");
     return std::move(graph_);
   }
 
  private:
+  void ReadBody(const Field& field, std::vector<Layer>* layers, std::vector<ValueId>* outputs) {
+    const ValueId first_result = graph_.values.size();
+    for (const Field& layer : field["layers"].Items(kMaxLayers))
+      layers->push_back(ReadLayer(layer));
+
+    std::unordered_set<ValueId> marked;
+    for (const Field& output : field["outputs"].Items(kMaxArguments)) {
+      const ValueId id = Lookup(output);
+      const std::string& name = graph_.values[id].name;
+      if (id < first_result) Refuse("output '", name, "' is not the output of a layer");
+      if (!marked.insert(id).second) Refuse("output '", name, "' is listed twice");
+      outputs->push_back(id);
+    }
+  }
+
+  Block ReadBlock(const Field& field) {
+    if (++depth_ > kMaxBlockDepth) Refuse("blocks are nested past the limit of ", kMaxBlockDepth);
+    const size_t outer = std::exchange(scope_, ++blocks_);
+    Block block;
+    for (const Field& input : field["inputs"].Items(kMaxArguments)) {
+      block.inputs.push_back(Define(ReadTensorType(input)));
+    }
+    ReadBody(field, &block.layers, &block.outputs);
+    scope_ = outer;
+    --depth_;
+    return block;
+  }
+
   ValueId Define(const TensorType& type, ffi::Tensor data = {}) {
     const ValueId id = graph_.values.size();
     if (!ids_.emplace(type.name, id).second) Refuse("tensor '", type.name, "' is defined twice");
     graph_.values.push_back({type, std::move(data)});
+    scopes_.push_back(scope_);
     return id;
   }
 
@@ -49,6 +70,9 @@ class GraphReader {
     const std::string name = field.Name();
     auto found = ids_.find(name);
     if (found == ids_.end()) Refuse("tensor '", name, "' is used before it is defined");
+    if (scopes_[found->second] != scope_ && !graph_.values[found->second].IsConstant()) {
+      Refuse("tensor '", name, "' is used across the edge of a block");
+    }
     return found->second;
   }
 
@@ -73,11 +97,13 @@ class GraphReader {
     Define(type, data);
   }
 
-  void ReadLayer(const Field& field) {
+  Layer ReadLayer(const Field& field) {
     Layer layer;
     layer.name = field["name"].Name();
     Within("layer", layer.name, [&] {
       if (!layer_names_.insert(layer.name).second) Refuse("another layer has this name");
+      if (layer_names_.size() > kMaxLayers)
+        Refuse("the graph is past the limit of ", kMaxLayers, " layers");
       layer.kind = field["kind"].Name();
       for (const Field& input : field["inputs"].Items(kMaxArguments)) {
         layer.inputs.push_back(input.is_null() ? kSkipped : Lookup(input));
@@ -94,17 +120,23 @@ class GraphReader {
         }
       }
       if (auto precise = field.Find("precise")) layer.precise = precise->Bool();
+      if (auto blocks = field.Find("blocks")) {
+        for (const Field& block : blocks->Items(2)) layer.blocks.push_back(ReadBlock(block));
+      }
       for (const Field& output : field["outputs"].Items(kMaxArguments)) {
         layer.outputs.push_back(Define(ReadTensorType(output)));
       }
       CheckLayer(layer, graph_);
     });
-    graph_.layers.push_back(std::move(layer));
+    return layer;
   }
 
   Graph graph_;
   std::unordered_map<std::string, ValueId> ids_;
   std::unordered_set<std::string> layer_names_;
+  std::vector<size_t> scopes_;  // the number of each value's block, or 0 outside them all
+  size_t scope_ = 0, blocks_ = 0;
+  int depth_ = 0;
 };
 
 }  // namespace
@@ -132,7 +164,14 @@ GraphSource ReadGraph(std::string_view text, ffi::Array<ffi::Tensor> constants,
 
 FreshNames::FreshNames(const Graph& graph) {
   for (const Value& value : graph.values) taken_.insert(value.name);
-  for (const Layer& layer : graph.layers) taken_.insert(layer.name);
+  Note(graph.layers);
+}
+
+void FreshNames::Note(const std::vector<Layer>& layers) {
+  for (const Layer& layer : layers) {
+    taken_.insert(layer.name);
+    for (const Block& block : layer.blocks) Note(block.layers);
+  }
 }
 
 std::string FreshNames::Take(std::string wanted) {

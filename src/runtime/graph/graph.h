@@ -15,6 +15,7 @@ namespace tvm_tensorrt {
 
 constexpr int64_t kGraphVersion = 2;
 constexpr size_t kMaxLayers = 200000;
+constexpr int kMaxBlockDepth = 16;
 constexpr size_t kMaxConstants = 200000;
 
 // An index into Graph::values.
@@ -27,6 +28,15 @@ struct Value : TensorType {
   bool IsConstant() const { return data.defined(); }
 };
 
+struct Layer;
+
+// A side of a conditional or the body of a loop. It reads only its inputs and the constants.
+struct Block {
+  std::vector<ValueId> inputs;
+  std::vector<Layer> layers;
+  std::vector<ValueId> outputs;
+};
+
 struct Layer {
   std::string kind;
   std::string name;
@@ -35,6 +45,7 @@ struct Layer {
   json::Object attrs;
   std::vector<ValueId> outputs;
   bool precise = false;
+  std::vector<Block> blocks = {};
 };
 
 struct Graph {
@@ -58,6 +69,24 @@ GraphSource ReadGraph(std::string_view text, ffi::Array<ffi::Tensor> constants,
 // Throws unless the layer has the operands and attributes that its kind takes.
 void CheckLayer(const Layer& layer, const Graph& graph);
 
+// A value that crosses the edge of a block.
+struct Edge {
+  enum Role {
+    kIn,       // an operand, to a block's input
+    kRowIn,    // the same, one row at a time
+    kBack,     // a step's result, to the next step's input
+    kOut,      // a block's result or a loop's last state, to the layer's output
+    kRowsOut,  // each step's result, to a row of the layer's output
+  } role;
+  ValueId from, to;
+};
+
+// Those of a layer with blocks. Throws unless its operands, blocks and outputs pair up.
+std::vector<Edge> EdgesOf(const Layer& layer);
+
+// Throws unless the types agree across each edge.
+void CheckBlocks(const Layer& layer, const Graph& graph);
+
 // What ir/layer_schema.py says of a kind, under the same names.
 enum Trait { kBroadcasts = 1, kProduct = 2, kMovesData = 4, kFollowsInputs = 8, kSaturates = 16 };
 
@@ -70,6 +99,8 @@ class FreshNames {
   std::string Take(std::string wanted);
 
  private:
+  void Note(const std::vector<Layer>& layers);
+
   std::unordered_set<std::string> taken_;
 };
 

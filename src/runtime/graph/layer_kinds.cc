@@ -31,7 +31,7 @@ struct Attr {
 };
 
 struct Kind {
-  size_t min_inputs, max_inputs, outputs;
+  size_t min_inputs, max_inputs, outputs, blocks;
   int traits;
   std::vector<Attr> attrs;
 };
@@ -172,10 +172,14 @@ void CheckLayer(const Layer& layer, const Graph& graph) {
   for (size_t slot = 0; slot < needed; ++slot) {
     if (!HasInput(layer, slot)) Refuse("input ", slot, " is missing");
   }
-  if (layer.outputs.size() != kind.outputs) {
+  if (layer.blocks.size() != kind.blocks) {
+    Refuse(layer.kind, " has ", kind.blocks, " blocks, not ", layer.blocks.size());
+  }
+  if (kind.blocks == 0 && layer.outputs.size() != kind.outputs) {
     Refuse(layer.kind, " has ", kind.outputs, " outputs, not ", layer.outputs.size());
   }
   CheckAttrs(layer, kind);
+  if (kind.blocks != 0) CheckBlocks(layer, graph);
 
   const bool convolves = layer.kind == "convolution" || layer.kind == "deconvolution";
   if (convolves || layer.kind == "pooling") CheckWindow(layer, graph);

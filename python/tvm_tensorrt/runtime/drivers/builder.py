@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from ...ir.graph import all_layers
 from . import library
 from .definition import Definition
 
@@ -78,13 +79,14 @@ def _layer_named_in(document: dict[str, Any], cause: str) -> dict[str, Any] | No
     """The layer that is mentioned first, by its own name or an output's."""
     if "ForeignNode" in cause:  # names the ends of a fused group, whichever layer is at fault
         return None
+    layers = list(all_layers(document))
     mentions = [
         (match.start(), -len(name), index)
-        for index, layer in enumerate(document["layers"])
+        for index, layer in enumerate(layers)
         for name in (layer["name"], *(output["name"] for output in layer["outputs"]))
         if name in cause and (match := re.search(rf"(?<!\w){re.escape(name)}(?![^\W_])", cause))
     ]
-    return document["layers"][min(mentions)[2]] if mentions else None
+    return layers[min(mentions)[2]] if mentions else None
 
 
 def _first_failing_layer(

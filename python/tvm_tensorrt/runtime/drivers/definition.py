@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import library
+from .control import add_control
 from .diagnostics import LOGGER, Errors
 from .layers import Constant, Refused, Request, add_layer
 
@@ -72,18 +73,41 @@ class Definition:
             keep_alive=self._keep_alive,
         )
         try:
-            layer = add_layer(request)
-            layer.name = entry["name"]
-            for index, declared in enumerate(entry["outputs"]):
-                tensor = self.tensors[declared["name"]] = layer.get_output(index)
+            if "blocks" in entry:
+                results = add_control(request, entry, self._add_block)
+            else:
+                layer = add_layer(request)
+                layer.name = entry["name"]
+                results = [layer.get_output(index) for index in range(len(entry["outputs"]))]
+            for tensor, declared in zip(results, entry["outputs"], strict=True):
+                self.tensors[declared["name"]] = tensor
                 tensor.name = declared["name"]
                 _check_type(tensor, declared)
         except Refused:
             self.errors.check(False, failure)
+        except _RefusedInside as error:
+            raise RuntimeError(str(error)) from None
         except (RuntimeError, TypeError, ValueError) as error:
             self.errors.check(True, failure)  # TensorRT's own account, if any, is the cause
             raise RuntimeError(f"{failure}: {error}") from None
         self.errors.check(True, failure)
+
+    def _add_block(self, block: dict[str, Any], inputs: list[Any]) -> list[Any]:
+        for tensor, declared in zip(inputs, block["inputs"], strict=True):
+            _check_type(tensor, declared)
+            self.tensors[declared["name"]] = tensor
+        if self.errors.messages:
+            raise Refused
+        try:
+            for entry in block["layers"]:
+                self._add_layer(entry)
+        except RuntimeError as error:
+            raise _RefusedInside(error) from None
+        return [self.tensors[name] for name in block["outputs"]]
+
+
+class _RefusedInside(Exception):
+    """The message already names the layer at fault, which is in a block."""
 
 
 def _view(entry: dict[str, Any], data: Any) -> Constant:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.graph import numpy_dtype
+from ...ir.graph import all_layers, numpy_dtype
 from ..drivers.definition import Definition
 from .program import Program
 
@@ -23,7 +23,7 @@ class SimulatedEngine:
             layer["name"]: {
                 role: self._definition.constants[name] for role, name in layer["weights"].items()
             }
-            for layer in document["layers"]
+            for layer in all_layers(document)
             if "weights" in layer
         }
         with self._definition.errors:
@@ -40,7 +40,7 @@ class SimulatedEngine:
                 name: np.zeros(shape, numpy_dtype(dtype))
                 for (name, dtype), shape in zip(self.program.inputs, inputs, strict=True)
             }
-            shapes = [list(result.shape) for result in self.program.run(zeros)]
+            shapes = [list(result.shape) for result in self.program.run(zeros, shapes_only=True)]
         return shapes
 
     def runtime_cache(self) -> bytes:

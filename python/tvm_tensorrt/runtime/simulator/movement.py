@@ -126,7 +126,7 @@ def _slice(layer: Layer) -> Kernel:
 @reads("FILL", "IFillLayer")
 def _fill(layer: Layer) -> Kernel:
     if layer.operation.name != "LINSPACE":
-        raise NotImplementedError("the simulator has no random fill")
+        return _random_fill(layer)
     static_shape = None if layer.has_input(0) else list(layer.shape)
     static = None if layer.has_input(1) else (np.array(layer.alpha), np.array([layer.beta]))
 
@@ -138,6 +138,23 @@ def _fill(layer: Layer) -> Kernel:
             if step:
                 result = result + along(np.arange(size) * step, axis, len(sizes))
         return result
+
+    return run
+
+
+def _random_fill(layer: Layer) -> Kernel:
+    """Each layer has a stream of its own, seeded by its name, which goes on from run to run."""
+    generator = np.random.default_rng(list(layer.name.encode()))
+    uniform = layer.operation.name == "RANDOM_UNIFORM"
+    static_shape = None if layer.has_input(0) else list(layer.shape)
+    static = None if layer.has_input(1) else (layer.alpha, layer.beta)
+
+    def run(shape: Any = None, alpha: Any = None, beta: Any = None) -> np.ndarray:
+        sizes = static_shape if static_shape is not None else shape.tolist()
+        alpha, beta = static or (alpha, beta)
+        if uniform:
+            return alpha + (beta - alpha) * generator.random(sizes, np.float32)
+        return alpha + beta * generator.standard_normal(sizes, np.float32)
 
     return run
 

@@ -1,24 +1,16 @@
-"""A network as a list of NumPy steps."""
+"""A network as NumPy steps, in order."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ...ir.graph import FLOATS, numpy_dtype
-from ..drivers import library
+from ...ir.graph import numpy_dtype
 from . import contraction, movement, pointwise, reduction, resize, windows  # noqa: F401
-from .reader import Kernel, Layer, Weights, widen
-
-
-@dataclass
-class _Step:
-    label: str
-    kernel: Kernel
-    inputs: list[str | None]
-    outputs: list[tuple[str, str]]
-    last_uses: list[str] = field(default_factory=list)
+from .control import BOUNDARIES, ENTRIES, EXITS, SHAPES_ONLY, control_step, owner_of
+from .reader import Layer, Weights
+from .steps import Block, Step, rounded, typed
 
 
 class Program:
@@ -28,71 +20,95 @@ class Program:
     """
 
     def __init__(self, network: Any, weights: Weights | None = None) -> None:
-        self.inputs = [_typed(network.get_input(i)) for i in range(network.num_inputs)]
-        self.outputs = [_typed(network.get_output(i)) for i in range(network.num_outputs)]
+        self.inputs = [typed(network.get_input(i)) for i in range(network.num_inputs)]
+        self.outputs = [typed(network.get_output(i)) for i in range(network.num_outputs)]
         layers = [Layer(network.get_layer(i), weights or {}) for i in range(network.num_layers)]
-        wanted = [name for name, _ in self.outputs]
-        self._steps = [_step(layer) for layer in _in_order(layers, wanted)]
-        needed = set(wanted)
-        for step in reversed(self._steps):
-            for name in step.inputs:
-                if name is not None and name not in needed:
-                    needed.add(name)
-                    step.last_uses.append(name)
+        self._block = _Planner(layers).whole([name for name, _ in self.outputs])
 
-    def run(self, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        values = {name: _round(inputs[name], dtype) for name, dtype in self.inputs}
-        with np.errstate(all="ignore"):  # a GPU yields inf and nan in silence
-            for step in self._steps:
-                try:
-                    results = step.kernel(*(None if n is None else values[n] for n in step.inputs))
-                except (IndexError, ValueError) as error:
-                    raise RuntimeError(f"{step.label} fails in the simulator: {error}") from error
-                if not isinstance(results, tuple):
-                    results = (results,)
-                for (name, dtype), result in zip(step.outputs, results, strict=True):
-                    values[name] = _round(result, dtype)
-                for name in step.last_uses:
-                    del values[name]
-        return [values[name].astype(numpy_dtype(dtype)) for name, dtype in self.outputs]
+    def run(self, inputs: Mapping[str, np.ndarray], shapes_only: bool = False) -> list[np.ndarray]:
+        """With `shapes_only`, the results have the right shapes and any values."""
+        values = {name: rounded(inputs[name], dtype) for name, dtype in self.inputs}
+        token = SHAPES_ONLY.set(shapes_only)
+        try:
+            with np.errstate(all="ignore"):  # a GPU yields inf and nan in silence
+                results = self._block.run(values)
+        finally:
+            SHAPES_ONLY.reset(token)
+        pairs = zip(results, self.outputs, strict=True)
+        return [result.astype(numpy_dtype(dtype)) for result, (_, dtype) in pairs]
 
 
-def _typed(tensor: Any) -> tuple[str, str]:
-    dtype = library.dtype_name(tensor.dtype)
-    if dtype not in library.DTYPES:
-        raise NotImplementedError(f"the simulator has no {dtype} tensors")
-    return tensor.name, dtype
+class _Planner:
+    """Sorts the layers into blocks. As in TensorRT, a layer is inside a conditional or a loop only
+    if it depends on one of its entries.
+    """
 
+    def __init__(self, layers: list[Layer]) -> None:
+        self._layers = layers
+        self._producers = {x.name: layer for layer in layers for x in layer.outputs}
+        self._owners = {layer: owner_of(layer) for layer in layers if layer.kind in BOUNDARIES}
+        self._boundaries: dict[Any, list[Layer]] = defaultdict(list)
+        for layer, owner in self._owners.items():
+            self._boundaries[owner].append(layer)
+        self._readers: dict[str, list[Layer]] = defaultdict(list)
+        for layer in layers if self._owners else ():
+            for tensor in filter(None, layer.inputs):
+                self._readers[tensor.name].append(layer)
+        self._steps: dict[Any, Step] = {}
 
-def _step(layer: Layer) -> _Step:
-    return _Step(
-        f"layer {layer.name} ({layer.kind.lower()})",
-        layer.read(),
-        [None if tensor is None else tensor.name for tensor in layer.inputs],
-        [_typed(tensor) for tensor in layer.outputs],
-    )
+    def whole(self, outputs: list[str]) -> Block:
+        inner = set().union(*map(self._inside, self._boundaries))
+        checks = [x for x in self._layers if x.kind == "ASSERTION" and x not in inner]
+        return self._block(outputs, set(self._layers), checks)
 
+    def _inside(self, owner: Any) -> set[Layer]:
+        inside: set[Layer] = set()
+        pending = [layer for layer in self._boundaries[owner] if layer.kind in ENTRIES]
+        while pending:
+            for reader in (r for x in pending.pop().outputs for r in self._readers[x.name]):
+                other = self._owners.get(reader)
+                if reader not in inside and other is not owner:
+                    reached = [reader] if other is None else self._boundaries[other]
+                    inside.update(reached)
+                    pending += reached
+        return inside
 
-def _in_order(layers: list[Layer], outputs: list[str]) -> list[Layer]:
-    """The layers that the outputs and assertions need, each soon after its inputs."""
-    producers = {tensor.name: layer for layer in layers for tensor in layer.outputs}
-    roots = [producers[name] for name in outputs if name in producers]
-    roots += [layer for layer in layers if not layer.outputs]
-    order, seen = [], set()
-    stack = [(layer, False) for layer in roots]  # networks are too deep for recursion
-    while stack:
-        layer, ready = stack.pop()
-        if ready:
-            order.append(layer)
-        elif layer not in seen:
-            seen.add(layer)
-            stack.append((layer, True))
-            names = [tensor.name for tensor in reversed(layer.inputs) if tensor is not None]
-            stack += [(producers[name], False) for name in names if name in producers]
-    return order
+    def _step(self, layer: Layer) -> Step:
+        key = self._owners.get(layer, layer)
+        if key in self._steps:
+            return self._steps[key]
+        if layer.kind in EXITS:
+            inside = self._inside(key)
+            step = control_step(
+                key.name, self._boundaries[key], lambda outputs: self._block(outputs, inside)
+            )
+        else:
+            step = Step(
+                f"layer {layer.name} ({layer.kind.lower()})",
+                layer.read(),
+                [None if tensor is None else tensor.name for tensor in layer.inputs],
+                [typed(tensor) for tensor in layer.outputs],
+            )
+        self._steps[key] = step
+        return step
 
+    def _block(
+        self, outputs: list[str], among: Container[Layer], checks: Sequence[Layer] = ()
+    ) -> Block:
+        """The steps that the outputs and checks need, each soon after its inputs."""
 
-def _round(value: Any, dtype: str) -> np.ndarray:
-    """The value as a tensor of this dtype holds it; floats stay float32, where NumPy is quick."""
-    array = np.asarray(value).astype(numpy_dtype(dtype), copy=False)
-    return widen(array) if dtype in FLOATS[1:] else array
+        def makers(names: Sequence[Any]) -> list[tuple[Step, bool]]:
+            layers = (self._producers.get(name) for name in names)
+            return [(self._step(x), False) for x in layers if x is not None and x in among]
+
+        order, seen = [], set()
+        # Networks are too deep for recursion.
+        stack = makers(outputs) + [(self._step(layer), False) for layer in checks]
+        while stack:
+            step, ready = stack.pop()
+            if ready:
+                order.append(step)
+            elif step not in seen:
+                seen.add(step)
+                stack += [(step, True), *makers(step.inputs[::-1])]
+        return Block(order, outputs)

@@ -46,13 +46,20 @@ class Layer:
     def __getattr__(self, attribute: str) -> Any:
         return getattr(self._layer, attribute)
 
+    def own(self, attribute: str) -> Any:
+        """TensorRT's attribute, where this class has one of the same name."""
+        return getattr(self._layer, attribute)
+
     def read(self) -> Kernel:
         if self.kind not in READERS:
             raise NotImplementedError(f"the simulator has no {self.kind.lower()} layer")
         class_name, reader = READERS[self.kind]
         if class_name != "ILayer":
-            self._layer.__class__ = getattr(trt, class_name)  # the bindings have no other cast
+            self.cast(class_name)
         return reader(self)
+
+    def cast(self, class_name: str) -> None:
+        self._layer.__class__ = getattr(trt, class_name)  # the bindings have no other cast
 
     def has_input(self, slot: int) -> bool:
         return slot < len(self.inputs) and self.inputs[slot] is not None

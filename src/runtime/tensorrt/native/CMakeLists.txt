@@ -8,7 +8,7 @@ endif()
 if(TensorRT_FOUND)
   message(STATUS "Native driver: ${TensorRT_FLAVOUR} ${TensorRT_VERSION}")
   add_library(tvm_tensorrt_native OBJECT
-    builder.cc definition.cc diagnostics.cc driver.cc engine.cc layers.cc library.cc)
+    builder.cc control.cc definition.cc diagnostics.cc driver.cc engine.cc layers.cc library.cc)
   target_link_libraries(tvm_tensorrt_native PRIVATE TensorRT::headers)
   target_include_directories(tvm_tensorrt_native PRIVATE cuda_types)
   if(TensorRT_LIBRARY)

@@ -125,6 +125,18 @@ size_t FindName(const std::string& text, const std::string& name) {
   return text.npos;
 }
 
+// Each layer, followed by those in its blocks.
+std::vector<Field> AllLayers(const Field& block) {
+  std::vector<Field> layers;
+  for (const Field& layer : ItemsOf(block, "layers")) {
+    layers.push_back(layer);
+    for (const Field& inner : ItemsOf(layer, "blocks")) {
+      for (const Field& each : AllLayers(inner)) layers.push_back(each);
+    }
+  }
+  return layers;
+}
+
 // The layer that is mentioned first, by its own name or an output's.
 std::optional<Field> LayerNamedIn(const std::vector<Field>& layers, const std::string& cause) {
   // This names the ends of a fused group, whichever layer is at fault.
@@ -192,7 +204,7 @@ Blob BuildPlan(const Network& network, std::string* timing_cache) {
     const Field document(network.document, "network");
     const std::vector<Field> layers = ItemsOf(document, "layers");
     const auto tentative = document.Find("tentative");
-    std::optional<Field> layer = LayerNamedIn(layers, failure.cause);
+    std::optional<Field> layer = LayerNamedIn(AllLayers(document), failure.cause);
     // With the other flavour each trial could take minutes, and nobody sees a tentative failure.
     if (!layer && kRtx && !(tentative && tentative->Bool())) {
       layer = FirstFailingLayer(network, layers, failure.cause);

@@ -8,6 +8,11 @@
 namespace tvm_tensorrt::native {
 namespace {
 
+// The message already names the layer at fault, which is in a block.
+struct RefusedInside {
+  ffi::Error error;
+};
+
 void CheckType(const trt::ITensor& tensor, const Field& declared) {
   const Dims shape = FromDims(tensor.getDimensions()), expected = declared["shape"].Ints(kAny);
   auto agree = [](int64_t a, int64_t b) { return a == b || a < 0 || b < 0; };
@@ -20,11 +25,6 @@ void CheckType(const trt::ITensor& tensor, const Field& declared) {
 }
 
 }  // namespace
-
-std::vector<Field> ItemsOf(const Field& object, const char* key) {
-  const auto list = object.Find(key);
-  return list ? list->Items(kAny) : std::vector<Field>();
-}
 
 Definition::Definition(const Network& source, Errors& errors) : errors_(errors) {
   const Field document(source.document, "network");
@@ -85,20 +85,47 @@ void Definition::Add(const Field& entry) {
 
   std::string fault;
   try {
-    trt::ILayer* layer = AddLayer(kind, request);
-    layer->setName(name.c_str());
-    int32_t index = 0;
+    Tensors results;
+    if (entry.Find("blocks")) {
+      results = AddControl(request, entry, [this](const Field& block, const Tensors& inputs) {
+        return AddBlock(block, inputs);
+      });
+    } else {
+      trt::ILayer* layer = AddLayer(kind, request);
+      layer->setName(name.c_str());
+      for (size_t i = 0; i < outputs.size(); ++i) results.push_back(layer->getOutput(i));
+    }
+    size_t index = 0;
     for (const Field& declared : outputs) {
-      trt::ITensor* output = tensors_[declared["name"].String()] = layer->getOutput(index++);
+      trt::ITensor* output = tensors_[declared["name"].String()] = results.at(index++);
       if (output == nullptr) Fail("it has too few outputs");
       output->setName(declared["name"].String().c_str());
       CheckType(*output, declared);
     }
+  } catch (const RefusedInside& inner) {
+    throw inner.error;
   } catch (const ffi::Error& error) {
     fault = error.message();
   }
   if (errors_.getNbErrors() > 0) fault = errors_.Cause();  // TensorRT's own account comes first
   if (!fault.empty()) Fail("TensorRT refuses layer ", name, " (", kind, "): ", fault);
+}
+
+Tensors Definition::AddBlock(const Field& block, const Tensors& inputs) {
+  size_t index = 0;
+  for (const Field& declared : ItemsOf(block, "inputs")) {
+    CheckType(*inputs.at(index), declared);
+    tensors_[declared["name"].String()] = inputs[index++];
+  }
+  errors_.Check(true, "it refuses an input");
+  try {
+    for (const Field& entry : ItemsOf(block, "layers")) Add(entry);
+  } catch (const ffi::Error& error) {
+    throw RefusedInside{error};
+  }
+  Tensors outputs;
+  for (const Field& name : ItemsOf(block, "outputs")) outputs.push_back(&tensor(name.String()));
+  return outputs;
 }
 
 }  // namespace tvm_tensorrt::native

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "tensorrt/native/control.h"
 #include "tensorrt/native/diagnostics.h"
 #include "tensorrt/native/layers.h"
 
@@ -25,6 +26,7 @@ class Definition {
  private:
   void AddInput(const Field& entry);
   void Add(const Field& entry);
+  Tensors AddBlock(const Field& block, const Tensors& inputs);
 
   Errors& errors_;
   std::unordered_map<std::string, Constant> constants_;
@@ -33,9 +35,6 @@ class Definition {
   std::unique_ptr<trt::IBuilder> builder_;
   std::unique_ptr<trt::INetworkDefinition> network_;
 };
-
-// The items of a list that may be absent.
-std::vector<Field> ItemsOf(const Field& object, const char* key);
 
 }  // namespace tvm_tensorrt::native
 

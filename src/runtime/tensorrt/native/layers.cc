@@ -31,12 +31,6 @@ Enum Lookup(const Named<Enum> (&table)[N], const Field& field) {
   Fail(field.key(), " '", name, "' is unknown");
 }
 
-template <typename Layer>
-Layer* Added(Layer* layer) {
-  if (layer == nullptr) Fail("it gives no reason");
-  return layer;
-}
-
 bool HasInput(const Request& r, size_t slot) { return slot < r.inputs.size() && r.inputs[slot]; }
 trt::ITensor& In(const Request& r, size_t slot) { return *r.inputs.at(slot); }
 trt::DataType Type(const Request& r) { return ToDataType(r.output["dtype"]); }
@@ -195,6 +189,11 @@ auto* AddSlice(const Request& r) {
 }
 
 }  // namespace
+
+std::vector<Field> ItemsOf(const Field& object, const char* key) {
+  const auto list = object.Find(key);
+  return list ? list->Items(kAny) : std::vector<Field>();
+}
 
 trt::ILayer* AddLayer(const std::string& kind, const Request& r) {
 #include "generated/tensorrt_calls.inc"

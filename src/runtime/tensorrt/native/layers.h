@@ -30,6 +30,15 @@ struct Request {
   std::deque<std::vector<float>>& keep_alive;
 };
 
+// The items of a list that may be absent.
+std::vector<Field> ItemsOf(const Field& object, const char* key);
+
+template <typename Layer>
+Layer* Added(Layer* layer) {
+  if (layer == nullptr) Fail("it gives no reason");
+  return layer;
+}
+
 // Throws where TensorRT returns no layer.
 trt::ILayer* AddLayer(const std::string& kind, const Request& request);
 
