@@ -70,32 +70,30 @@ def test_nesting_is_allowed_up_to_its_limit(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"),
+    "text",
     [
-        (looping(1000, loop("y", "x", loop("ra", "a", "rb = Neg(b)", "b"), "a")), "100,000 nodes"),
-        (looping(10**12, loop("y", "x", "ra = Neg(a)", "a")), "1024 steps"),
-        (
-            """g (float[1000,1000] x) => (y) { y = Scan(x) <num_scan_inputs = 1, body =
-            a (row) => (r) { r = Scan(row) <num_scan_inputs = 1, body =
-            b (e) => (s) { s = Neg(e) }> }> }""",
-            "100,000 nodes",
-        ),
+        looping(1000, loop("y", "x", loop("ra", "a", "rb = Neg(b)", "b"), "a")),
+        looping(10**12, loop("y", "x", "ra = Neg(a)", "a")),
+        """g (float[1000,1000] x) => (y) { y = Scan(x) <num_scan_inputs = 1, body =
+        a (row) => (r) { r = Scan(row) <num_scan_inputs = 1, body =
+        b (e) => (s) { s = Neg(e) }> }> }""",
     ],
     ids=["nested loops", "long loop", "nested scans"],
 )
-def test_huge_loops_are_refused_before_they_are_unrolled(tmp_path, converted, text, cause):
-    with pytest.raises(ModelError, match=cause):
-        load_model(write_onnx(tmp_path / "m.onnx", text))
-    assert len(converted) < 5
+def test_a_huge_loop_is_converted_once(tmp_path, converted, text):
+    load_model(write_onnx(tmp_path / "m.onnx", text))
+    assert len(converted) < 6
 
 
-def test_loops_that_are_each_small_enough_add_up(tmp_path, monkeypatch):
+def test_loops_that_are_unrolled_add_up(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_NODES", 50)
-    first = loop("m", "x", "ra = Neg(a)", "a")
+    growing = "ra = Concat<axis=0>(a, x)"
+    first = loop("m", "x", growing, "a")
     path = write_onnx(tmp_path / "m.onnx", looping(15, first + "y = Identity(m)"))
-    assert run_plain(load_model(path), np.float32([1, 2]))[0].tolist() == [-1, -2]
+    assert run_plain(load_model(path), np.float32([1, 2]))[0].tolist() == [1, 2] * 16
+    second = loop("y", "m", "rb = Concat<axis=0>(b, x)", "b")
     with pytest.raises(ModelError, match="more than 50 nodes"):
-        load_model(write_onnx(path, looping(15, first + loop("y", "m", "rb = Neg(b)", "b"))))
+        load_model(write_onnx(path, looping(15, first + second)))
 
 
 @pytest.mark.parametrize("as_node", [False, True])

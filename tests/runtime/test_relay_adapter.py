@@ -12,7 +12,7 @@ from tests.runtime.models import export_model
 from tests.runtime.native import run_python
 from tvm_tensorrt import runtime
 from tvm_tensorrt.errors import Error
-from tvm_tensorrt.runtime import adapter_build
+from tvm_tensorrt.hosts.relay import adapter, adapter_build
 
 pytestmark = pytest.mark.relay
 
@@ -24,7 +24,7 @@ def tvm():
 
 def test_the_adapter_forwards_calls_and_errors(spy, tvm):
     inner = runtime.create_module(adder([2, 3]))
-    module = runtime.relay_module(inner)
+    module = adapter.relay_module(inner)
     assert (module.type_key, module["get_symbol"]()) == ("tvm_tensorrt", "region")
     assert list(module["get_const_vars"]()) == []
     assert module.get_source() == inner["get_graph"]()
@@ -41,12 +41,12 @@ def test_relays_booleans_are_accepted(spy, tvm):
     writer = Writer()
     writer.layer("unary", [writer.input("x", [2], "bool")], operation="not")
     y = tvm.nd.empty((2,), "bool")
-    runtime.relay_module(writer.module())["region"](tvm.nd.array(np.array([True, False])), y)
+    adapter.relay_module(writer.module())["region"](tvm.nd.array(np.array([True, False])), y)
     assert y.numpy().tolist() == [False, True]
 
 
 def test_threads_reach_a_python_driver_through_relay(spy, tvm):
-    region = runtime.relay_module(runtime.create_module(adder([-1])))["region"]
+    region = adapter.relay_module(runtime.create_module(adder([-1])))["region"]
 
     def work(seed):
         x = random(seed % 8 + 1, seed=seed)

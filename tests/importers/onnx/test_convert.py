@@ -225,21 +225,6 @@ def test_a_function_may_take_a_graph_that_reads_the_callers_values():
         np.testing.assert_array_equal(api.run(built, [np.array(choice), x])[0], expected)
 
 
-def test_a_converter_may_replace_what_a_subgraph_reads_from_outside(monkeypatch):
-    def swapped(call, _):
-        call.ignore("else_branch")
-        branch = call["then_branch"]
-        outer = branch.outer()
-        assert (branch.inputs, branch.outputs, list(outer)) == ([], ["p"], ["x", "w"])
-        return tuple(call.run_graph(branch, [], {"x": outer["w"], "w": outer["x"]}))
-
-    monkeypatch.setitem(CONVERTERS, ("", "If"), swapped)
-    text = """(bool c, float[2] x) => (y) { y = If(c) <
-        then_branch = a () => (p) { p = Sub(x, w) }, else_branch = b () => (q) { q = Neg(x) }> }"""
-    built = api.build(convert(parse(text, w=np.float32([5, 7]))))
-    assert api.run(built, [np.array(True), np.float32([1, 2])])[0].tolist() == [4, 5]
-
-
 def test_an_input_may_be_an_output_too():
     model = parse("(float[2] x) => (x, y) { y = Neg(x) }")
     assert parameters(convert(model)) == {"x": [2]}

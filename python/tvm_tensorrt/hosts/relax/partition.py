@@ -17,6 +17,7 @@ from ..blocks import DECLINED
 from .blocks import holds_blocks, spell_out, with_closed_branches
 from .branches import BRANCH, with_lifted_branches
 from .cleanup import clean_up, without_composites
+from .constants import named
 from .reader import Reader, describe, is_region
 from .results import named_results
 from .runs import read_runs
@@ -80,7 +81,7 @@ def _bind(name: str, function: Any, params: Mapping[Any, Any]) -> Any:
     given = matching_parameters(values, by_name)
     pairs = zip(function.params, values, strict=True)
     return function.bind_params(
-        {var: relax.const(given[v], v.dtype) for var, v in pairs if v in given}
+        {var: named(relax.const(given[v], v.dtype), v.name) for var, v in pairs if v in given}
     )
 
 

@@ -172,7 +172,7 @@ def spelled_out(
     carried = [var.type_annotation for var in functions[0].params][: given.get("carried", 0)]
     params = [relay.Var("operand", own) for own in [*carried, *types[len(carried) :]]]
     if name == IF:
-        body = relay.If(params[0], *(side(*params[1:]) for side in inner))
+        body = relay.If(params[0], *(relay.Call(side, params[1:]) for side in inner))
     else:
         body = _loop(params, inner[0], given, type_)
     steering = relay.Function(params, body, type_).with_attr(DECLINED, blocks.note(label, reason))

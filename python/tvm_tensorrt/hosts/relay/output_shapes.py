@@ -27,7 +27,9 @@ def relay_type(dtype: str, shape: Sequence[Any]) -> Any:
 
 
 def _result_type(_: Any, attrs: Any) -> Any:
-    types = [relay_type(*output) for output in json.loads(str(attrs["outputs"]))]
+    if "result" in attrs:
+        return attrs["result"]
+    types = [relay_type(*output) for output in json.loads(str(attrs["outputs"]))]  # release 0.1.0
     return types[0] if len(types) == 1 else relay.TupleType(types)
 
 
@@ -82,6 +84,7 @@ def seal(
     inputs: list[Tensor],
     outputs: list[Tensor],
     required: Iterable[Condition],
+    type_: Any,
 ) -> Any:
     place = {
         name: (index, axis)
@@ -92,7 +95,11 @@ def seal(
     types = [(x.dtype, [sizes.to_json(size) for size in x.shape]) for x in outputs]
     guards = [(sizes.to_json(one.size), *one.limits) for one in dict.fromkeys(required)]
     attrs = tvm.ir.make_node(
-        "DictAttrs", symbols=json.dumps(place), outputs=json.dumps(types), guards=json.dumps(guards)
+        "DictAttrs",
+        symbols=json.dumps(place),
+        outputs=json.dumps(types),
+        guards=json.dumps(guards),
+        result=type_,
     )
     own = [relay.Var(var.name_hint, var.type_annotation) for var in params]
     typed = relay.Call(relay.op.get(OPERATOR), [relay.Tuple(own)], attrs)

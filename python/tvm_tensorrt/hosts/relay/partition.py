@@ -15,7 +15,7 @@ from ...errors import Unsupported
 from ...ir.program import Names, Operator, Program, Value, pack
 from ..blocks import DECLINED, apply_note
 from .blocks import spelled_out
-from .constants import to_ndarray
+from .constants import named, to_ndarray
 from .notes import put_away, with_notes
 from .output_shapes import relay_type, unsealed
 from .reader import Reader, describe, is_region
@@ -41,7 +41,7 @@ def _bind(function: Any, params: Mapping[str, Any]) -> Any:
     values = [describe(var.name_hint, var.type_annotation) for var in function.params]
     given = matching_parameters(values, params)
     constants = {
-        var: relay.Constant(data if isinstance(data, tvm.nd.NDArray) else to_ndarray(data))
+        var: named(data if isinstance(data, tvm.nd.NDArray) else to_ndarray(data), value.name)
         for var, value in zip(function.params, values, strict=True)
         if (data := given.get(value)) is not None
     }
@@ -128,7 +128,7 @@ def partition(mod: Any, params: Mapping[str, Any] | None, options: Options) -> A
         namer = RegionNamer(hint, names, own, inputs, results)
         namer.name_tensors((value, value.name) for value in inputs)
         namer.name_tensors(zip(outputs, results, strict=False))
-        body, regions = write(list(function.params), reader, plan, namer)
+        body, regions = write(list(function.params), reader, plan, namer, keep_type=hint != "main")
         # Main's type is inferred anew, as it may gain sizes. Other functions have callers to suit.
         result_type = None if hint == "main" else function.ret_type
         function = relay.Function(function.params, body, result_type, attrs=function.attrs)

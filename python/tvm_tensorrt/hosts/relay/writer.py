@@ -1,6 +1,6 @@
 """Writes a plan back as Relay."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import tvm
@@ -52,27 +52,37 @@ def _type(plan: Partition, value: Value) -> Any:
     return relay_type(plan.tensor(value).dtype, plan.tensor(value).shape)
 
 
-def _region_function(plan: Partition, region: Region, symbol: str, settings: RegionSpec) -> Any:
+def _region_function(
+    plan: Partition,
+    region: Region,
+    symbol: str,
+    settings: RegionSpec,
+    as_declared: Collection[Value],
+) -> Any:
+    """The results in ``as_declared`` keep TVM's type, though we may know more of their sizes."""
     scope = Scope(plan.constant)
     params = [relay.Var(value.name, _type(plan, value)) for value in region.inputs]
     scope.exprs.update(zip(region.inputs, params, strict=True))
     for operator in region.operators:
         scope.run(operator)
     body = pack(region.result, scope.expr, relay.Tuple)
-    result_type = pack(region.result, lambda value: _type(plan, value), relay.TupleType)
+    known = {v: v.shape if v in as_declared else plan.tensor(v).shape for v in region.outputs}
+    result_type = pack(
+        region.result, lambda v: relay_type(str(v.dtype), known[v] or ()), relay.TupleType
+    )
     if relay.ty.is_dynamic(result_type) or any(None in (v.shape or ()) for v in region.outputs):
         inputs, outputs = (
             [plan.tensor(v) for v in side] for side in (region.inputs, region.outputs)
         )
         required = (one for op in region.operators for one in plan.analysis.conditions[op])
-        body = seal(body, params, inputs, outputs, required)
+        body = seal(body, params, inputs, outputs, required, result_type)
     attrs = {"Compiler": "tensorrt", "global_symbol": symbol, ATTRIBUTE: settings.to_json()}
     attrs |= {flag: tvm.tir.IntImm("int32", 1) for flag in ("Primitive", "Inline")}
     return relay.Function(params, body, result_type, attrs=tvm.ir.make_node("DictAttrs", **attrs))
 
 
 def write(
-    params: list[Any], reader: Reader, plan: Partition, namer: RegionNamer
+    params: list[Any], reader: Reader, plan: Partition, namer: RegionNamer, keep_type: bool
 ) -> tuple[Any, dict[Any, Any]]:
     """A function's new body, and the regions that it calls."""
     scope = Scope(plan.constant)
@@ -84,7 +94,9 @@ def write(
             continue
         symbol, settings = namer.describe(plan, step, name_sizes=True)
         name = relay.GlobalVar(symbol)
-        regions[name] = _region_function(plan, step, symbol, settings)
+        regions[name] = _region_function(
+            plan, step, symbol, settings, reader.program.outputs if keep_type else ()
+        )
         call = name(*map(scope.expr, step.inputs))
         scope.exprs.update(unpack(step.result, call, relay.TupleGetItem))
         if step.result == reader.result:

@@ -1,6 +1,6 @@
 """A node as its converter sees it, and the table of converters."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
@@ -17,12 +17,10 @@ Value: TypeAlias = Tensor | list[Tensor] | None
 
 @dataclass(frozen=True)
 class Subgraph:
-    """A branch or a loop's body, as the value of an attribute. `Node.run_graph` converts it."""
+    """A branch or a loop's body, as the value of an attribute."""
 
-    inputs: list[str]
-    outputs: list[str]
-    outer: Callable[[], dict[str, Value]]  # the values that it reads from around the node
-    run: Callable[[Sequence[Value], Mapping[str, Value]], list[Any]]
+    run: Callable[[Sequence[Value]], list[Any]]  # its outputs for these inputs
+    may_unroll: Callable[[int], bool]  # whether so many steps keep the model within its limits
 
 
 @dataclass
@@ -45,12 +43,6 @@ class Node:
     def get(self, name: str, default: Any = None) -> Any:
         self.read.add(name)
         return self.attributes.get(name, default)
-
-    def run_graph(
-        self, graph: Subgraph, values: Sequence[Value], outer: Mapping[str, Value] | None = None
-    ) -> list[Any]:
-        """A subgraph's outputs for these inputs. `outer` replaces entries of `graph.outer()`."""
-        return graph.run(values, outer or {})
 
     def ignore(self, *names: str) -> None:
         """Marks attributes that cannot change the result."""

@@ -8,17 +8,19 @@ from typing import Any
 import onnx_ir as ir
 
 from ...errors import ModelError
-from ...hosts.builder import current
+from ...hosts.builder import BranchesDiffer, current
 from ...hosts.tensor import Refusal, Tensor
+from ...ir.conditions import require
 from ...ir.packed import PackedArray
-from ..limits import MAX_DEPTH, Expansion, check_nodes, subgraphs, title
-from . import operators  # noqa: F401  (importing the operators registers them)
+from .. import limits
+from ..limits import MAX_DEPTH, Expansion, check_nodes, title
+from . import operators, primitives  # noqa: F401  (importing the operators registers them)
 from .functions import body_of, schema_of
-from .graphs import captured, reads
+from .graphs import reads
 from .node import CONVERTERS, TAKE_PACKED, Node, Subgraph, Value
-from .operators.control import MAX_STEPS
 from .reading import contents
-from .unrolling import NODES_PER_RECURRENT_STEP, certain_steps
+
+_SIDES = ("then", "else")
 
 
 @dataclass(frozen=True)
@@ -67,15 +69,66 @@ class Walker:
         unknown = sorted({title(node) for node in nodes if not self._is_known(node, scope)})
         if unknown:
             raise ModelError(f"unsupported ONNX operators: {', '.join(unknown)}")
-        for node in reversed(nodes):
-            wanted = [bool(uses[value]) for value in node.outputs]
-            scope.values.update(zip(node.outputs, self._named(node, wanted, scope), strict=False))
+        self._steps(nodes[::-1], uses, scope)
+        return [_unpacked(scope[value]) for value in outputs]
+
+    def _steps(self, nodes: list[ir.Node], uses: Counter[ir.Value], scope: Scope) -> None:
+        """Converts nodes into the scope. `uses` counts the readers that each value has left."""
+        done = 0
+        for index, node in enumerate(nodes):
+            if index == done:
+                wanted = [bool(uses[value]) for value in node.outputs]
+                try:
+                    results = zip(node.outputs, self._named(node, wanted, scope), strict=False)
+                    scope.values.update(results)
+                    done += 1
+                except ModelError as error:
+                    if not isinstance(error.__cause__, BranchesDiffer) or node.op_type != "If":
+                        raise
+                    done += self._into_branches(nodes[index:], uses, scope, error)
             # The module holds what it needs of a weight by now.
             for value in reads(node):
                 uses[value] -= 1
                 if not uses[value]:
                     scope.values.maps[0].pop(value, None)
-        return [_unpacked(scope[value]) for value in outputs]
+
+    def _into_branches(
+        self, nodes: list[ir.Node], uses: Counter[ir.Value], scope: Scope, error: ModelError
+    ) -> int:
+        """Moves the nodes after an If into both of its sides, until their ranks agree again.
+
+        Returns how many nodes that took, the If included.
+        """
+        choice, test = nodes[0], primitives.reshape(scope[nodes[0].inputs[0]], ())
+        sides = [self._attribute(*scope.attributes_of(choice)[f"{s}_branch"]) for s in _SIDES]
+        for power in range(1, len(nodes).bit_length() + 1):
+            part = nodes[: 2**power]
+            inside = Counter(value for node in part for value in reads(node))
+            live = [value for node in part for value in node.outputs if uses[value] > inside[value]]
+            entered: list[int] = []
+
+            def side(index: int, part: Any = part, live: Any = live, entered: Any = entered) -> Any:
+                entered.append(index)
+                inner = replace(scope, values=scope.values.new_child())
+                inner.values.update(zip(choice.outputs, sides[index].run([]), strict=True))
+                self._steps(part[1:], uses.copy(), inner)
+                return [_unpacked(inner[value]) for value in live]
+
+            try:
+                results = current().branch(test, lambda: side(0), lambda: side(1))
+            except BranchesDiffer:
+                continue
+            except ModelError:
+                if not test.is_symbolic:
+                    raise
+                # The model is valid only where its sizes choose the other side, as after a squeeze.
+                truth = entered[-1]
+                message = f"the sizes must lead to the {_SIDES[1 - truth]} branch"
+                require(test.data.item(), truth, truth, message)
+                results = side(1 - truth)
+            scope.values.update(zip(live, results, strict=True))
+            return len(part)
+        raise error
 
     def _is_known(self, node: ir.Node, scope: Scope) -> bool:
         key = (node.domain, node.op_type)
@@ -111,25 +164,13 @@ class Walker:
             self.depth -= 1
             self.repeats = repeats
 
-    def _count(self, node: ir.Node, steps: int) -> None:
-        """Holds the model to its limits, as early as its loops allow."""
-        body = next(subgraphs(node), None)
-        self.converted += 1
-        if steps > MAX_STEPS and node.op_type == "Loop":
-            raise Refusal(f"it is unrolled, and takes more than {MAX_STEPS} steps")
-        if 1 < steps <= MAX_STEPS:  # Scan and the recurrent layers refuse more themselves.
-            self.repeats *= steps
-            each = NODES_PER_RECURRENT_STEP if body is None else self.expansion.count(body)
-            check_nodes(self.repeats * each, " once its loops are unrolled")
-            self.converted += steps * each if body is None else 0
-        check_nodes(self.converted, " once its functions are expanded and its loops unrolled")
-
     def _convert(self, source: ir.Node, wanted: list[bool], scope: Scope) -> Sequence[Value]:
         key, version = (source.domain, source.op_type), scope.opsets.get(source.domain, 1)
         inputs = [None if value is None else scope[value] for value in source.inputs]
         written = scope.attributes_of(source)
         plain = {name: attribute for name, (attribute, _) in written.items()}
-        self._count(source, certain_steps(source, plain, inputs, scope.values))
+        self.converted += 1
+        check_nodes(self.converted, " once its functions are expanded and its loops unrolled")
         schema, defaults = schema_of(*key, version)
         function = self.model.functions.get(source.op_identifier())
         if function is None and key in CONVERTERS:
@@ -175,17 +216,17 @@ class Walker:
         return list(value) if isinstance(value, tuple) else value
 
     def _subgraph(self, graph: ir.Graph, scope: Scope) -> Subgraph:
-        def outer() -> dict[str, Value]:
-            return {value.name: _unpacked(scope[value]) for value in captured(graph)}
-
-        def run(inputs: Sequence[Value], others: Mapping[str, Value]) -> list[Any]:
+        def run(inputs: Sequence[Value]) -> list[Any]:
             given = dict(zip(graph.inputs, inputs, strict=False))
-            if others:
-                given |= {x: others[x.name] for x in captured(graph) if x.name in others}
             inner = replace(scope, values=scope.values.new_child(given))
             return self._nodes(graph, graph.outputs, inner)
 
-        return Subgraph([x.name for x in graph.inputs], [x.name for x in graph.outputs], outer, run)
+        def may_unroll(steps: int) -> bool:
+            fits = self.repeats * steps * self.expansion.count(graph) <= limits.MAX_NODES
+            self.repeats *= steps if fits else 1
+            return fits
+
+        return Subgraph(run, may_unroll)
 
 
 def _tensor(weight: Any, name: str) -> Tensor:

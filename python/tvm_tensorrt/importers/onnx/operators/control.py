@@ -29,12 +29,12 @@ def _tensors(values: Sequence[Any]) -> list[Tensor]:
 def _if(node: Node, condition: Tensor) -> tuple[Any, ...]:
     then, otherwise = node["then_branch"], node["else_branch"]
     if condition.is_constant:
-        return tuple(node.run_graph(then if known(condition, "cond").item() else otherwise, []))
+        return tuple((then if known(condition, "cond").item() else otherwise).run([]))
     return tuple(
         current().branch(
             primitives.reshape(condition, ()),
-            lambda: _tensors(node.run_graph(then, [])),
-            lambda: _tensors(node.run_graph(otherwise, [])),
+            lambda: _tensors(then.run([])),
+            lambda: _tensors(otherwise.run([])),
         )
     )
 
@@ -67,7 +67,7 @@ class _Loop:
     def step(self, index: Tensor, *state: Any) -> list[Any]:
         """The condition as a scalar, the next state, and the rows that are wanted."""
         going = primitives.full(self.going.shape, True, "bool")
-        going, *results = self.node.run_graph(self.node["body"], [index, going, *state])
+        going, *results = self.node["body"].run([index, going, *state])
         going = primitives.reshape(going, ()) if self.stoppable else constant(True)
         self.exits = self.exits or not going.is_all(True)
         return [going, *results[: None if self.stacks else len(state)]]
@@ -75,13 +75,13 @@ class _Loop:
     def unrolled(self) -> list[Any]:
         limit = None if self.count is None else known(self.count, "M (the trip count)").item()
         going, state, rows = self.going, self.state, []
+        if limit is not None and limit <= MAX_STEPS and not self.node["body"].may_unroll(limit):
+            return self.rolled(even=False)
         for index in itertools.count():
             if (limit is not None and index >= limit) or going.is_all(False):
                 break
-            if not going.is_constant:
+            if not going.is_constant or index == MAX_STEPS:
                 return self.rolled(even=False)
-            if index == MAX_STEPS:
-                raise Refusal(f"it is unrolled, and takes more than {MAX_STEPS} steps")
             going, *results = self.step(constant(index, "int64"), *state)
             state = results[: len(state)]
             rows.append(results[len(state) :])
@@ -96,6 +96,8 @@ class _Loop:
             results = self._counted(size, even)
             if not self.exits:
                 return results
+        if self.stacks and even:
+            raise primitives.Uneven("the length of its stacks may be known from its steps")
         if self.stacks and isinstance(size, int) and size <= MAX_STEPS:
             return self._padded(size, even)
         steps, *state = self._while(even)
@@ -185,10 +187,12 @@ def _scan(node: Node, *inputs: Tensor) -> tuple[Tensor, ...]:
     steps = scanned[0].shape[0]
 
     def body(*values: Tensor) -> list[Tensor]:
-        return _tensors(node.run_graph(node["body"], values))
+        return _tensors(node["body"].run(values))
 
     def unrolled() -> list[Tensor]:
         state, rows = list(inputs[:split]), []
+        if not node["body"].may_unroll(steps):
+            return primitives.scan(body, state, scanned)
         for step in range(steps):  # type: ignore[arg-type]
             results = body(
                 *state, *(primitives.take(x, constant(step, "int64"), 0) for x in scanned)
