@@ -59,9 +59,9 @@ def _is_guarded(op: str, arrays: list[np.ndarray]) -> bool:
 
 
 class Draft:
-    def __init__(self, seed: int, calls: int) -> None:
+    def __init__(self, seed: int, calls: int, steps: Sequence[Callable[["Draft"], Value]]) -> None:
         self.random = np.random.default_rng(seed)
-        self.calls = calls
+        self.calls, self.steps = calls, steps
         self.nodes: list[onnx.NodeProto] = []
         self.values: list[Value] = []  # those that a step may take
         self.guarded: set[int] = set()  # the calls that may be refused
@@ -102,9 +102,13 @@ class Draft:
     def add_many(
         self, op: str, count: int, *inputs: Any, rounds: bool = False, **attributes: Any
     ) -> list[Value]:
-        """Operands are values, whole numbers or lists of them, or None for one that is left out."""
+        """Operands are values, whole numbers or lists of them, or None for one that is left out.
+
+        The keyword `outer` lists the values that the node's subgraphs read.
+        """
         operands = [x if x is None or isinstance(x, Value) else self.constant(x) for x in inputs]
-        given, names = [*dict.fromkeys(filter(None, operands))], [self.name() for _ in range(count)]
+        given = [*dict.fromkeys(filter(None, [*operands, *attributes.pop("outer", ())]))]
+        names = [self.name() for _ in range(count)]
         node = helper.make_node(op, [x.name if x else "" for x in operands], names, **attributes)
         outputs = [helper.make_empty_tensor_value_info(name) for name in names]
         try:

@@ -7,7 +7,8 @@ import onnx
 from onnx import helper
 
 from .draft import Draft, Value, model_of
-from .steps import grow
+from .loops import RARE_STEPS
+from .steps import STEPS, grow
 
 CALLS = 3
 
@@ -20,7 +21,7 @@ class Sample(NamedTuple):
 
 def generate(seed: int) -> Sample:
     """The first call has ordinary sizes. In the others, sizes of 0 and 1 are common."""
-    g = Draft(seed, CALLS)
+    g = Draft(seed, CALLS, STEPS + RARE_STEPS * (seed % 4 == 3))
     edges = g.one_of((0, 1, 1, 2, 3, 4), (0, 0, 1, 2, 5), (1, 1, 2, 4, 7))
     usual = g.between(2, 6)
     sizes = {

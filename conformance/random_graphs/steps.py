@@ -12,9 +12,9 @@ Step = Callable[[Draft], Value]
 STEPS: list[Step] = []
 
 
-def step(weight: int = 1) -> Callable[[Step], Step]:
+def step(weight: int = 1, steps: list[Step] = STEPS) -> Callable[[Step], Step]:
     def register(function: Step) -> Step:
-        STEPS.extend([function] * weight)
+        steps.extend([function] * weight)
         return function
 
     return register
@@ -23,7 +23,7 @@ def step(weight: int = 1) -> Callable[[Step], Step]:
 def grow(g: Draft, count: int) -> None:
     """Takes `count` steps, as far as any fit."""
     for _ in range(count * 12):
-        count -= g.attempt(g.one_of(*STEPS)) is not None
+        count -= g.attempt(g.one_of(*g.steps)) is not None
         if not count:
             break
 
