@@ -6,7 +6,7 @@ import pytest
 import tvm_ffi
 
 from tests.drivers.cases import Case
-from tvm_tensorrt.runtime import drivers
+from tvm_tensorrt.runtime import registration
 from tvm_tensorrt.runtime.drivers import builder, library
 from tvm_tensorrt.runtime.drivers.diagnostics import LOGGER
 
@@ -142,7 +142,7 @@ def world(monkeypatch):
 
 
 def function(name):
-    drivers.register()
+    registration.register()
     return tvm_ffi.get_global_func(f"tvm_tensorrt.driver.{name}")
 
 

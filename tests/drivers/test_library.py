@@ -9,7 +9,7 @@ import types
 import pytest
 import tvm_ffi
 
-from tvm_tensorrt.runtime import drivers
+from tvm_tensorrt.runtime import registration
 from tvm_tensorrt.runtime.drivers import library
 
 pytestmark = pytest.mark.once
@@ -59,7 +59,7 @@ def test_with_none_the_error_gives_the_reason_and_the_extra(choose, versions, re
 
 @pytest.mark.parametrize("driver", ["bindings", "simulator"])
 def test_describe(driver):
-    drivers.register()
+    registration.register()
     info = json.loads(tvm_ffi.get_global_func(f"tvm_tensorrt.driver.{driver}.describe")())
     assert (info["name"], info["on_host"]) == (driver, driver == "simulator")
     assert info["version"] == sys.modules[info["flavour"]].__version__
@@ -67,8 +67,8 @@ def test_describe(driver):
 
 def test_registering_does_not_import_tensorrt():
     script = """
-import sys, tvm_tensorrt.runtime.drivers
-tvm_tensorrt.runtime.drivers.register()
+import sys, tvm_tensorrt.runtime.registration
+tvm_tensorrt.runtime.registration.register()
 assert not [name for name in sys.modules if name.startswith("tensorrt")]
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -8,10 +8,9 @@ from unittest import mock
 import numpy as np
 
 from tests.gpu import bundle, copy_driver, layer_checks, region_checks
-from tvm_tensorrt import runtime
+from tvm_tensorrt import load_region, runtime
 from tvm_tensorrt.ir.graph import Graph
 from tvm_tensorrt.runtime import cuda
-from tvm_tensorrt.runtime.arrays import load_region
 from tvm_tensorrt.tools.bench.machine import simulating
 
 PREPARED = Path(__file__).with_name("cases.xz")

@@ -11,8 +11,8 @@ from numpy.testing import assert_array_equal
 
 from tests.gpu import libcuda
 from tests.gpu.copy_driver import WIDTH
+from tvm_tensorrt import load_region
 from tvm_tensorrt.runtime import cuda
-from tvm_tensorrt.runtime.arrays import load_region
 
 raises = TestCase().assertRaisesRegex
 

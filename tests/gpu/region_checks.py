@@ -7,10 +7,9 @@ from unittest import SkipTest, TestCase
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from tvm_tensorrt import runtime
+from tvm_tensorrt import load_region, runtime
 from tvm_tensorrt.ir.graph import FORMAT, VERSION, Graph
 from tvm_tensorrt.runtime import cuda, self_test
-from tvm_tensorrt.runtime.arrays import load_region
 
 raises = TestCase().assertRaisesRegex
 

@@ -10,7 +10,7 @@ import numpy as np
 from .. import runtime
 from ..compiler.analysis import Analysis
 from ..compiler.emit import region_graph
-from ..compiler.options import parse, parse_given, target_options
+from ..compiler.options import parse, parse_given
 from ..compiler.partitioning import unfit
 from ..compiler.region_spec import ATTRIBUTE, RegionSpec
 from ..compiler.report import Report, Reporter
@@ -18,7 +18,7 @@ from ..errors import Error
 from ..ir.graph import Graph
 from . import detection, installed_host
 from .pass_config import configured_options
-from .target import current_target, get_tensorrt_version  # noqa: F401
+from .target import current_target, get_tensorrt_version, target_options  # noqa: F401
 
 
 @contextlib.contextmanager

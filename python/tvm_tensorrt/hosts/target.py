@@ -6,20 +6,67 @@ of external code generator that every build has, and carries the options as text
 
 import functools
 import json
+import shlex
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from .. import runtime
-from ..compiler.options import CARRIER_KEY, parse, parse_given, target_options
-from ..errors import Error
+from ..compiler.options import Options, parse, parse_given
+from ..errors import Error, OptionError
+from ..ir.option_schema import OPTIONS
 from ..messages import gist
 from . import detection
+
+CARRIER_KEY = "tensorrt"  # marks the target that stands in for the kind
+
+
+def _plain(value: Any) -> Any:
+    """A target's attribute as Python values."""
+    if isinstance(value, str | int):
+        return value
+    return value.value if hasattr(value, "value") else [_plain(item) for item in value]
+
+
+def target_options(target: Any) -> dict[str, Any]:
+    """The options in a ``tensorrt`` target. A target of another kind has none."""
+    if target is None:
+        return {}
+    if isinstance(target, list | tuple):
+        return {name: value for one in target for name, value in target_options(one).items()}
+    if isinstance(target, str) and target.lstrip().startswith("{"):
+        target = json.loads(target)
+    given: dict[str, Any]
+    if isinstance(target, str):
+        kind, *words = shlex.split(target) or [""]
+        pairs = (word.lstrip("-").partition("=") for word in words)
+        given = {name: value if equals else True for name, equals, value in pairs}
+    elif isinstance(target, Mapping):
+        given = dict(target)
+        kind = given.pop("kind", "")
+    elif hasattr(target, "kind"):
+        if target.kind.name != "tensorrt":
+            return json.loads(target.model) if CARRIER_KEY in getattr(target, "keys", ()) else {}
+        return {str(k): _plain(v) for k, v in target.attrs.items() if k in OPTIONS}
+    else:
+        raise OptionError(f"target must be a TVM target, a string or a dict, not {target!r}")
+    if kind == "tensorrt":
+        return {name: value for name, value in given.items() if name != "keys"}
+    import tvm
+
+    if kind not in tvm.target.Target.list_kinds() and kind not in (tvm.target.list_tags() or ()):
+        raise OptionError(f"unknown target kind {kind!r}: expected 'tensorrt' or one of TVM's")
+    return {}
 
 
 def current_target() -> Any:
     """The target of the innermost ``with``, of whatever kind, or None."""
     target = getattr(sys.modules.get("tvm"), "target", None)
     return target and target.Target.current(allow_none=True)
+
+
+def _current_options() -> Options:
+    return parse(**target_options(current_target()))
 
 
 def is_tensorrt_compiler_enabled() -> bool:
@@ -41,22 +88,22 @@ def get_tensorrt_target() -> Any:
 
 def get_tensorrt_version() -> tuple[int, ...]:
     """The current ``tensorrt`` target's version if it gives one, else the installed TensorRT's."""
-    return tuple(parse(current_target()).tensorrt_version or runtime.get_tensorrt_version())
+    return tuple(_current_options().tensorrt_version or runtime.get_tensorrt_version())
 
 
 def get_tensorrt_use_implicit_batch_mode() -> bool:
     """The current ``tensorrt`` target's ``use_implicit_batch``, or the default."""
-    return parse(current_target()).use_implicit_batch
+    return _current_options().use_implicit_batch
 
 
 def get_tensorrt_remove_no_mac_subgraphs() -> bool:
     """The current ``tensorrt`` target's ``remove_no_mac_subgraphs``, or the default."""
-    return parse(current_target()).remove_no_mac_subgraphs
+    return _current_options().remove_no_mac_subgraphs
 
 
 def get_tensorrt_use_fp16() -> bool:
     """The current ``tensorrt`` target's ``use_fp16``, or the default."""
-    return parse(current_target()).use_fp16
+    return _current_options().use_fp16
 
 
 def _names_tensorrt(target: Any) -> bool:

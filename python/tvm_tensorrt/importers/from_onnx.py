@@ -15,9 +15,9 @@ from .edit import bind_constants, cut, input_names, open_zero_sizes
 from .expand import expand_custom_operators
 from .limits import check_ends
 from .model import Framework, Model, Shapes, TensorSpec, by_input_name, module_types
-from .onnx import convert, signature
+from .onnx.convert import convert
 from .onnx.graphs import as_model
-from .onnx.signature import shaped_inputs
+from .onnx.signature import shaped_inputs, signature
 
 _INTEGER_PRODUCTS = ("MatMulInteger", "QLinearConv", "QLinearMatMul")
 

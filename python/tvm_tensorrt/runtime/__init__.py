@@ -2,7 +2,7 @@
 
 import functools
 
-from . import drivers
+from . import registration
 from .library import load_runtime
 from .modules import (
     create_module,
@@ -42,7 +42,7 @@ __all__ = [
 def register() -> None:
     """Makes exported libraries loadable in this process. Imports neither TVM nor TensorRT."""
     load_runtime()
-    drivers.register()
+    registration.register()
 
 
 register()

@@ -14,9 +14,8 @@ from tests.cuda import simulated_gpu
 from tests.gpu import copy_driver, libcuda
 from tests.gpu.copy_driver import WIDTH
 from tests.gpu.layer_checks import noise, on_gpu, use
-from tvm_tensorrt import runtime
+from tvm_tensorrt import load_region, runtime
 from tvm_tensorrt.runtime import cuda
-from tvm_tensorrt.runtime.arrays import load_region
 
 
 class Interfaced:

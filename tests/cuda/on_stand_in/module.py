@@ -14,9 +14,8 @@ from tests.gpu.__main__ import main
 from tests.gpu.checks import all_checks
 from tests.gpu.copy_driver import WIDTH
 from tests.gpu.layer_checks import noise, on_gpu
-from tvm_tensorrt import runtime
+from tvm_tensorrt import load_region, runtime
 from tvm_tensorrt.runtime import cuda
-from tvm_tensorrt.runtime.arrays import load_region
 
 CASES = [name for name in all_checks() if name.startswith("case/") and name.count("/") > 1]
 # PyTorch, CuPy and PyCUDA would need a real driver.

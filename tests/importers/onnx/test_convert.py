@@ -12,7 +12,6 @@ from tvm_tensorrt.errors import ModelError
 from tvm_tensorrt.hosts import api
 from tvm_tensorrt.hosts.detection import generation
 from tvm_tensorrt.importers.onnx import convert, signature
-from tvm_tensorrt.importers.onnx.node import CONVERTERS
 
 TWO_INPUTS = "(float[N, 3] b, float[N, ?] a) => (y) { y = Concat<axis=1>(b, a) }"
 
