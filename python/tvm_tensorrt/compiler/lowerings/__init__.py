@@ -8,6 +8,7 @@ from . import (
     elementwise,
     indexing,
     linear,
+    noise,
     normalization,
     pooling,
     quantization,
@@ -19,5 +20,5 @@ from . import (
 
 FAMILIES = (
     convolution, linear, pooling, normalization, activation, elementwise, reduction, shape,
-    slicing, indexing, creation, resize, quantization, control,
+    slicing, indexing, creation, noise, resize, quantization, control,
 )  # fmt: skip

@@ -25,7 +25,8 @@ def share(outputs: list[Tensor]) -> list[Tensor]:
     replaced: dict[Tensor, Tensor] = {}
     for layer in list(walk(outputs)):
         layer.inputs = [replaced.get(x, x) for x in layer.inputs]
-        if layer.kind in _NEVER_SHARED or layer.blocks:
+        draws = layer.kind == "fill" and layer.attrs.get("operation", "linspace") != "linspace"
+        if layer.kind in _NEVER_SHARED or layer.blocks or draws:
             continue
         key = (
             layer.kind,

@@ -15,7 +15,7 @@ from ...ir.program import Names
 from ...ir.sizes import Shape, Size, evaluate, is_static, symbol_name
 from ..builder import Block, Builder, Type
 from ..tensor import Refusal, Tensor
-from . import blocks, operators
+from . import blocks, noise, operators
 from .constants import to_constant
 
 _ARITHMETIC = {"min": tirx.min, "max": tirx.max}
@@ -205,6 +205,7 @@ def _emitters(builder: RelaxBuilder) -> dict[str, Callable[..., Any]]:
             x, builder.shape([size]), **attrs
         ),
         "index": operators.index,
+        "random": lambda x, shape, **attrs: noise.random(x, builder.shape(shape), **attrs),
         "concat": lambda *xs, axis: op.concat(xs, axis),
         "slice": lambda x, axes, begin, end, strides: op.strided_slice(
             x, axes, begin, end, strides

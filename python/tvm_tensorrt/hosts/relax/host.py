@@ -7,7 +7,7 @@ from tvm import tirx
 
 from ...ir.program import Operator
 from ..interface import TorchFrontend
-from . import operators  # importing them registers them
+from . import noise, operators  # importing them registers them
 from .builder import RelaxBuilder as builder
 from .codegen import build, compile_region, executor, runtime_module
 from .partition import (

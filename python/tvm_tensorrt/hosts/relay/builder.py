@@ -13,7 +13,7 @@ from ...ir.conditions import at_most
 from ...ir.sizes import Dim, Shape, Size, evaluate, is_static, symbol_name
 from ..builder import Block, Builder, Type
 from ..tensor import Tensor
-from . import blocks, operators
+from . import blocks, noise, operators
 from .constants import to_constant
 
 _SAME_NAME = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor isinf
@@ -219,6 +219,7 @@ def _emitters(builder: RelayBuilder) -> dict[str, Callable[..., Any]]:
             x, builder.vector([size]), **attrs
         ),
         "index": operators.index,
+        "random": lambda x, shape, **attrs: noise.random(x, builder.vector(shape), shape, **attrs),
         "concat": lambda *xs, axis: relay.concatenate(xs, axis),
         "slice": lambda x, **attrs: relay.strided_slice(x, **attrs),
         "take": lambda x, at, axis: relay.take(x, at, axis, mode="clip"),

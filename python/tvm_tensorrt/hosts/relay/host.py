@@ -9,7 +9,7 @@ from tvm import tir
 
 from ...errors import Error
 from ...ir.program import Operator
-from . import operators, output_shapes, shape_functions  # importing operators registers them
+from . import noise, operators, output_shapes, shape_functions  # importing operators registers them
 from .builder import RelayBuilder as builder
 from .codegen import build, compile_region, executor, runtime_module
 from .partition import (

@@ -9,6 +9,7 @@ from . import (  # noqa: F401
     detection,
     indexing,
     linear,
+    noise,
     normalization,
     pooling,
     quantization,
