@@ -12,12 +12,14 @@ from fractions import Fraction
 import numpy as np
 
 from ....hosts.builder import current
-from ....hosts.tensor import Refusal, Tensor, constant
-from ....ir.sizes import Size
+from ....hosts.tensor import Operand, Refusal, Tensor, constant
+from ....ir.shapes import require_elements
+from ....ir.sizes import Size, maximum
 from .. import primitives
-from ..node import Node, converts, known
+from ..node import Node, converts
 
 _WHOLE_MODES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
+_REACH = {"linear": 1, "cubic": 2}  # of the filter, to each side
 
 
 @dataclass
@@ -100,7 +102,10 @@ def _resize(node: Node, x: Tensor, *inputs: Tensor | None) -> Tensor:
     masks = []
     for axis, plan in changed.items():
         places = _places(x.shape[axis], plan, method.coordinates)
-        result = _sample(result, axis, places, plan.scale, method)
+        if method.antialias and not plan.scale.is_constant:
+            result = _sample_at_any_scale(result, axis, places, plan, method)
+        else:
+            result = _sample(result, axis, places, plan.scale, method)
         if plan.crop:
             masks.append(
                 primitives.along((places >= 0) & (places <= _real(x.shape[axis] - 1)), axis, x.rank)
@@ -204,38 +209,54 @@ def _places(old: Size, plan: _Axis, mode: str) -> Tensor:
 
 
 def _sample(x: Tensor, axis: int, places: Tensor, scale: Tensor, method: _Method) -> Tensor:
-    last = x.shape[axis] - 1
-
-    def at(positions: Tensor) -> Tensor:
-        return primitives.take(
-            x, primitives.clip(primitives.cast(positions, "int64"), 0, last), axis
-        )
-
     if method.mode == "nearest":
-        return at(_nearest(places, scale, method.rounding))
+        return _at(x, _nearest(places, scale, method.rounding), axis)
     # Antialiasing stretches the filter when shrinking.
-    squeeze = min(known(scale, "scales or sizes").item(), 1.0) if method.antialias else 1.0
-    reach = math.ceil({"linear": 1, "cubic": 2}[method.mode] / squeeze)
+    squeeze = min(np.asarray(scale.data).item(), 1.0) if method.antialias else 1.0
+    reach = math.ceil(_REACH[method.mode] / squeeze)
     taps = [primitives.unary("floor", places) + offset for offset in range(1 - reach, reach + 1)]
-    weights = []
-    for tap in taps:
-        distance = primitives.unary("abs", tap - places) * squeeze
-        weight = (
-            primitives.maximum(1 - distance, 0)
-            if method.mode == "linear"
-            else cubic(distance, method.cubic)
-        )
-        if method.exclude_outside:
-            weight = primitives.where((tap >= 0) & (tap <= _real(last)), weight, 0)
-        weights.append(weight)
+    weights = [_weight(tap, places, squeeze, x.shape[axis], method) for tap in taps]
     if method.antialias or method.exclude_outside:
         total = sum(weights[1:], weights[0])
         weights = [weight / total for weight in weights]
     terms = [
-        at(tap) * primitives.along(primitives.cast(weight, x.dtype), axis, x.rank)
+        _at(x, tap, axis) * primitives.along(primitives.cast(weight, x.dtype), axis, x.rank)
         for tap, weight in zip(taps, weights, strict=True)
     ]
     return sum(terms[1:], terms[0])
+
+
+def _sample_at_any_scale(
+    x: Tensor, axis: int, places: Tensor, plan: _Axis, method: _Method
+) -> Tensor:
+    """Antialiasing whose filter's length is known only at run time, so its taps are an axis."""
+    old, squeeze = x.shape[axis], primitives.minimum(plan.scale, 1)
+    require_elements(old, [plan.size])
+    if plan.exact:
+        reach = _REACH[method.mode] * (old // maximum(plan.size, 1) + 1)
+    else:
+        (reach,) = primitives.sizes_of(primitives.unary("ceil", _REACH[method.mode] / squeeze))
+    offsets = primitives.cast(primitives.arange(2 * reach) + (1 - reach), "float32")
+    places = primitives.unsqueeze(places, 1)
+    taps = primitives.unary("floor", places) + offsets
+    weights = _weight(taps, places, squeeze, old, method)
+    weights = primitives.cast(weights / primitives.reduce("sum", weights, [1]), x.dtype)
+    weights = primitives.reshape(weights, weights.shape + (1,) * (x.rank - 1 - axis))
+    return primitives.reduce("sum", _at(x, taps, axis) * weights, [axis + 1], keep=False)
+
+
+def _at(x: Tensor, positions: Tensor, axis: int) -> Tensor:
+    indices = primitives.clip(primitives.cast(positions, "int64"), 0, x.shape[axis] - 1)
+    return primitives.take(x, indices, axis)
+
+
+def _weight(tap: Tensor, places: Tensor, squeeze: Operand, old: Size, method: _Method) -> Tensor:
+    distance = primitives.unary("abs", tap - places) * squeeze
+    linear = method.mode == "linear"
+    weight = primitives.maximum(1 - distance, 0) if linear else cubic(distance, method.cubic)
+    if method.exclude_outside:
+        return primitives.where((tap >= 0) & (tap <= _real(old - 1)), weight, 0)
+    return weight
 
 
 def _nearest(places: Tensor, scale: Tensor, rounding: str) -> Tensor:
