@@ -44,6 +44,10 @@ def test_a_saved_model_of_tensorflow_1():
     assert_as_recorded(model, "session")
 
 
+def test_sparse_weights_and_mediapipes_transposed_convolution():
+    assert_as_recorded(read_model(TENSORFLOW / "mediapipe.tflite"), "mediapipe")
+
+
 def test_weights_alone_are_refused():
     with pytest.raises(ModelError, match="not only weights"):
         load_model(TENSORFLOW / "only.weights.h5")

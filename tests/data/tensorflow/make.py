@@ -10,6 +10,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.lite.tools import flatbuffer_utils
 
 v1 = tf.compat.v1
 random = np.random.default_rng(0)
@@ -73,6 +74,33 @@ def session():
         record("session", inputs, {"out": s.run(y, {x: inputs["in"]})})
 
 
+def mediapipe():
+    """Sparse weights, in blocks and not, and a transposed convolution as MediaPipe writes it."""
+    kernel, bias = rand(4, 2, 2, 3), rand(4)
+    pruned = rand(64, 8) * np.repeat(random.random((16, 8)) < 0.2, 4, 0)
+    scattered = rand(8, 16) * (random.random((8, 16)) < 0.2)
+
+    @tf.function(input_signature=[tf.TensorSpec([1, 2, 2, 3], name="x")])
+    def model(x):
+        up = tf.nn.conv2d_transpose(x, kernel.transpose(1, 2, 0, 3), [1, 4, 4, 4], 2) + bias
+        return tf.tanh(tf.reshape(up, [1, 64]) @ pruned) @ scattered
+
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([model.get_concrete_function()])
+    converter.optimizations = [tf.lite.Optimize.EXPERIMENTAL_SPARSITY]
+    lite = flatbuffer_utils.read_model_from_bytearray(converter.convert())
+    graph = lite.subgraphs[0]
+    assert sum(bool(tensor.sparsity) for tensor in graph.tensors) == 2
+    (up,) = (operator for operator in graph.operators if len(operator.inputs) == 4)
+    code, (_, weights, x, shift) = lite.operatorCodes[up.opcodeIndex], up.inputs
+    code.builtinCode = code.deprecatedBuiltinCode = 32  # CUSTOM
+    code.customCode, code.version = "Convolution2DTransposeBias", 1
+    up.inputs, up.builtinOptions, up.builtinOptionsType = [x, weights, shift], None, 0
+    up.customOptions = np.int32([1, 2, 2]).view("uint8")
+    flatbuffer_utils.write_model(lite, "mediapipe.tflite")
+    inputs = {"x": rand(1, 2, 2, 3)}
+    record("mediapipe", inputs, {graph.tensors[graph.outputs[0]].name.decode(): model(inputs["x"])})
+
+
 if __name__ == "__main__":
     os.chdir(Path(__file__).parent)
     shutil.rmtree("session", ignore_errors=True)
@@ -80,3 +108,4 @@ if __name__ == "__main__":
     two_heads()
     switches()
     session()
+    mediapipe()

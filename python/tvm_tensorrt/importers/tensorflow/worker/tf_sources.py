@@ -13,6 +13,7 @@ from google.protobuf import text_format
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 from tensorflow.python.saved_model.loader_impl import parse_saved_model
 from tf_convert import graph_to_onnx, tflite_to_onnx
+from tf_lite import ordinary
 from tf_request import Refusal, Request, by_input, pin_shape, quoted, resolve
 
 Arrays = dict[str, np.ndarray]
@@ -33,6 +34,8 @@ def open_source(request: Request) -> Any:
 def _reading(request: Request) -> Iterator[None]:
     try:
         yield
+    except Refusal:
+        raise
     except Exception as error:
         raise Refusal(
             f"cannot be read as a {request.title}; it may be cut short, damaged or incomplete\n"
@@ -237,8 +240,11 @@ class Lite:
     def __init__(self, request: Request) -> None:
         self.request = request
         with _reading(request):  # The interpreter verifies the file, which tf2onnx does not.
+            content = Path(request.path).read_bytes()
+            tf.lite.Interpreter(model_content=content)
+            self.content = ordinary(content)
             self.interpreter = tf.lite.Interpreter(
-                model_content=Path(request.path).read_bytes(),
+                model_content=self.content,
                 experimental_op_resolver_type=(
                     tf.lite.experimental.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
                 ),
@@ -271,4 +277,6 @@ class Lite:
         return [self.interpreter.get_tensor(self.tensors[name]["index"]) for name in self.outputs]
 
     def convert(self) -> Any:
-        return tflite_to_onnx(self.request.path, self.inputs, self.outputs)
+        path = Path(self.request.folder, "model.tflite")
+        path.write_bytes(self.content)
+        return tflite_to_onnx(str(path), self.inputs, self.outputs)
