@@ -2,7 +2,7 @@ import tvm
 from tvm import relay
 
 from tests.harness import BaseCase, T
-from tvm_tensorrt.hosts.relay.writer import to_ndarray
+from tvm_tensorrt.hosts.relay.constants import to_ndarray
 
 
 class Case(BaseCase):

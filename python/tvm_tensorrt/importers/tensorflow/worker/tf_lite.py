@@ -55,7 +55,8 @@ def _dense(tensor: Any, stored: Any) -> np.ndarray:
     """The format is a tree, with a dense or compressed level for each axis and block axis."""
     layout, shape = tensor.sparsity, list(tensor.shape)
     order, blocked = list(layout.traversalOrder), np.ravel(layout.blockMap).tolist()
-    levels, count = [], 1  # for each level so far, its coordinate in each of `count` branches
+    levels: list[np.ndarray] = []  # for each level so far, its coordinate in each branch
+    count = 1  # of branches
     for level in layout.dimMetadata:
         if level.format == schema.DimensionType.DENSE:
             children = np.full(count, level.denseSize)
