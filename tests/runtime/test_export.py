@@ -32,7 +32,7 @@ def test_a_reloaded_region_runs_its_plan_without_a_build(simulate):
     assert runtime.save_module(module) == data
 
 
-@pytest.mark.parametrize(("export", "copies"), [("both", 2), ("graph", 1), ("plan", 1)])
+@pytest.mark.parametrize(("export", "copies"), [("both", 1), ("graph", 1), ("plan", 1)])
 def test_the_export_option_decides_how_often_weights_are_stored(simulate, export, copies):
     weights = random(1 << 20)
     data = exported(adder([1 << 20], weights, export=export))

@@ -219,8 +219,7 @@ class Options:
         "both",
         _one_of("both", "graph", "plan"),
         Scope.RUNTIME,
-        "What an exported library holds: the `graph`, the `plan` or `both`. With one of them, the "
-        "weights are stored once.",
+        "What an exported library holds: the `graph`, the `plan` or `both`.",
         always_stored=True,
     )
     gpus: list[str] = _option(

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <initializer_list>
+#include <string>
 
 namespace tvm_tensorrt {
 namespace {
@@ -26,21 +27,34 @@ uint64_t Next(const char*& at) {
 
 }  // namespace
 
-uint64_t Xxh64(std::string_view bytes) {
-  const char *at = bytes.data(), *end = at + bytes.size();
-  uint64_t hash = kPrime5;
-  if (bytes.size() >= 32) {
-    uint64_t a = kPrime1 + kPrime2, b = kPrime2, c = 0, d = -kPrime1;
-    while (end - at >= 32) {
+uint64_t Xxh64(const std::vector<std::string_view>& parts) {
+  constexpr size_t kStripe = 32;
+  uint64_t a = kPrime1 + kPrime2, b = kPrime2, c = 0, d = -kPrime1, size = 0;
+  auto absorb = [&](std::string_view bytes) {  // Returns what fills no stripe.
+    const char *at = bytes.data(), *end = at + bytes.size() / kStripe * kStripe;
+    while (at != end) {
       a = Absorb(a, Next<uint64_t>(at));
       b = Absorb(b, Next<uint64_t>(at));
       c = Absorb(c, Next<uint64_t>(at));
       d = Absorb(d, Next<uint64_t>(at));
     }
+    return std::string(bytes.substr(end - bytes.data()));
+  };
+  std::string rest;
+  for (std::string_view part : parts) {
+    size += part.size();
+    const std::string_view head = part.substr(0, kStripe - rest.size());
+    rest = absorb(rest.append(head));
+    if (rest.empty()) rest = absorb(part.substr(head.size()));
+  }
+
+  const char *at = rest.data(), *end = at + rest.size();
+  uint64_t hash = kPrime5;
+  if (size >= kStripe) {
     hash = RotateLeft(a, 1) + RotateLeft(b, 7) + RotateLeft(c, 12) + RotateLeft(d, 18);
     for (uint64_t lane : {a, b, c, d}) hash = (hash ^ Absorb(0, lane)) * kPrime1 + kPrime4;
   }
-  hash += bytes.size();
+  hash += size;
   while (end - at >= 8) {
     hash = RotateLeft(hash ^ Absorb(0, Next<uint64_t>(at)), 27) * kPrime1 + kPrime4;
   }

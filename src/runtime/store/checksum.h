@@ -5,10 +5,12 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 namespace tvm_tensorrt {
 
-uint64_t Xxh64(std::string_view bytes);
+// That of the parts, end to end.
+uint64_t Xxh64(const std::vector<std::string_view>& parts);
 
 }  // namespace tvm_tensorrt
 

@@ -1,5 +1,7 @@
 #include "store/export.h"
 
+#include <tvm/ffi/reflection/registry.h>
+
 #include <cstring>
 
 #include "errors.h"
@@ -16,8 +18,10 @@ constexpr size_t kAlignment = 8;  // that of the widest dtype
 
 size_t Padding(size_t size) { return -size % kAlignment; }
 
-void AppendNumber(std::string* out, uint64_t number) {
-  out->append(reinterpret_cast<const char*>(&number), sizeof(number));
+thread_local ffi::Optional<ffi::Function> diversion;
+
+Blob NumberBlob(uint64_t number) {
+  return Blob::From(std::string(reinterpret_cast<const char*>(&number), sizeof(number)));
 }
 
 class SectionReader {
@@ -99,33 +103,70 @@ Signature ReadStoredSignature(const Field& field) {
   return signature;
 }
 
-}  // namespace
-
-std::string WriteExport(const RegionContents& contents) {
+// The export as views of what the region holds anyway.
+std::vector<Blob> PartsOf(const RegionContents& contents) {
+  std::map<size_t, Place> places;
+  if (contents.source && contents.plan) {
+    places = FindWeights(*contents.source, contents.plan->blob.bytes);
+  }
   json::Object manifest{{"name", contents.signature.name}};
   if (contents.plan) manifest.Set("plan", Describe(*contents.plan));
   if (!contents.source) manifest.Set("signature", ToJson(contents.signature));
-  const std::string manifest_text = json::Stringify(manifest);
-
-  std::vector<std::string_view> sections = {manifest_text};
-  if (contents.plan) sections.push_back(contents.plan->blob.bytes);
-  if (contents.source) {
-    sections.push_back(contents.source->text);
-    for (const ffi::Tensor& data : contents.source->constants) sections.push_back(BytesOf(data));
+  json::Object in_plan;
+  for (const auto& [index, place] : places) {
+    in_plan.Set(std::to_string(index), json::Object{{"offset", place.offset},
+                                                    {"shape", ToJson(place.shape)},
+                                                    {"strides", ToJson(place.strides)}});
   }
+  if (!places.empty()) manifest.Set("in_plan", in_plan);
 
-  size_t total = kMagic.size() + 2 * sizeof(uint64_t);
-  for (std::string_view section : sections) total += sizeof(uint64_t) + section.size() + kAlignment;
+  std::vector<Blob> parts = {{kMagic, nullptr}, NumberBlob(kExportVersion)};
+  auto add_section = [&](const Blob& section) {
+    static constexpr char kZeros[kAlignment] = {};
+    const size_t size = section.bytes.size();
+    parts.insert(parts.end(), {NumberBlob(size), section, {{kZeros, Padding(size)}, nullptr}});
+  };
+  add_section(Blob::From(json::Stringify(manifest)));
+  if (contents.plan) add_section(contents.plan->blob);
+  if (const StoredSource& source = contents.source) {
+    const auto owner = std::make_shared<StoredSource>(source);
+    add_section({source->text, owner});
+    for (size_t i = 0; i < source->constants.size(); ++i) {
+      add_section({places.count(i) != 0 ? "" : BytesOf(source->constants[i]), owner});
+    }
+  }
+  std::vector<std::string_view> covered;
+  for (const Blob& part : parts) covered.push_back(part.bytes);
+  parts.push_back(NumberBlob(Xxh64(covered)));
+  return parts;
+}
+
+Place ReadPlace(const Field& field) {
+  constexpr size_t kMaxAxes = 16;
+  return {field["offset"].Int(), field["shape"].Ints(kMaxAxes), field["strides"].Ints(kMaxAxes)};
+}
+
+TVM_FFI_STATIC_INIT_BLOCK() {
+  ffi::reflection::GlobalDef().def("tvm_tensorrt.divert_exports",
+                                   [](ffi::Optional<ffi::Function> to) { diversion = to; });
+}
+
+}  // namespace
+
+std::string WriteExport(const RegionContents& contents) {
+  const std::vector<Blob> parts = PartsOf(contents);
+  if (diversion) {
+    ffi::Array<ffi::Tensor> views;
+    for (const Blob& part : parts) {
+      if (!part.bytes.empty()) views.push_back(ViewAsConstant(part.bytes, part.owner));
+    }
+    return diversion.value()(views).cast<ffi::Bytes>();
+  }
+  size_t total = 0;
+  for (const Blob& part : parts) total += part.bytes.size();
   std::string out;
   out.reserve(total);
-  out += kMagic;
-  AppendNumber(&out, kExportVersion);
-  for (std::string_view section : sections) {
-    AppendNumber(&out, section.size());
-    out += section;
-    out.append(Padding(section.size()), '\0');
-  }
-  AppendNumber(&out, Xxh64(out));
+  for (const Blob& part : parts) out += part.bytes;
   return out;
 }
 
@@ -142,7 +183,7 @@ RegionContents ReadExport(Blob blob) {
   if (version == kExportVersion) {
     const SectionReader whole = reader;
     const std::string_view covered = blob.bytes.substr(0, blob.bytes.size() - sizeof(uint64_t));
-    if (reader.LastNumber() != Xxh64(covered)) RefuseAsDamaged(whole);
+    if (reader.LastNumber() != Xxh64({covered})) RefuseAsDamaged(whole);
   }
   const Field manifest = ReadManifest(reader);
   const std::string name = manifest["name"].Name();
@@ -152,6 +193,7 @@ RegionContents ReadExport(Blob blob) {
   const std::optional<Field> signature = manifest.Find("signature");
   std::string_view plan_bytes, text;
   ffi::Array<ffi::Tensor> constants;
+  std::shared_ptr<WeightsInPlan> weights;
   WithinRegion(name, [&] {
     if (version < 1 || version > kExportVersion) {
       Refuse("its export has format version ", version, ", and this release reads up to version ",
@@ -165,14 +207,21 @@ RegionContents ReadExport(Blob blob) {
       return;
     }
     text = reader.Section();
+    const std::optional<Field> in_plan = manifest.Find("in_plan");
+    weights = std::make_shared<WeightsInPlan>(Blob{plan_bytes, blob.owner});
     while (!reader.AtEnd()) {
       if (constants.size() == kMaxConstants) Refuse("the export has too many constants");
-      constants.push_back(ViewAsConstant(reader.Section(), blob.owner));
+      const std::string_view bytes = reader.Section();
+      const std::string index = std::to_string(constants.size());
+      const std::optional<Field> place = in_plan ? in_plan->Find(index.c_str()) : std::nullopt;
+      constants.push_back(place ? weights->Add(ReadPlace(*place))
+                                : ViewAsConstant(bytes, blob.owner));
     }
   });
   if (!signature) {
-    contents.source = std::make_shared<GraphSource>(ReadGraph(text, constants, name));
-    contents.signature = contents.source->graph.signature;
+    const auto source = std::make_shared<GraphSource>(ReadGraph(text, constants, name));
+    contents.signature = source->graph.signature;
+    contents.source = {source, weights};
   }
   if (plan) {
     contents.plan = WithinRegion(
