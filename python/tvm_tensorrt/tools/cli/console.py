@@ -14,6 +14,7 @@ from typing import Any
 from ...errors import Error
 
 _quiet = False
+_SECONDS_BETWEEN_LINES = 30
 
 
 class UsageError(Error):
@@ -63,24 +64,27 @@ def print_json(value: Any) -> None:
 
 @contextlib.contextmanager
 def step(title: str) -> Iterator[None]:
-    """Announces a step. On a terminal, the line counts the seconds until the step ends."""
-    if _quiet or not sys.stderr.isatty():
-        if not _quiet:
-            note(f"{title} ...")
+    """Announces a step and counts its seconds: in place on a terminal, in new lines in a log."""
+    if _quiet:
         yield
         return
-    start, done = time.monotonic(), threading.Event()
-    title = printable(title)[-60:]  # A line that wraps cannot be rewritten.
+    start, done, in_place = time.monotonic(), threading.Event(), sys.stderr.isatty()
 
     def show(end: str) -> None:
-        print(f"\x1b[K{title} ... {time.monotonic() - start:.1f} s", end=end, file=sys.stderr)
-        sys.stderr.flush()
+        if in_place:
+            short = printable(title)[-60:]  # A line that wraps cannot be rewritten.
+            print(f"\x1b[K{short} ... {time.monotonic() - start:.1f} s", end=end, file=sys.stderr)
+            sys.stderr.flush()
 
     def tick() -> None:
-        while not done.wait(0.5):
+        while not done.wait(0.5 if in_place else _SECONDS_BETWEEN_LINES):
             show("\r")
+            if not in_place:
+                note(f"{title} ... {time.monotonic() - start:.0f} s so far")
 
     show("\r")
+    if not in_place:
+        note(f"{title} ...")
     ticker = threading.Thread(target=tick, daemon=True)
     ticker.start()
     try:
