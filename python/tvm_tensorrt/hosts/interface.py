@@ -23,6 +23,7 @@ class Host(Protocol):
     """Implemented by the modules relay/host.py and relax/host.py. `mod` is TVM's IRModule."""
 
     NAME: str
+    IMPORTS_SYMBOL: str  # under which a library holds what `packed_imports` returns
 
     # Importing
 
@@ -71,6 +72,9 @@ class Host(Protocol):
 
     def runtime_module(self, built: Any) -> tuple[ExecutorKind, Any]:
         """The executor that runs what `build` returned, and the module that holds its regions."""
+
+    def packed_imports(self, module: Any) -> np.ndarray:
+        """The bytes that an export stores for a runtime module: their count, then themselves."""
 
     def executor(self, built: Any, device: Any) -> Executor:
         """Runs what `build` returned."""

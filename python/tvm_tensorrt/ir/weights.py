@@ -28,17 +28,21 @@ def shareable_bytes(array: np.ndarray) -> np.ndarray | None:
 def mapping() -> Iterator[None]:
     """Maps weights instead of reading them, for work that is done with them when the block ends.
 
-    A map follows its file, so the block fails if one was rewritten meanwhile.
+    A map follows its file, so call `check_mapped` before keeping the result.
     """
-    token = _maps.set({})
+    token = _maps.set(_maps.get({}))
     try:
         yield
-        for file in _maps.get():
-            with contextlib.suppress(FileNotFoundError):  # A map outlives its file's name.
-                if os.path.samestat(status := file.path.stat(), file.status):
-                    file.check(status)
     finally:
         _maps.reset(token)
+
+
+def check_mapped() -> None:
+    """Fails if a mapped file has been rewritten. A deleted or replaced one is still whole."""
+    for file in _maps.get({}):
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.samestat(status := file.path.stat(), file.status):
+                file.check(status)
 
 
 class WeightFile:

@@ -12,6 +12,7 @@ from ..hosts import api, installed_host
 from ..hosts.target import device_kind
 from ..importers import Model, read_model
 from ..importers.model import Shapes, by_input_name, shape_text
+from ..ir import weights
 from ..runtime import region_modules
 from .building import Progress, build_offloaded
 from .exporting import export
@@ -21,6 +22,7 @@ from .metadata import Bounds, Metadata
 Ranges = Mapping[str, Sequence[Sequence[int]]]
 
 
+@weights.mapping()
 def compile_model(
     model: str | os.PathLike | Model,
     out: str | os.PathLike,
@@ -79,6 +81,7 @@ def compile_model(
                 files.enter_context(atomic_write(Path(save_plans, f"{symbol}.plan"))).write_bytes(
                     plan
                 )
+        weights.check_mapped()
     return report
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import Error
+from . import payload
 from .metadata import Metadata, write_checksum
 
 _WRITE_FAILURES = [
@@ -28,7 +29,7 @@ def export(built: Any, metadata: Metadata, path: Path) -> None:
     def link() -> None:
         source = Path(folder, "metadata.c")
         source.write_text(metadata.c_source())
-        exportable.export_library(str(library), addons=[str(source)], workspace_dir=folder)
+        payload.export_library(exportable, library, source, folder)
 
     try:
         with tempfile.TemporaryDirectory() as folder:

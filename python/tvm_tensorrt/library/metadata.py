@@ -89,7 +89,7 @@ def read_metadata(path: Path) -> Metadata:
         )
     try:
         with open(path, "rb") as file:
-            for section in _sections(file):
+            for section in sections(file):
                 if section.name == SECTION:
                     text = _read(file, section.offset, section.size).rstrip(b"\0")
                     return parse(json.loads(text), path)
@@ -154,7 +154,7 @@ def verify_checksum(path: Path) -> None:
 def _checksums(file: BinaryIO) -> tuple[bytes, bytes, int]:
     """The checksum of the file as it is, the one in its description, and where that one is."""
     checksum, stored, place = 0, b"", 0
-    for section in sorted(_sections(file)):
+    for section in sorted(sections(file)):
         file.seek(section.offset)
         if section.name == SECTION:
             before, key, after = file.read(section.size).partition(b'"checksum": "')
@@ -174,20 +174,20 @@ class _Section(NamedTuple):
     size: int
 
 
-def _sections(file: BinaryIO) -> list[_Section]:
-    """Those of a 64-bit little-endian ELF file. The table of sections ends the file."""
+def sections(file: BinaryIO) -> list[_Section]:
+    """Those of a 64-bit little-endian ELF file. Refuses one that is cut short."""
     table, step, count, names_index = struct.unpack("<40xQ10xHHH", _read(file, 0, 64))
     entries = _read(file, table, step * count)
     rows = [struct.unpack_from("<IIQ8xQQ", entries, index * step) for index in range(count)]
     names = _read(file, *rows[names_index][3:])
-    sections = [
+    found = [
         _Section(names[start : names.index(0, start)].decode("latin-1"), *rest)
         for start, *rest in rows
     ]
-    for section in sections:
+    for section in found:
         if section.type == _PROGBITS:
             _read(file, section.offset + section.size, 0)
-    return sections
+    return found
 
 
 def _read(file: BinaryIO, offset: int, size: int) -> bytes:

@@ -1,5 +1,6 @@
 """Weights keep their names, their memory and their packing, from the file to the layer graph."""
 
+import contextlib
 import os
 import tracemalloc
 
@@ -10,7 +11,7 @@ import pytest
 
 from tests.importers.onnx.models import parse, randoms
 from tests.support import run_plain
-from tvm_tensorrt import ModelError, load_model, partition_for_tensorrt
+from tvm_tensorrt import ModelError, compile_model, load_model, partition_for_tensorrt
 from tvm_tensorrt.hosts import api, installed_host
 from tvm_tensorrt.importers.onnx import convert, node, read
 from tvm_tensorrt.importers.onnx.reading import contents
@@ -109,10 +110,18 @@ def test_mapped_weights_outlive_a_replaced_file_but_not_a_rewritten_one(tmp_path
         assert str(tmp_path / "w.bin") in open("/proc/self/maps").read()  # noqa: SIM115
         product(tmp_path, True, -W)
         np.testing.assert_allclose(run_plain(module, X)[0], X @ W, 1e-4, 1e-5)
-    with pytest.raises(ModelError, match=r"'w\.bin' changed"), weights.mapping():
-        load_model(tmp_path / "m.onnx")
-        (tmp_path / "w.bin").write_bytes(W.tobytes())
-        os.utime(tmp_path / "w.bin", ns=(0, 0))
+        weights.check_mapped()
+
+    def rewrite(step):
+        if step.startswith("Writing"):
+            with open(tmp_path / "w.bin", "r+b") as file:
+                file.write(W.tobytes())
+            os.utime(tmp_path / "w.bin", ns=(0, 0))
+        return contextlib.nullcontext()
+
+    with pytest.raises(ModelError, match=r"'w\.bin' changed"):
+        compile_model(tmp_path / "m.onnx", tmp_path / "m.so", progress=rewrite)
+    assert {file.name for file in tmp_path.iterdir()} == {"m.onnx", "w.bin"}
 
 
 def test_a_mapped_weight_that_stays_in_tvm_is_aligned(tmp_path, monkeypatch, reads):

@@ -3,6 +3,8 @@
 # ruff: noqa: F401
 from typing import Any
 
+import numpy as np
+import tvm
 from tvm import tirx
 
 from ...ir.program import Operator
@@ -23,6 +25,7 @@ from .slicing import read_main, write_main
 from .storage import load_module, save_module
 
 NAME = "Relax"
+IMPORTS_SYMBOL = "__tvm_ffi__library_bin"
 
 
 def torch_frontend() -> TorchFrontend:
@@ -47,6 +50,10 @@ def shape_of(tensor_type: Any) -> tuple[int | str | None, ...] | None:
         else None
         for dim in dims
     )
+
+
+def packed_imports(module: Any) -> np.ndarray:
+    return np.from_dlpack(tvm.get_global_func("runtime.ModulePackImportsToTensor")(module))
 
 
 def operator_key(operator: Operator) -> str:

@@ -4,6 +4,7 @@
 from pathlib import Path
 from typing import Any, NoReturn
 
+import numpy as np
 import tvm
 from tvm import tir
 
@@ -24,6 +25,7 @@ from .partition import (
 from .slicing import read_main, write_main
 
 NAME = "Relay"
+IMPORTS_SYMBOL = "__tvm_dev_mblob"
 
 output_shapes.register()
 shape_functions.register()
@@ -43,6 +45,10 @@ def shape_of(tensor_type: Any) -> tuple[int | str | None, ...]:
         int(dim) if isinstance(dim, tir.IntImm) else dim.name if isinstance(dim, tir.Var) else None
         for dim in tensor_type.shape
     )
+
+
+def packed_imports(module: Any) -> np.ndarray:
+    return np.from_dlpack(tvm.get_global_func("runtime.ModulePackImportsToNDArray")(module))
 
 
 def operator_key(operator: Operator) -> str:

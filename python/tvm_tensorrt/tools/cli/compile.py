@@ -8,6 +8,7 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
+from ...ir import weights
 from ...library import compile_model
 from ...library.building import UNBUILDABLE
 from ...library.files import check_folder, check_output
@@ -38,12 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=("both", "graph", "plan"),
         default="both",
         help="what the library keeps of a region: the plan starts quickly, the graph is rebuilt "
-        "for any GPU, and both (the default) hold the weights twice",
+        "for any GPU, and both (the default) share the weights that the plan holds unchanged",
     )
     arguments.add_partitioning(parser)
     arguments.add_json(parser)
 
 
+@weights.mapping()
 def run(args: argparse.Namespace) -> int:
     check_output(args.output, args.model, *args.plugin)
     if args.save_plans:
