@@ -59,6 +59,13 @@ class Environment:
             sides = {side: self.run(f"memory.{side}", path) for side in ("ours", "theirs")}
             yield {"model": network, **weights, **sides}
 
+    def large(self) -> Iterator[dict[str, Any]]:
+        path = self.scratch / "large.onnx"
+        weights = self.run("memory.write_large", path)
+        ours = self.run("memory.ours", path)
+        loaded = self.run("memory.loaded", path, TVM_TENSORRT_SIMULATE="1")
+        yield {"model": "transformer", **weights, "ours": ours, "loaded": loaded}
+
     def host(self) -> Iterator[dict[str, Any]]:
         preload = self.run("host.prepare", self.scratch)
         yield from self.run(
@@ -82,7 +89,7 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--python", action="append", help="one for each TVM generation (default: this Python)")
-    add("--only", action="append", choices=tables.PARTS, help="one part (default: all)")
+    add("--only", action="append", choices=tables.PARTS, help="one part (default: all but large)")
     add("--model", action="append", help=f"one of the folder's (default: {', '.join(MODELS)})")
     add("--folder", type=Path, default=ROOT / "build/models", help="where the models are exported")
     add("--repeats", type=int, default=3, help="rounds of each timed build (default: 3)")
@@ -96,7 +103,7 @@ def _parse() -> argparse.Namespace:
 
 def main() -> None:
     arguments = _parse()
-    parts = arguments.only or list(tables.PARTS)
+    parts = arguments.only or [part for part in tables.PARTS if part != "large"]
     if {"engines", "host"} & set(parts):
         _export_missing(arguments.folder, arguments.model or list(MODELS))
     results: dict[str, list[dict[str, Any]]] = {part: [] for part in ("environments", *parts)}

@@ -1,19 +1,28 @@
 """Seeded ONNX models of any depth and width."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, external_data_helper, helper, numpy_helper
 
 
 class _Chain:
-    def __init__(self) -> None:
+    def __init__(self, external: Path | None = None) -> None:
+        self._external = external
         self.nodes: list[onnx.NodeProto] = []
         self.weights: list[onnx.TensorProto] = []
         self._random = np.random.default_rng(0)
 
     def constant(self, array: np.ndarray) -> str:
-        self.weights.append(numpy_helper.from_array(array, f"w{len(self.weights)}"))
-        return self.weights[-1].name
+        tensor = numpy_helper.from_array(array, f"w{len(self.weights)}")
+        if self._external and array.ndim > 1:
+            external_data_helper.set_external_data(tensor, self._external.name)
+            external_data_helper.save_external_data(tensor, str(self._external.parent))
+            tensor.ClearField("raw_data")
+            tensor = TensorProto.FromString(tensor.SerializeToString())  # frees the bytes
+        self.weights.append(tensor)
+        return tensor.name
 
     def weight(self, *shape: int) -> str:
         return self.constant(self._random.random(shape, "float32") / shape[-1])
@@ -42,9 +51,9 @@ def convolutional(blocks: int, width: int) -> onnx.ModelProto:
     return node.model([1, width, 14, 14])
 
 
-def transformer(blocks: int, width: int) -> onnx.ModelProto:
-    """Encoder blocks with four heads: 12 width**2 weights each."""
-    node, x, length = _Chain(), "x", 32
+def transformer(blocks: int, width: int, external: Path | None = None) -> onnx.ModelProto:
+    """Encoder blocks with four heads: 12 width**2 weights each, optionally in a file apart."""
+    node, x, length = _Chain(external), "x", 32
     split, joined = (node.constant(np.array([1, length, *end])) for end in ([4, -1], [-1]))
 
     def dense(x: str, inputs: int = width, outputs: int = width) -> str:

@@ -51,9 +51,19 @@ def _memory(row: Row) -> Iterator[dict[str, str]]:
     yield {
         "Weights, MB": f"{weights / 1e6:.0f}",
         "Idle": f"{ours['idle'] / weights:.2f}",
-        "Peak while compiling": _ratio(ours["peak"], weights, 5),
+        "Peak of `compile`": f"{ours['peak'] / weights:.2f}",
         "NVIDIA's parser and builder": f"{theirs['peak'] / weights:.2f}",
-        "Peak while exporting": f"{ours['exporting'] / weights:.2f}",
+        "Ours over theirs": _ratio(ours["peak"], theirs["peak"], 1.4),
+        "Library": f"{ours['library'] / weights:.2f}",
+    }
+
+
+def _large(row: Row) -> Iterator[dict[str, str]]:
+    yield {
+        "Weights": f"{row['weights'] / 1e9:.2f}",
+        "Peak of `compile`": _ratio(row["ours"]["peak"], 1e9, 20),
+        "Library": f"{row['ours']['library'] / 1e9:.2f}",
+        "Peak of `load_library`": _ratio(row["loaded"]["peak"], 1e9, 20),
     }
 
 
@@ -75,6 +85,7 @@ PARTS = {
     "engines": ("Engines: ours over those from NVIDIA's parser", _engines),
     "scaling": ("Our share of the time, at ten times the operators", _scaling),
     "memory": ("Resident memory, in multiples of the weights", _memory),
+    "large": ("A model past 2 GB, in GB", _large),
     "host": ("A steady run: with a driver that does nothing, over an empty function", _host),
 }
 
