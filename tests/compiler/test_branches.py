@@ -1,4 +1,4 @@
-"""Branches, unknown sizes and empty results on TVM's side of a partitioned model."""
+"""Branches, unknown sizes and empty results, in an engine and in TVM."""
 
 import numpy as np
 import onnx
@@ -49,8 +49,7 @@ def test_every_path_through_nested_branches(tmp_path, rows, offload):
         offload=offload,
     )
     if offload:
-        assert len(report.regions) == 2
-        assert [left.operator for left in report.left_in_tvm if "control" in left.reason] == ["if"]
+        assert len(report.regions) == 1 and not report.left_in_tvm
 
 
 def test_a_branch_uses_a_size_without_its_tensor(tmp_path):
@@ -60,6 +59,18 @@ def test_a_branch_uses_a_size_without_its_tensor(tmp_path):
         f"(float[N,4] x, float[1,4] z, bool c) => (float[N,4] y) {{s=Shape(x) {body}}}",
         [(T(n, 4).array(), T(1, 4).array(), c) for n, c in ((3, False), (5, True))],
     )
+
+
+def test_a_loop_uses_a_size_without_its_tensor(tmp_path):
+    body = """s=Shape(x) n=Constant<value=int64{3}>()
+        y=Loop(n,"",z)<body=b(int64 i, bool go, float[1,4] h)=>(bool on, float[1,4] k){
+            on=Identity(go) a=Expand(h,s) b=Sin(a) k=ReduceSum(b,rows)}>"""
+    report = check(
+        tmp_path,
+        f"(float[N,4] x, float[1,4] z) => (float[1,4] y) <int64[1] rows={{0}}> {{{body}}}",
+        [(T(n, 4).array(), T(1, 4).array()) for n in (3, 5)],
+    )
+    assert any("reads none of that size" in left.reason for left in report.left_in_tvm)
 
 
 @pytest.mark.parametrize("offload", [True, False])

@@ -9,10 +9,10 @@ from typing import Any
 
 from ...errors import Unsupported
 from ...ir import conditions
-from ...ir.sizes import Shape
+from ...ir.sizes import Shape, symbols
 from .casting import cast, narrowed, widened
 from .movement import reshape
-from .tensor import Block, Tensor, add_layer, check_type, known
+from .tensor import Block, Tensor, add_layer, check_type, known, walk_nested
 
 Body = Callable[..., list[Tensor]]
 
@@ -31,6 +31,19 @@ def _block(
     return Block(inputs, [widened(x) for x in results]), [x.dtype for x in results]
 
 
+def _require_sizes_from_data(inputs: Sequence[Tensor], blocks: Sequence[Block]) -> None:
+    """TensorRT-RTX crashes while building a block that is the first to use an unknown size."""
+    layers = [layer for block in blocks for layer in walk_nested(block.outputs)]
+    read = {x for layer in layers for x in layer.inputs}
+    entering = [*inputs, *(x for block in blocks for x in block.inputs if x in read)]
+    inside = symbols(n for layer in layers for x in layer.outputs for n in x.shape)
+    if missing := inside - symbols(n for x in entering for n in x.shape):
+        raise Unsupported(
+            f"it makes a tensor of the unknown size {min(missing)}, and reads none of that size",
+            "fix the input shapes, or make that tensor before the branch or loop",
+        )
+
+
 def _layer(
     kind: str,
     inputs: Sequence[Tensor],
@@ -39,6 +52,7 @@ def _layer(
     types: Sequence[tuple[str, Shape]],
     **attrs: Any,
 ) -> list[Tensor]:
+    _require_sizes_from_data(inputs, blocks)
     given = [widened(x) for x in (*inputs, *(x for x in captured if x.data is None))]
     layer = add_layer(kind, given, "bool", (), **attrs).layer
     assert layer
