@@ -6,74 +6,19 @@ import zipfile
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import ml_dtypes
 import numpy as np
 
 from ..errors import ModelError
 from ..importers import formats
-from ..importers.model import TensorSpec, by_input_name, find_name, gist, quoted, shape_text
+from ..importers.model import TensorSpec, by_input_name, find_name, gist, quoted
 from ..ir.graph import numpy_dtype
+from ..ir.specs import order_inputs as order_inputs
 from .files import atomic_write
 from .metadata import Bounds
 
 ValueRanges = Mapping[str, tuple[float, float]]
-
-
-def order_inputs(
-    given: Mapping[str, Any],
-    specs: Sequence[TensorSpec],
-    bounds: Mapping[str, Bounds] | None = None,
-) -> list[np.ndarray]:
-    """The arrays in the inputs' order. Nothing is cast or reshaped to make it fit."""
-    named = by_input_name(given, [spec.name for spec in specs])
-    if missing := [spec for spec in specs if spec.name not in named]:
-        raise ModelError(f"no array is given for the input {', '.join(map(str, missing))}")
-    sizes: dict[str, tuple[int, str]] = {}
-    arrays = []
-    for spec in specs:
-        array = _typed(np.asarray(named[spec.name]), spec)
-        _check_shape(array.shape, spec, sizes)
-        for axis, (low, high) in enumerate((bounds or {}).get(spec.name, ())):
-            if not low <= array.shape[axis] <= (array.shape[axis] if high is None else high):
-                raise ModelError(
-                    f"input {spec.name!r} has the shape {shape_text(array.shape)}, but dimension "
-                    f"{axis} must be from {low} to {'any size' if high is None else high}"
-                )
-        arrays.append(array)
-    return arrays
-
-
-def _typed(array: np.ndarray, spec: TensorSpec) -> np.ndarray:
-    wanted = numpy_dtype(spec.dtype)
-    if spec.dtype == "bfloat16" and array.dtype == "V2":  # as a .npy file stores it
-        array = array.view(wanted)
-    if array.dtype.name != wanted.name:
-        raise ModelError(
-            f"input {spec.name!r} must be {spec.dtype}, not {array.dtype.name}\n"
-            f"Convert it with .astype({spec.dtype!r})."
-        )
-    return np.asarray(array, wanted, order="C")
-
-
-def _check_shape(
-    shape: tuple[int, ...], spec: TensorSpec, sizes: dict[str, tuple[int, str]]
-) -> None:
-    if spec.shape is None:
-        return
-    problem = (
-        f"input {spec.name!r} must have the shape {shape_text(spec.shape)}, not {shape_text(shape)}"
-    )
-    if len(shape) != len(spec.shape):
-        raise ModelError(problem)
-    for size, wanted in zip(shape, spec.shape, strict=True):
-        if isinstance(wanted, int) and size != wanted:
-            raise ModelError(problem)
-        if isinstance(wanted, str):
-            first, where = sizes.setdefault(wanted, (size, spec.name))
-            if size != first:
-                raise ModelError(f"{problem}: {wanted} is {first} in input {where!r}")
 
 
 def read_arrays(

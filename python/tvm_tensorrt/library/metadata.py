@@ -13,6 +13,7 @@ from ..errors import ModelError
 from ..hosts.executor import ExecutorKind
 from ..importers import formats
 from ..importers.model import CustomCall, TensorSpec
+from ..ir.specs import Bounds as Bounds
 
 FORMAT = "tvm-tensorrt-library"
 VERSION = 2
@@ -20,9 +21,6 @@ SECTION = ".tvm_tensorrt"
 
 _PROGBITS, _ALLOC = 1, 2  # ELF's type for code and data, and its flag for what is loaded
 _CHUNK = 2**20
-
-# The smallest and largest size of each dimension; None where there is no limit.
-Bounds = tuple[tuple[int, int | None], ...]
 
 
 @dataclass(frozen=True)
