@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tests.documented import undocumented
-from tvm_tensorrt import build_engines, explain, partition_for_tensorrt
+from tvm_tensorrt import build_engines, partition_for_tensorrt
 from tvm_tensorrt.hosts import api
 from tvm_tensorrt.ir.graph import numpy_dtype
 
@@ -104,7 +104,7 @@ def offloaded(mod, left=None, regions=None, **options):
     """Partition, and assert what stayed in TVM and that TensorRT builds the rest."""
     left = left or {}
     partitioned = partition_for_tensorrt(mod, **options)
-    report = explain(partitioned)
+    report = api.report_calls(partitioned).report
     assert {entry.operator for entry in report.left_in_tvm} == set(left), str(report)
     for entry in report.left_in_tvm:
         assert left[entry.operator] in entry.reason

@@ -1,5 +1,8 @@
 """Errors whose message is all that a user needs."""
 
+# A remedy that several refusals share.
+FIX_SHAPES = "give every input a fixed shape, with --shape NAME=DIMS or shapes="
+
 
 class Error(Exception):
     """Base of the errors that the command line prints without a traceback."""

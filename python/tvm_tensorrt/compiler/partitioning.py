@@ -27,7 +27,7 @@ _MAC_KINDS = frozenset({
 # so that a transposed weight remains a view of the caller's.
 _LITERAL_LIMIT = 1024
 
-_FEEDS_TVM = Unsupported("it computes a shape or a constant that is needed outside the regions")
+FEEDS_TVM = Unsupported("it computes a shape or a constant that is needed outside the regions")
 
 Veto = Callable[[Operator], Unsupported | None]
 _veto: ContextVar[Veto] = ContextVar("veto", default=lambda operator: None)
@@ -79,7 +79,7 @@ def unfit(operators: list[Operator], options: Options) -> Unsupported | None:
     if len(operators) < options.min_region_size:
         return Unsupported(
             f"its region has {len(operators)} operator(s), fewer than min_region_size",
-            "lower min_region_size",
+            f"set min_region_size to {len(operators)} or less",
         )
     if options.remove_no_mac_subgraphs and not any(op.kind in _MAC_KINDS for op in operators):
         return Unsupported(
@@ -103,6 +103,7 @@ def plan(program: Program, options: Options) -> Partition:
     by_request = Unsupported("it is named in keep_in_tvm", "take it out of keep_in_tvm")
     operators = list(nested(program.operators))
     refused = {op: by_request for op in operators if kept & {op.kind, kind_of(op.label)}}
+    refused |= {op: by_request for op in operators if {*(op.origin or ())} & {*options.keep_in_tvm}}
     refused |= {op: reason for op in operators if (reason := _veto.get()(op))}
     while True:
         result = _Planner(program, Analysis(program, refused)).plan()
@@ -238,7 +239,7 @@ class _Planner:
                 continue
             for op in reversed(schedule[time]):
                 result.steps.append(op)
-                result.reasons[op] = self.analysis.refusals.get(op, _FEEDS_TVM)
+                result.reasons[op] = self.analysis.refusals.get(op, FEEDS_TVM)
                 wanted.update(op.inputs)
         result.steps.reverse()
         return result

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import Unsupported
-from ..ir.program import Names, Operator, Program, Value, nested, type_text
+from ..ir.program import Names, Operator, Origin, Program, Value, nested, type_text
 from . import partitioning
 from .analysis import Analysis
 from .options import Options
@@ -77,6 +77,7 @@ class Reporter:
 
     def __init__(self, regions: Mapping[str, Program]) -> None:
         self.report = Report()
+        self.origins: dict[str, Origin] = {}  # by the name of a call in the report
         self._regions = regions
         self._names = Names()
         self._sources: dict[Value, str] = {}
@@ -86,6 +87,8 @@ class Reporter:
         inputs = [self._sources.get(v, v.name) for v in operator.inputs if v.data is None]
         self.report.nodes.append(Node(name, operator.label, inputs, ", ".join(types), region))
         self._sources.update(dict.fromkeys(operator.outputs, name))
+        if operator.origin:
+            self.origins[name] = operator.origin
         return name
 
     def _region(self, symbol: str, call: Operator) -> None:

@@ -14,6 +14,7 @@ from ..compiler.options import parse, parse_given
 from ..compiler.partitioning import unfit
 from ..compiler.region_spec import ATTRIBUTE, RegionSpec
 from ..compiler.report import Report, Reporter
+from ..compiler.report_nodes import by_node
 from ..errors import Error
 from ..ir.graph import Graph
 from . import detection, installed_host
@@ -70,8 +71,16 @@ def explain(
 ) -> Report:
     """Report a module's regions, and each operator left in TVM with its reason.
 
-    A module that is not yet partitioned is partitioned first, with these arguments.
+    The operators of a module from an ONNX or TensorFlow file are that file's nodes. A module that
+    is not yet partitioned is partitioned first, with these arguments.
     """
+    reporter = report_calls(mod, params, target, **options)
+    return by_node(reporter.report, reporter.origins)
+
+
+def report_calls(
+    mod: Any, params: Mapping[str, Any] | None = None, target: Any = None, **options: Any
+) -> Reporter:
     mod, host = as_module(mod), installed_host()
     functions = [*host.host_functions(mod).values(), *host.regions(mod).values()]
     partitioned = any(f.attrs and ATTRIBUTE in f.attrs for f in functions)
@@ -83,7 +92,7 @@ def explain(
     for _, function in sorted(host.host_functions(mod).items()):
         for program in host.host_programs(mod, function):
             reporter.add(program, RegionSpec.of(function).options)
-    return reporter.report
+    return reporter
 
 
 def prune_tensorrt_subgraphs(mod: Any, **options: Any) -> Any:

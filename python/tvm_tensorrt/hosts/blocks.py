@@ -38,14 +38,15 @@ def label_of(name: str, call_attrs: Mapping[str, Any]) -> str:
 
 
 def note(label: str, reason: Unsupported | None) -> str:
-    remedy = f"; to offload it, {reason.remedy}" if reason and reason.remedy else ""
-    return json.dumps([label, f"{reason or 'it was not partitioned'}{remedy}"])
+    reason = reason or Unsupported("it was not partitioned")
+    return json.dumps([label, reason.reason, reason.remedy])
 
 
 def apply_note(operator: Operator, function_attrs: Any) -> None:
     """Lets a call of a steering function stand for the operator that was spelled out."""
     if function_attrs and DECLINED in function_attrs:
-        operator.label, operator.refusal = json.loads(str(function_attrs[DECLINED]))
+        noted = json.loads(str(function_attrs[DECLINED]))
+        operator.label, operator.refusal, operator.remedy = noted
         operator.kind = kind_of(operator.label)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..ir import conditions, shapes
 from ..ir.conditions import Condition
-from ..ir.program import Names
+from ..ir.program import Names, Origin
 from ..ir.sizes import Dim, Shape, Size, is_static, symbol, symbols
 from .blocks import COMPOSITE
 from .tensor import DTYPES, Refusal, Tensor, constant
@@ -59,7 +59,7 @@ class Builder(abc.ABC):
     """A primitive's name, and the function from its operands and attributes to an expression."""
 
     def __init__(self) -> None:
-        self.label = ""
+        self.origin: Origin | None = None  # the node that is being converted
         self.params: list[Tensor] = []
         self._inputs: list[str] = []
         self.symbols: dict[str, Any] = {}
@@ -68,6 +68,10 @@ class Builder(abc.ABC):
         self._conditions = conditions.Conditions()
         self._bits: dict[Condition, int] = {}  # those of this scope that have been checked
         self._count = itertools.count()
+
+    @property
+    def label(self) -> str:
+        return self.origin.name if self.origin else ""
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -151,7 +155,7 @@ class Builder(abc.ABC):
 
     def block(self, types: Sequence[Type], convert: Callable[..., Sequence[Tensor]]) -> Block:
         """Converts a body. It may use any tensor from outside, and leaves no trace there."""
-        outer, before = (self._conditions, self._bits, self.label), set(self.symbols)
+        outer, before = (self._conditions, self._bits, self.origin), set(self.symbols)
         self._bits, cache, self.cache = {}, self.cache, {}
         self.open()
         try:
@@ -168,7 +172,7 @@ class Builder(abc.ABC):
             self.close([])
             raise
         finally:
-            (self._conditions, self._bits, self.label), self.cache = outer, cache
+            (self._conditions, self._bits, self.origin), self.cache = outer, cache
         return Block(params, results, self.symbols.keys() - before, self.close(results))
 
     def call_block(

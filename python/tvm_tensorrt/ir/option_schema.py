@@ -198,7 +198,8 @@ class Options:
         list,
         NAMES,
         Scope.PARTITIONER,
-        "Operators not to offload, named as `explain` names them, such as `nn.softmax`.",
+        "Operators not to offload, named as `explain` names them: `nn.softmax`, or for a model's "
+        "file `Softmax` or the name of one node.",
         flag="--keep-in-tvm OP,OP",
     )
     min_region_size: int = _option(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -55,6 +55,13 @@ def unpack(tree: Tree, whole: Any, item: Callable[[Any, int], Any]) -> Iterator[
             yield from unpack(branch, item(whole, index), item)
 
 
+class Origin(NamedTuple):
+    """A node of a model's file."""
+
+    op: str
+    name: str
+
+
 @dataclass(eq=False)
 class Operator:
     """One call. ``label`` is TVM's name for it, and ``kind`` the name of its lowering."""
@@ -67,9 +74,11 @@ class Operator:
     attrs: dict[str, Any] = field(default_factory=dict)
     source: Any = None
     refusal: str = ""  # why the reader could not turn it into a lowering's arguments
+    remedy: str = ""  # for that refusal
     defines_sizes: bool = False  # what stays in TVM after it may use its symbols unannounced
     region: str | None = None  # the symbol of the region that it calls, in a partitioned module
     blocks: list[Program] = field(default_factory=list)  # its branches or its body
+    origin: Origin | None = None  # the node that it was imported from
 
 
 @dataclass

@@ -7,7 +7,7 @@ so that they fold inside it. Bytes cross its edges as int32.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...errors import Unsupported
+from ...errors import FIX_SHAPES, Unsupported
 from ...ir import conditions
 from ...ir.sizes import Shape, symbols
 from .casting import cast, narrowed, widened
@@ -40,7 +40,7 @@ def _require_sizes_from_data(inputs: Sequence[Tensor], blocks: Sequence[Block]) 
     if missing := inside - symbols(n for x in entering for n in x.shape):
         raise Unsupported(
             f"it makes a tensor of the unknown size {min(missing)}, and reads none of that size",
-            "fix the input shapes, or make that tensor before the branch or loop",
+            FIX_SHAPES,
         )
 
 
@@ -78,7 +78,7 @@ def conditional(test: Tensor, sides: Sequence[Body], captured: Sequence[Tensor])
         required.append(own.found)
     # TensorRT works out the shapes of both sides on every call, whichever it then runs.
     for one in sorted({*required[0]} ^ {*required[1]}, key=str):
-        raise Unsupported(f"only one of its sides needs that {one.message}", "fix the input shapes")
+        raise Unsupported(f"only one of its sides needs that {one.message}", FIX_SHAPES)
     for one in required[0]:
         conditions.require(one.size, one.low, one.high, one.message)
     for a, b in zip(*(block.outputs for block in blocks), strict=True):

@@ -101,7 +101,7 @@ def check_type(dtype: str, shape: Shape) -> None:
     if len(shape) > MAX_RANK:
         raise Unsupported(
             f"a tensor has {len(shape)} dimensions, and TensorRT allows {MAX_RANK}",
-            "merge dimensions in the model",
+            f"reshape it to {MAX_RANK} dimensions or fewer in the model",
         )
     if any(isinstance(size, int) and not 0 < size <= LARGEST for size in shape):
         raise Unsupported(f"a tensor of shape {list(shape)} is empty or too large for TensorRT")

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import Unsupported
+from ...errors import FIX_SHAPES, Unsupported
 from ...ir.folding import as_sizes
 from ...ir.sizes import Dim, Size
 from ..layers.movement import transpose
 from ..layers.tensor import Tensor, normalize_axis
 
-BIND = "pass it in `params`, or make it a constant in the model"
+BIND = "fix the value of each input that it comes from, with --constant NAME=VALUE or params="
 
 
 def constant_value(x: Tensor, what: str) -> np.ndarray:
@@ -36,9 +36,7 @@ def int_list(value: Any, what: str) -> list[int]:
 
 def static(size: Size, what: str) -> int:
     if isinstance(size, Dim):
-        raise Unsupported(
-            f"its {what} ({size}) is unknown until run time", "give that dimension a fixed size"
-        )
+        raise Unsupported(f"its {what} ({size}) is unknown until run time", FIX_SHAPES)
     return size
 
 
@@ -59,7 +57,9 @@ def padding_pairs(padding: Sequence[int], count: int) -> tuple[list[int], list[i
     values = per_axis(padding, count)
     before, after = values[:count], values[-count:]
     if min(values) < 0:
-        raise Unsupported("its padding is negative", "crop with a slice instead")
+        raise Unsupported(
+            "its padding is negative", "use a padding of 0 in the model, and slice the input first"
+        )
     return before, after
 
 

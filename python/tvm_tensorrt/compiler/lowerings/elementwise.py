@@ -148,7 +148,10 @@ def floor_mod(a: Tensor, b: Tensor) -> Tensor:
 def mod(a: Tensor, b: Tensor) -> Tensor:
     """Integers only."""
     if a.is_float:
-        raise Unsupported("TensorRT has no exact remainder of floats", "use floor_mod")
+        raise Unsupported(
+            "TensorRT has no exact remainder of floats",
+            "write it as x - trunc(x / y) * y in the model, if that is exact enough",
+        )
     return a - a / b * b
 
 

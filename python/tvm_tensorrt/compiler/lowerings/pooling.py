@@ -28,7 +28,10 @@ def _layer(type: str, x: Tensor, count_padding: bool, **attrs: list[int]) -> Ten
         return reshape(result, [*result.shape[:2], result.shape[3]])
     require_float(x)
     if np.prod(attrs["window"]) >= LARGEST_WINDOW:
-        raise Unsupported(f"its window has {LARGEST_WINDOW} elements or more", "use a reduction")
+        raise Unsupported(
+            f"its window has {LARGEST_WINDOW} elements or more",
+            "reshape so that the window is an axis, and reduce that, in the model",
+        )
     columns = (attrs[name] for name in ("window", "stride", "pre_padding", "post_padding"))
     extent = map(windowed, x.shape[2:], *columns)
     options: dict[str, Any] = {**attrs, "average_count_excludes_padding": not count_padding}
@@ -59,7 +62,7 @@ def _pool(
 ) -> Tensor:
     """Without dilation."""
     if max(dilation) > 1:
-        raise Unsupported("TensorRT's pooling has no dilation", "pool without dilation")
+        raise Unsupported("TensorRT's pooling has no dilation", "use a dilation of 1 in the model")
     dtype = x.dtype
     if type == "max" and dtype in BYTES:
         x = cast(x, "float32")
@@ -84,7 +87,8 @@ def _pool(
     after = [a + b for a, b in zip(after, extra, strict=True)]
     if any(max(a, b) >= span for a, b, span in zip(before, after, spans, strict=True)):
         raise Unsupported(
-            "a window may lie wholly in the padding", "use less padding, or no ceil mode"
+            "a window may lie wholly in the padding",
+            "use less padding, or no ceil mode, in the model",
         )
     result = _layer(
         type, x, counted, window=spans, stride=strides, pre_padding=before, post_padding=after

@@ -86,7 +86,7 @@ def kind_of(operator: str) -> str:
 
 def find(operator: Operator) -> Lowering:
     if operator.refusal:
-        raise Unsupported(operator.refusal)
+        raise Unsupported(operator.refusal, operator.remedy)
     if operator.kind not in LOWERINGS:
         raise Unsupported(
             "it has no lowering",

@@ -111,7 +111,10 @@ def expand_dims(x: Tensor, axis: Any, num_newaxis: int = 1) -> Tensor:
 @register_lowering("squeeze")
 def squeeze(x: Tensor, axis: Any) -> Tensor:
     if axis is None and sizes.symbols(x.shape):
-        raise Unsupported("which dimensions are 1 is unknown until run time", "name the axes")
+        raise Unsupported(
+            "which dimensions are 1 is unknown until run time",
+            "name the axes to squeeze in the model",
+        )
     axes = axis_list(axis and int_list(axis, "axes"), x.rank)
     kept = [n for i, n in enumerate(x.shape) if i not in axes or (isinstance(n, int) and n != 1)]
     return reshape(x, kept)

@@ -59,6 +59,10 @@ def call(
     return relax.Call(tvm.ir.Op.get(name), args, attrs, [type_])
 
 
+def _spanning(new: Any, old: Any) -> Any:
+    return relax.Call(new.op, new.args, new.attrs, new.ty_args, old.span)
+
+
 def _dimensions(var: Any) -> set[Any]:
     shape = getattr(getattr(var.ty, "shape", None), "values", ())
     return {size for size in shape if isinstance(size, tvm.ir.Var)}
@@ -83,7 +87,7 @@ class _CloseBranches(relax.PyExprMutator):
         if calls_out or not isinstance(new.cond.ty, relax.TensorType):
             return new
         sides = [(side, old.ty) for side in (new.true_branch, new.false_branch)]
-        return call(IF, [new.cond], [], sides, old.ty, {}, self.params)
+        return _spanning(call(IF, [new.cond], [], sides, old.ty, {}, self.params), old)
 
 
 def with_closed_branches(function: Any) -> Any:
@@ -180,7 +184,7 @@ class _SpellOut(relax.PyExprMutator):
         new = self.visit_expr_post_order(old)
         if old not in self.reasons:
             return new
-        result = _spelled_out(new, self.reasons[old], self.add)
+        result = _spanning(_spelled_out(new, self.reasons[old], self.add), old)
         self.composites += [result.op] * (old.op.name == COMPOSITE)
         return _typed_as(self.builder_, result, old.ty)
 

@@ -14,6 +14,7 @@ from tvm.relax import op
 from ...ir.program import Names
 from ...ir.sizes import Shape, Size, evaluate, is_static, symbol_name
 from ..builder import Block, Builder, Type
+from ..spans import span_of
 from ..tensor import Refusal, Tensor
 from . import blocks, noise, operators
 from .constants import to_constant
@@ -100,8 +101,17 @@ class RelaxBuilder(Builder):
     def vector(self, sizes: Sequence[Size]) -> Any:
         return op.shape_to_tensor(self.shape(sizes))
 
+    def _marked(self, expr: Any) -> Any:
+        if not isinstance(expr, relax.Call):
+            return expr
+        args = [self._marked(x) for x in expr.args]
+        return relax.Call(expr.op, args, expr.attrs, expr.ty_args, span_of(self.origin))
+
+    def _emit(self, expr: Any) -> Any:
+        return self.blocks.emit(self._marked(expr), _identifier(self.label))
+
     def bind(self, expr: Any, shape: Shape) -> Any:
-        var = self.blocks.emit(expr, _identifier(self.label))
+        var = self._emit(expr)
         if is_static(shape) and var.ty.shape is not None:
             inferred = list(var.ty.shape.values)
             if all(isinstance(size, tirx.IntImm) for size in inferred):
@@ -114,11 +124,11 @@ class RelaxBuilder(Builder):
         # Later operators need equal sizes to be provably equal, so keep to one form of each.
         if all(map(tvm.sym.Analyzer().can_prove_equal, var.ty.shape.values, wanted.values)):
             return var
-        return self.blocks.emit(op.reshape(var, wanted), _identifier(self.label))
+        return self._emit(op.reshape(var, wanted))
 
     def read_sizes(self, vector: Tensor) -> list[Size]:
         sizes: list[Size] = [self.fresh(_variable) for _ in range(vector.shape[0])]  # type: ignore[arg-type]
-        shape = self.blocks.emit(op.tensor_to_shape(self.expr(vector)))
+        shape = self._emit(op.tensor_to_shape(self.expr(vector)))
         self.blocks.match_cast(shape, relax.ShapeType([self.size(size) for size in sizes]))
         return sizes
 
@@ -132,7 +142,9 @@ class RelaxBuilder(Builder):
         return self._close(relax.Tuple([x.expr for x in results]))
 
     def choose(self, test: Any, sides: Sequence[Block], types: Sequence[Type]) -> list[Tensor]:
-        return self._adopt(relax.If(test, *(side.body for side in sides)), types)
+        return self._adopt(
+            relax.If(test, *(side.body for side in sides), span_of(self.origin)), types
+        )
 
     def hold(
         self,
@@ -161,7 +173,7 @@ class RelaxBuilder(Builder):
 
     def _adopt(self, expr: Any, types: Sequence[Type]) -> list[Tensor]:
         """A tuple's tensors, with new names for their unknown sizes."""
-        whole, tensors = self.blocks.emit(expr, _identifier(self.label)), []
+        whole, tensors = self._emit(expr), []
         for index, (dtype, known) in enumerate(types):
             shape = tuple(self.fresh(_variable) if size is None else size for size in known)
             var = self.blocks.emit(relax.TupleGetItem(whole, index), _identifier(self.label))

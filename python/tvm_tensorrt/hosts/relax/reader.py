@@ -11,6 +11,7 @@ from tvm import relax
 from ...compiler.lowerings.registry import kind_of
 from ...ir.program import SHAPE, Names, Operator, Program, Tree, Value, leaves
 from ..blocks import apply_note, label_of, settings
+from ..spans import origin_of
 from .attributes import read_attributes
 from .blocks import holds_blocks
 from .constants import is_tensor_constant, read_constant
@@ -147,7 +148,7 @@ class Reader:
         defines_sizes = isinstance(binding, relax.MatchCast) or self.symbols.is_size(binding.var)
         operator = Operator(
             name, label, kind_of(label), [], outputs, source=Source(binding, uses, result),
-            refusal=refusal, defines_sizes=defines_sizes,
+            refusal=refusal, defines_sizes=defines_sizes, origin=origin_of(value),
         )  # fmt: skip
         if is_call and isinstance(value.op, relax.GlobalVar) and self._mod is not None:
             operator.region = str(value.op.name_hint) if is_region(self._mod[value.op]) else None

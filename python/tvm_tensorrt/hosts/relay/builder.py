@@ -12,6 +12,7 @@ from tvm import relay
 from ...ir.conditions import at_most
 from ...ir.sizes import Dim, Shape, Size, evaluate, is_static, symbol_name
 from ..builder import Block, Builder, Type
+from ..spans import span_of
 from ..tensor import Tensor
 from . import blocks, noise, operators
 from .constants import to_constant
@@ -71,7 +72,7 @@ class RelayBuilder(Builder):
         return once(_joined)(*parts) if len(parts) > 1 else parts[0]
 
     def _span(self) -> Any:
-        return tvm.ir.Span(tvm.ir.SourceName(self.label), 0, 0, 0, 0) if self.label else None
+        return span_of(self.origin)
 
     def bind(self, expr: Any, shape: Shape) -> Any:
         if isinstance(expr, relay.Call):

@@ -10,6 +10,7 @@ from tvm import tir
 
 from ...errors import Error
 from ...ir.program import Operator
+from ..spans import source_name
 from . import noise, operators, output_shapes, shape_functions  # importing operators registers them
 from .builder import RelayBuilder as builder
 from .codegen import build, compile_region, executor, runtime_module
@@ -55,8 +56,7 @@ def operator_key(operator: Operator) -> str:
     """Operators are numbered anew at each reading, but keep their node's name as a span."""
     if not hasattr(operator.source, "expr"):
         return operator.name
-    span = operator.source.expr.span
-    return str(span.source_name.name) if hasattr(span, "source_name") else ""
+    return source_name(operator.source.expr)
 
 
 def save_module(mod: Any, folder: Path) -> None:

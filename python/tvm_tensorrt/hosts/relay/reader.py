@@ -12,6 +12,7 @@ from ...compiler.lowerings.registry import kind_of
 from ...ir import sizes
 from ...ir.program import Names, Operator, Program, Tree, Value, leaves
 from ..blocks import IF, label_of, settings
+from ..spans import origin_of, source_name
 from .attributes import read_attributes
 from .blocks import call, close, holds_blocks, identity
 from .constants import read_constant
@@ -123,6 +124,9 @@ class Reader:
                 parts[key] = self._parts(*self._nodes[key])
                 stack.extend(identity(part) for part in reversed(parts[key]))
 
+    def _is_outer(self, expr: Any) -> bool:
+        return identity(expr) in self._nodes or identity(expr) in self._trees
+
     def _parts(self, expr: Any, children: list[Any]) -> list[Any]:
         if isinstance(expr, relay.Call):
             if isinstance(expr.op, tvm.ir.Op | relay.GlobalVar):
@@ -131,7 +135,7 @@ class Reader:
             return children
         if isinstance(expr, relay.If):
             sides = [expr.true_branch, expr.false_branch]
-            if closed := close([], sides, lambda node: identity(node) in self._nodes):
+            if closed := close([], sides, self._is_outer):
                 parts = [expr.cond, *closed[1]]
                 self._closed[identity(expr)] = call(
                     IF, parts, closed[0], expr.checked_type, {}, expr.span
@@ -165,14 +169,15 @@ class Reader:
                 region = str(callee.name_hint)
         else:
             label, refusal = type(expr).__name__.lower(), "it is control flow or a local function"
-        span = expr.span if callee else None
-        hint = str(span.source_name.name) if isinstance(span, tvm.ir.Span) else kind_of(label)
+        origin = origin_of(expr)
+        hint = origin.name if origin else (callee and source_name(expr)) or kind_of(label)
         result = self._declare(hint, type_)
         outputs = list(leaves(result))
         operator = Operator(
             outputs[0].name if isinstance(result, Value) else self._names.fresh(hint),
             label, kind_of(label), list(leaves(tuple(arguments))), outputs,
             source=Source(expr, parts, arguments, result), refusal=refusal, region=region,
+            origin=origin,
         )  # fmt: skip
         if holds_blocks(expr):
             operator.attrs = settings(expr.attrs)

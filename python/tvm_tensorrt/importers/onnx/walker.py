@@ -12,6 +12,7 @@ from ...hosts.builder import BranchesDiffer, current
 from ...hosts.tensor import Refusal, Tensor
 from ...ir.conditions import require
 from ...ir.packed import PackedArray
+from ...ir.program import Names, Origin
 from .. import limits
 from ..limits import MAX_DEPTH, Expansion, check_nodes, title
 from . import operators, primitives  # noqa: F401  (importing the operators registers them)
@@ -49,6 +50,9 @@ class Scope:
 class Walker:
     def __init__(self, model: ir.Model) -> None:
         self.model = model
+        self.own_graphs = set(model.graphs())  # a function's nodes count as its call
+        self.origins: dict[ir.Node, Origin] = {}
+        self.names = Names()
         self.depth = 0
         self.expansion = Expansion(model)
         self.converted = 0
@@ -115,6 +119,7 @@ class Walker:
                 return [_unpacked(inner[value]) for value in live]
 
             try:
+                current().origin = self.origins.get(choice, current().origin)
                 results = current().branch(test, lambda: side(0), lambda: side(1))
             except BranchesDiffer:
                 continue
@@ -140,8 +145,11 @@ class Walker:
     def _named(self, node: ir.Node, wanted: list[bool], scope: Scope) -> Sequence[Value]:
         """Converts a node; any failure becomes an error that names it."""
         name = node.name or next(value.name for value in node.outputs if value.name)
-        if not self.depth:
-            current().label = name
+        outer = current().origin
+        if node.graph in self.own_graphs:
+            if node not in self.origins:
+                self.origins[node] = Origin(node.op_type, self.names.fresh(name))
+            current().origin = self.origins[node]
         self.depth += 1
         repeats = self.repeats
         try:
@@ -163,6 +171,7 @@ class Walker:
         finally:
             self.depth -= 1
             self.repeats = repeats
+            current().origin = outer if self.depth else current().origin
 
     def _convert(self, source: ir.Node, wanted: list[bool], scope: Scope) -> Sequence[Value]:
         key, version = (source.domain, source.op_type), scope.opsets.get(source.domain, 1)
