@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import onnx
+import onnx_ir
 
 import tvm_tensorrt
 from tvm_tensorrt.runtime.drivers.diagnostics import LOGGER
@@ -38,7 +38,7 @@ def _build(work: Callable[[], list[bytes]]) -> dict[str, Any]:
 
 def measure(path: Path, repeats: int) -> dict[str, dict[str, Any]]:
     """For each precision, each side's fastest build."""
-    module, model, results = tvm_tensorrt.load_model(path), onnx.load(path), {}
+    module, model, results = tvm_tensorrt.load_model(path), onnx_ir.load(path), {}
     for precision, fp16 in (("fp32", False), ("fp16", True)):
         sides = {
             "ours": functools.partial(plans, module, use_fp16=fp16, use_tf32=False),

@@ -1,11 +1,13 @@
 import math
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.support import MODELS, assert_close, own_registries, run_plain, write_onnx  # noqa: F401
 from tvm_tensorrt import ModelError, load_model, register_operator
 from tvm_tensorrt.importers import read_model
+from tvm_tensorrt.importers.onnx import convert
 
 X = np.random.default_rng(0).standard_normal((2, 6)).astype("float32")
 
@@ -18,7 +20,9 @@ def test_a_definition_from_python_and_its_call_alone():
     assert_close(run_plain(model.module, recorded["x"])[0], recorded["y"])
     (call,) = model.custom_operators
     assert call.operator == "ScaledTanh"
-    assert_close(run_plain(call.model().module, X[:1])[0], 1.5 * np.tanh(X[:1]))
+    assert_close(
+        run_plain(convert(onnx.load_from_string(call.serialized)), X[:1])[0], 1.5 * np.tanh(X[:1])
+    )
 
 
 def test_chained_calls_with_several_outputs_shapes_and_attributes(tmp_path):

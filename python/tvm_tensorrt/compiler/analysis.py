@@ -98,7 +98,8 @@ class Analysis:
             try:
                 self._lower(operator)
             except Unsupported as refusal:
-                reason = f"{operator.label} ({operator.name}) inside it stays in TVM: {refusal}"
+                op, name = operator.origin or (operator.label, operator.name)
+                reason = f"{op} ({name}) inside it stays in TVM: {refusal}"
                 raise Unsupported(reason, refusal.remedy) from None
             for one in self.conditions.pop(operator):
                 conditions.require(one.size, one.low, one.high, one.message)

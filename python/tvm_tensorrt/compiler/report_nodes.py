@@ -23,15 +23,21 @@ def _for_every_call(report: Report, known: Mapping[str, Origin]) -> dict[str, Or
     return origins
 
 
+def _is_work(left: LeftInTvm, known: Mapping[str, Origin]) -> bool:
+    """As opposed to TVM's own bookkeeping of sizes."""
+    return left.name in known or (left.operator != "match_cast" and left.reason != FEEDS_TVM.reason)
+
+
 def by_node(report: Report, known: Mapping[str, Origin]) -> Report:
     """A node is left in TVM if any of its calls is. Else it is in the region of its last call."""
     if not known:
         return report
     origins = _for_every_call(report, known)
-    refusals = {left.name: left for left in report.left_in_tvm}
+    refusals = {left.name: left for left in report.left_in_tvm if _is_work(left, known)}
     parts: dict[Origin, list[Node]] = defaultdict(list)
     for call in report.nodes:
-        parts[origins[call.name]].append(call)
+        if call.region or call.name in refusals:
+            parts[origins[call.name]].append(call)
     lasts = {
         next((c for c in reversed(calls) if c.region is None), calls[-1]).name: origin
         for origin, calls in parts.items()

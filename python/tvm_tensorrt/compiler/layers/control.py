@@ -9,6 +9,7 @@ from typing import Any
 
 from ...errors import FIX_SHAPES, Unsupported
 from ...ir import conditions
+from ...ir.program import type_text
 from ...ir.sizes import Shape, symbols
 from .casting import cast, narrowed, widened
 from .movement import reshape
@@ -83,7 +84,8 @@ def conditional(test: Tensor, sides: Sequence[Body], captured: Sequence[Tensor])
         conditions.require(one.size, one.low, one.high, one.message)
     for a, b in zip(*(block.outputs for block in blocks), strict=True):
         if (a.dtype, a.shape) != (b.dtype, b.shape):
-            raise Unsupported(f"its sides give {a} and {b}, and TensorRT needs one type")
+            shapes = " and ".join(type_text(x.dtype, x.shape) for x in (a, b))
+            raise Unsupported(f"its sides give {shapes}, and TensorRT needs one type")
     types = [(dtype, x.shape) for dtype, x in zip(dtypes, blocks[0].outputs, strict=True)]
     return _layer("conditional", [cast(reshape(test, []), "bool")], captured, blocks, types)
 

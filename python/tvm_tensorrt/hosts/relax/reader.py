@@ -112,7 +112,7 @@ class Reader:
         if isinstance(binding, relax.MatchCast):
             if self._mod is None:  # in a region, it only tells TVM the shape of a result
                 return self.tree(value)
-            if isinstance(value, relax.ShapeExpr) and binding.ty.is_base_of(value.ty):
+            if isinstance(value, relax.ShapeExpr | relax.Var) and binding.ty.is_base_of(value.ty):
                 return self.tree(value)
             return self._operator(binding, "match_cast", "it checks or names sizes at run time")
         if isinstance(value, relax.TupleGetItem):

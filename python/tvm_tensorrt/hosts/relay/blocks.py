@@ -188,7 +188,9 @@ def _legalize(name: str, attrs: Any, inputs: Sequence[Any], types: Sequence[Any]
     old = call(
         name, getattr(inputs[0], "fields", args), functions, attrs["result"], blocks.settings(attrs)
     )
-    return spelled_out(old, types[0].fields, None, lambda _, function: function)
+    new = spelled_out(old, types[0].fields, None, lambda _, function: function)
+    # TVM takes nothing but a call here, and later removes this one.
+    return new if isinstance(new, relay.Call) else relay.annotation.stop_fusion(new)
 
 
 for _name in OPERATORS:
