@@ -69,6 +69,7 @@ def install():
             return json.dumps([{"layer": "first", "ms": 0.5}, {"layer": "second", "ms": 1.5}])
 
         return {
+            "select_profile": context["select_profile"],
             "set_shapes": set_shapes,
             "enqueue": enqueue,
             "profile_layers": profile_layers,

@@ -112,6 +112,10 @@ class IExecutionContext(StandIn):
         super().__init__(world)
         self._addresses = {}
 
+    def set_optimization_profile_async(self, profile_index, stream_handle):
+        self._shape = None
+        return self._world.call(f"profile {profile_index}", True, self.error_recorder)
+
     def set_input_shape(self, name, shape):
         assert (name, type(name), type(shape)) == ("x", str, list)
         self._shape = shape
@@ -175,6 +179,17 @@ def test_contexts_share_an_engine_but_not_their_shapes(world):
     first["enqueue"]([256, 512, 768], 7)
     assert (world.ran[0], world.calls.count("deserialize")) == ([5], 1)
     assert world.freed == ["IExecutionContext"]
+
+
+def test_a_profile_also_holds_while_layers_are_timed(world):
+    engine = load()
+    engine["select_profile"](2, 7)
+    run(engine)
+    engine["profile_layers"]([256, 512, 768], 7)
+    assert world.calls.count("profile 2") == world.calls.count("create_context") == 2
+    world.failing, world.result = "profile 1", False
+    with pytest.raises(RuntimeError, match="cannot select profile 1: profile 1 went wrong"):
+        engine["select_profile"](1, 7)
 
 
 def test_the_runtime_cache_goes_in_and_comes_out(world):

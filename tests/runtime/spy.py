@@ -19,6 +19,7 @@ class Spy:
         self.timing_caches = []
         self.runtime_caches = []
         self.loaded = []  # plans
+        self.profiles = []  # that contexts changed to
         self.on_build = self.on_load = lambda _: None
         for name in ("describe", "build", "load"):
             function = getattr(self, name)
@@ -44,13 +45,22 @@ class Spy:
         self.on_load(plan)
         self.loaded.append(plan)
         arrays = [np.frombuffer(bytearray.fromhex(text), "uint8") for text in plan["constants"]]
-        context = self.context(plan["network"], arrays)
-        functions = {
-            "set_shapes": context.set_shapes,
-            "enqueue": context.enqueue,
-            "profile_layers": lambda addresses, stream: '[{"layer": "all", "ms": 0}]',
-        }
-        return {"create_context": lambda: functions, "runtime_cache": lambda: b"kernels"}
+
+        def create_context():
+            context = self.context(plan["network"], arrays)
+
+            def select_profile(profile, stream):
+                self.profiles.append(profile)
+                context.select_profile(profile, stream)
+
+            return {
+                "select_profile": select_profile,
+                "set_shapes": context.set_shapes,
+                "enqueue": context.enqueue,
+                "profile_layers": lambda addresses, stream: '[{"layer": "all", "ms": 0}]',
+            }
+
+        return {"create_context": create_context, "runtime_cache": lambda: b"kernels"}
 
     def context(self, network, constants):
         from tvm_tensorrt.runtime.simulator import SimulatedEngine

@@ -11,7 +11,7 @@ from ..errors import Error
 from ..ir import sizes
 from ..ir.graph import FORMAT, VERSION, Graph
 from ..ir.program import Names, Program
-from . import rewrites, verify
+from . import profiles, rewrites, verify
 from .analysis import Analysis
 from .guards import Guards
 from .layers.casting import narrowed, widened
@@ -29,6 +29,9 @@ def region_graph(name: str, program: Program, settings: RegionSpec) -> Graph:
     outputs = [analysis.tensor(value) for value in program.outputs]
     guards = Guards([x.shape for x in inputs.values()], analysis)
     guards.check_profile(settings.profile or ())
+    ranges = profiles.input_fields(
+        [x.shape for x in inputs.values()], settings.profile, guards.conditions
+    )
     sample = guards.sample()
     del analysis  # it holds every intermediate constant
     outputs = _distinct(RuntimeSizes(inputs.values()).compute_all(rewrites.fuse(outputs)))
@@ -46,7 +49,7 @@ def region_graph(name: str, program: Program, settings: RegionSpec) -> Graph:
         "name": name,
         "options": settings.options.for_runtime(),
         "inputs": [
-            writer.input(tensor, settings.profile and settings.profile[index], sample)
+            writer.input(tensor, ranges[index], sample)
             for index, tensor in enumerate(inputs.values())
         ],
         **guards.to_json(),
@@ -96,15 +99,15 @@ class _Writer:
         return {"name": self.names[tensor], "dtype": tensor.dtype, "shape": shape}
 
     def input(
-        self, tensor: Tensor, profile: Any, sample: Mapping[str, int] | None
+        self, tensor: Tensor, ranges: dict[str, Any], sample: Mapping[str, int] | None
     ) -> dict[str, Any]:
         entry = self._declare("input", tensor)
         if sizes.symbols(tensor.shape):
             entry["dim_names"] = [
                 "" if isinstance(n, int) else _label(str(n)) for n in tensor.shape
             ]
-            if profile:
-                entry["profile"] = dict(zip(("min", "opt", "max"), profile, strict=True))
+            if ranges:
+                entry |= ranges
             elif sample:
                 entry["sample"] = sizes.at(tensor.shape, sample)
         return entry

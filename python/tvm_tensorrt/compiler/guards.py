@@ -10,6 +10,7 @@ from ..ir import sizes
 from ..ir.conditions import Condition
 from ..ir.sizes import Dim, Shape, Size
 from .analysis import Analysis
+from .profiles import points_of
 
 _BATCHES = (1, 2, 3, 4, 6, 8, 12, 16)
 _LENGTHS = (32, 64, 224, 256, 384, 512, 48, 24, 16, 12, 8, 7, 6, 5, 4, 3, 2, 1, 1024)
@@ -97,13 +98,7 @@ class Guards:
 
     def check_profile(self, profile: Sequence[Sequence[Sequence[int]]]) -> None:
         """TensorRT may build for a range whose ends the model cannot take, and fail on the call."""
-        for shapes in zip(*profile, strict=True):
-            values = {
-                name: given
-                for own, shape in zip(self._inputs, shapes, strict=True)
-                for size, given in zip(own, shape, strict=True)
-                if (name := sizes.symbol_name(size))
-            }
+        for values in points_of(self._inputs, profile):
             for condition, operator in self.conditions.items():
                 if not condition.holds(values):
                     raise OptionError(

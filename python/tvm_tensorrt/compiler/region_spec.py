@@ -5,14 +5,14 @@ from __future__ import annotations
 import dataclasses
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import OptionError
 from ..ir import sizes
-from ..ir.program import Names, Program, Value, type_text
+from ..ir.program import Names, Program, Value
 from ..ir.sizes import Shape
+from . import profiles
 from .analysis import Analysis
 from .options import Options, Range, parse
 from .partitioning import Partition, Region
@@ -25,7 +25,7 @@ OUTPUT_NAMES = "tensorrt.output_names"  # on main: the model's name for each res
 class RegionSpec:
     options: Options
     shapes: list[Shape] | None = None  # each input's, where TVM's types cannot name a size
-    profile: list[Range] | None = None  # each input's range
+    profile: list[Range] | None = None  # each input's three shapes, for each profile in turn
     inputs: list[str] | None = None  # the names of the plan's tensors
     outputs: list[str] | None = None
 
@@ -56,34 +56,6 @@ def output_names(function: Any, count: int) -> list[str]:
     return names if len(names) == count else []
 
 
-def _symbol_ranges(
-    by_name: Mapping[str, Shape], wanted: Mapping[str, Range]
-) -> dict[str, tuple[int, ...]]:
-    """The smallest, best and largest value of each symbol, from the user's ``shape_ranges``."""
-    if not wanted:
-        return {}
-    ranges: dict[str, tuple[int, ...]] = {}
-    for name, given in wanted.items():
-        if name not in by_name:
-            raise OptionError(f"shape_ranges names {name!r}; the inputs are {', '.join(by_name)}")
-        misfit = OptionError(
-            f"shape_ranges gives {name!r} {given}, which does not fit its shape "
-            f"{type_text('', by_name[name])} or the range of another input with the same size"
-        )
-        if len(given[0]) != len(by_name[name]):
-            raise misfit
-        for size, three in zip(by_name[name], zip(*given, strict=True), strict=True):
-            symbol = sizes.symbol_name(size)
-            if symbol and ranges.setdefault(symbol, three) != three:
-                raise misfit
-            if isinstance(size, int) and set(three) != {size}:
-                raise misfit
-    for name, shape in by_name.items():
-        if sizes.symbols(shape) - ranges.keys():
-            raise OptionError(f"shape_ranges lacks {name!r}, which has an unknown dimension")
-    return ranges
-
-
 class RegionNamer:
     """Gives each region of one function its symbol and its settings."""
 
@@ -97,7 +69,7 @@ class RegionNamer:
         self._options = dataclasses.replace(options, shape_ranges={}, keep_in_tvm=[])
         shapes = Analysis(Program(inputs, [], [])).tensors
         by_name = {value.name: x.shape for value, x in shapes.items()}
-        self._ranges = _symbol_ranges(by_name, options.shape_ranges)
+        self._points = profiles.symbol_points(by_name, options.shape_ranges)
 
     def name_tensors(self, pairs: Iterable[tuple[Value, str]]) -> None:
         """Note the model's names for values. A value that has several keeps the first."""
@@ -113,10 +85,7 @@ class RegionNamer:
         """A region has a profile if the user's ranges settle all of its inputs' sizes."""
         shapes = [plan.tensor(value).shape for value in region.inputs]
         unknown = sizes.symbols(size for shape in shapes for size in shape)
-        profile = None
-        if unknown and unknown <= self._ranges.keys():
-            points = [{name: self._ranges[name][i] for name in unknown} for i in range(3)]
-            profile = [[sizes.at(shape, point) for point in points] for shape in shapes]
+        profile = profiles.shapes_at(shapes, self._points)
         self.count += 1
         symbol = self._names.fresh(f"{self._prefix}_{self.count - 1}")
         inputs, outputs = ([*map(self._tensor_name, s)] for s in (region.inputs, region.outputs))

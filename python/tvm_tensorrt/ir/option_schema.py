@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any
 
 Range = list[list[int]]  # the smallest, best and largest shape
+MAX_PROFILES = 32
 
 # The architectures that either flavour of TensorRT serves, from Turing on.
 GPUS = [f"sm_{number}" for number in (75, 80, 86, 87, 89, 90, 100, 101, 103, 110, 120, 121)]
@@ -98,6 +99,15 @@ def _names(value: Any) -> list[str]:
     if not all(isinstance(name, str) for name in names):
         raise ValueError('must be operator names, such as ["nn.softmax"]')
     return sorted(names)
+
+
+def _profiles(value: Any) -> dict[str, Range] | list[dict[str, Range]]:
+    if not (isinstance(value, list | tuple) and value and hasattr(value[0], "keys")):
+        return _ranges(value)
+    profiles = [_ranges(profile) for profile in value]
+    if len(profiles) > MAX_PROFILES or (len(profiles) > 1 and not all(profiles)):
+        raise ValueError(f"needs at most {MAX_PROFILES} profiles, none of them empty")
+    return profiles if len(profiles) > 1 else profiles[0]
 
 
 def _ranges(value: Any) -> dict[str, Range]:
@@ -209,12 +219,13 @@ class Options:
         "Leave a region of fewer operators than this to TVM.",
         flag="--min-region-size N",
     )
-    shape_ranges: dict[str, Range] = _option(
+    shape_ranges: dict[str, Range] | list[dict[str, Range]] = _option(
         dict,
-        Type(_ranges),
+        Type(_profiles),
         Scope.PARTITIONER,
         "`{input: (smallest, best, largest)}`, with a shape for each, for every input of main "
-        "that has an [unknown dimension](dynamic-shapes.md).",
+        "that has an [unknown dimension](dynamic-shapes.md). A list of those gives several "
+        "[profiles](dynamic-shapes.md#several-profiles).",
     )
     export: str = _option(
         "both",

@@ -2,24 +2,21 @@
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..compiler.options import parse
-from ..errors import ModelError
 from ..hosts import api, installed_host
 from ..hosts.target import device_kind
 from ..importers import Model, read_model
-from ..importers.model import Shapes, by_input_name, shape_text
+from ..importers.model import Shapes
 from ..ir import weights
 from ..runtime import region_modules
 from .building import Progress, build_offloaded
 from .exporting import export
 from .files import atomic_write, check_folder, check_output
-from .metadata import Bounds, Metadata
-
-Ranges = Mapping[str, Sequence[Sequence[int]]]
+from .metadata import Metadata
+from .ranges import bounds_of, checked_options
 
 
 @weights.mapping()
@@ -70,7 +67,7 @@ def compile_model(
         parse(**options).changed() if offload else {},
         model.inputs,
         model.outputs,
-        _bounds(model, options.get("shape_ranges") or {}),
+        bounds_of(model, options.get("shape_ranges")),
         list(model.custom_operators),
     )
     with progress(f"Writing {out}"), contextlib.ExitStack() as files:
@@ -83,53 +80,3 @@ def compile_model(
                 )
         weights.check_mapped()
     return report
-
-
-def checked_options(model: Model, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The partitioner's options, with `shape_ranges` checked against the model and completed."""
-    ranges = parse(**options).shape_ranges
-    return {**options, "shape_ranges": _checked_ranges(model, ranges)} if ranges else dict(options)
-
-
-def _checked_ranges(model: Model, ranges: Ranges) -> Ranges:
-    """Checks the ranges, and extends them to the inputs whose named dimensions they settle."""
-    try:
-        checked = by_input_name(ranges, [spec.name for spec in model.inputs])
-    except ModelError as error:
-        raise ModelError(f"{model.path}: {error}") from None
-    named = {}
-    for spec in model.inputs:
-        for shape in checked.get(spec.name, ()):
-            own = spec.shape or ()
-            if len(shape) != len(own) or any(
-                isinstance(dim, int) and dim != size for dim, size in zip(own, shape, strict=True)
-            ):
-                raise ModelError(f"{model.path}: {shape_text(shape)} does not fit the input {spec}")
-        for axis, dim in enumerate(spec.shape or ()):
-            if isinstance(dim, str) and spec.name in checked:
-                sizes = named[dim] = [shape[axis] for shape in checked[spec.name]]
-                low, high = model.limits.get(dim, (0, None))
-                if min(sizes) < low or (high is not None and max(sizes) > high):
-                    raise ModelError(
-                        f"{model.path}: dimension {axis} of {spec.name!r} was exported for sizes "
-                        f"from {low} to {high or 'any'}"
-                    )
-    for spec in model.inputs if checked else ():
-        dims = spec.shape or ()
-        if spec.name in checked or all(isinstance(dim, int) for dim in dims):
-            continue
-        if not all(isinstance(dim, int) or dim in named for dim in dims):
-            raise ModelError(f"{model.path}: other inputs have ranges, so {spec} needs one too")
-        columns = [named[dim] if isinstance(dim, str) else [dim] * 3 for dim in dims]
-        checked[spec.name] = tuple(zip(*columns, strict=True))
-    return checked
-
-
-def _bounds(model: Model, ranges: Ranges) -> dict[str, Bounds]:
-    bounds: dict[str, Bounds] = {}
-    for spec in model.inputs:
-        if spec.name in ranges:
-            bounds[spec.name] = tuple(zip(ranges[spec.name][0], ranges[spec.name][-1], strict=True))
-        elif any(dim in model.limits for dim in spec.shape or ()):
-            bounds[spec.name] = tuple(model.limits.get(str(d), (0, None)) for d in spec.shape or ())
-    return bounds

@@ -87,8 +87,7 @@ def _load_simulator(
 def _methods(engine: Any) -> dict[str, Callable]:
     def create_context() -> dict[str, Callable]:
         context = engine.create_context()
-        return {
-            name: getattr(context, name) for name in ("set_shapes", "enqueue", "profile_layers")
-        }
+        names = ("select_profile", "set_shapes", "enqueue", "profile_layers")
+        return {name: getattr(context, name) for name in names}
 
     return {"create_context": create_context, "runtime_cache": engine.runtime_cache}

@@ -126,8 +126,10 @@ Network WithRange(Network network, const Signature& signature, const Range& rang
     auto part = [&](const Dims& all) {
       return Dims(all.begin() + offset, all.begin() + offset + input.shape.size());
     };
-    input.profile.reset();
-    if (!input.IsStatic()) input.profile = Range{part(range.min), part(range.opt), part(range.max)};
+    if (!input.IsStatic() && input.profiles.empty()) {
+      input.profiles = {{{part(range.min), part(range.opt), part(range.max)}, part(range.max)}};
+    }
+    for (Profile& profile : input.profiles) profile.max = profile.build_max;
     offset += input.shape.size();
     inputs.push_back(ToJson(input));
   }

@@ -12,7 +12,8 @@ namespace tvm_tensorrt {
 // precision converts.
 Network Resolve(const Graph& graph, const Options& options);
 
-// A network with `range`, which covers all the inputs' dimensions end to end, as its profiles.
+// A network with the user's profiles, or else with `range`, which covers all the inputs'
+// dimensions end to end.
 Network WithRange(Network network, const Signature& signature, const Range& range);
 
 }  // namespace tvm_tensorrt

@@ -24,6 +24,19 @@ int64_t CeilToPowerOfTwo(int64_t size) {
 
 void Append(Dims* all, const Dims& part) { all->insert(all->end(), part.begin(), part.end()); }
 
+// The least range that holds each of an input's profiles, with the first one's best shape.
+Range Hull(const Input& input) {
+  if (input.profiles.empty()) return {input.shape, input.shape, input.shape};
+  Range hull = input.profiles[0];
+  for (const Range& range : input.profiles) {
+    for (size_t axis = 0; axis < input.shape.size(); ++axis) {
+      hull.min[axis] = std::min(hull.min[axis], range.min[axis]);
+      hull.max[axis] = std::max(hull.max[axis], range.max[axis]);
+    }
+  }
+  return hull;
+}
+
 }  // namespace
 
 std::optional<std::vector<Dims>> CompileTimeShapes(const Signature& signature) {
@@ -31,8 +44,8 @@ std::optional<std::vector<Dims>> CompileTimeShapes(const Signature& signature) {
   for (const Input& input : signature.inputs) {
     if (input.IsStatic()) {
       shapes.push_back(input.shape);
-    } else if (input.profile) {
-      shapes.push_back(input.profile->opt);
+    } else if (!input.profiles.empty()) {
+      shapes.push_back(input.profiles[0].opt);
     } else if (input.sample) {
       shapes.push_back(*input.sample);
     } else {
@@ -50,7 +63,7 @@ RangePolicy::RangePolicy(const Signature& signature)
     for (size_t axis = 1; axis < input.shape.size(); ++axis) inner.insert(input.dim_names[axis]);
   }
   inner.erase("");
-  if (signature.HasProfile()) profile_.emplace();
+  if (signature.CountProfiles() != 0) profile_.emplace();
   std::unordered_map<std::string, size_t> group_of;
   for (const Input& input : signature.inputs) {
     for (size_t axis = 0; axis < input.shape.size(); ++axis) {
@@ -67,7 +80,7 @@ RangePolicy::RangePolicy(const Signature& signature)
                                                     : Dimension::kInner);
     }
     if (!profile_) continue;
-    const Range part = input.profile.value_or(Range{input.shape, input.shape, input.shape});
+    const Range part = Hull(input);
     Append(&profile_->min, part.min);
     Append(&profile_->opt, part.opt);
     Append(&profile_->max, part.max);

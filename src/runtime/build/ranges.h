@@ -45,7 +45,7 @@ class RangePolicy {
   std::vector<std::vector<size_t>> groups_;  // the unknown dimensions, those of one name together
   Guards guards_;
   bool implicit_batch_;
-  std::optional<Range> profile_;
+  std::optional<Range> profile_;  // spans all the user's profiles
   std::optional<Range> current_;
   // What earlier refusals taught, so that they are not repeated on each growth.
   int floor_ = 0;

@@ -52,6 +52,7 @@ struct Executor::State {
 
   std::vector<Dims> input_shapes;
   std::vector<Dims> output_shapes;
+  int profile = 0;
   bool has_shapes = false;
   bool warm = false;  // the engine has run with these shapes
 };
@@ -169,11 +170,19 @@ Executor::~Executor() {
   }
 }
 
-const std::vector<Dims>& Executor::SetShapes(const std::vector<Dims>& inputs) {
+const std::vector<Dims>& Executor::SetShapes(const std::vector<Dims>& inputs, int profile) {
   State& state = *state_;
   if (state.has_shapes && inputs == state.input_shapes) return state.output_shapes;
   state.has_shapes = state.warm = false;  // a refusal may leave some of the shapes set
   state.replay.Forget();
+  if (profile != state.profile) {
+    // TensorRT rewrites memory of the context, which earlier calls read and later ones need.
+    Synchronize(state.idle);
+    state.profile = -1;
+    state.context->SelectProfile(profile, state.own_stream.get());
+    Check(Cu().StreamSynchronize(state.own_stream.get()), "select a profile");
+    state.profile = profile;
+  }
   state.output_shapes = state.context->SetShapes(inputs);
   state.input_shapes = inputs;
   state.has_shapes = true;

@@ -25,7 +25,8 @@ class Executor {
   ~Executor();
 
   // The outputs' shapes for these inputs. Reaches the engine only when the shapes change.
-  const std::vector<Dims>& SetShapes(const std::vector<Dims>& inputs);
+  // A change of profile waits for the queued work.
+  const std::vector<Dims>& SetShapes(const std::vector<Dims>& inputs, int profile = 0);
 
   // Runs on the inputs, then the outputs, whose shapes are those last set. The tensors are
   // compact; each is on the host or on this device. Returns at once if all are on the device.

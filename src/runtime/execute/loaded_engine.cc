@@ -37,8 +37,10 @@ LoadedEngine::LoadedEngine(std::shared_ptr<Driver> driver, int device, const Sig
   }
 }
 
-const std::vector<Dims>& LoadedEngine::SetShapes(const std::vector<Dims>& inputs) {
-  if (executor_) return executor_->SetShapes(inputs);
+const std::vector<Dims>& LoadedEngine::SetShapes(const std::vector<Dims>& inputs, int profile) {
+  if (executor_) return executor_->SetShapes(inputs, profile);
+  if (profile != host_profile_) host_context_->SelectProfile(profile, nullptr);
+  host_profile_ = profile;
   return host_shapes_ = host_context_->SetShapes(inputs);
 }
 

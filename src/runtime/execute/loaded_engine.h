@@ -24,7 +24,7 @@ class LoadedEngine {
                const Plan& plan, const Network* network, EngineCache cache);
 
   // Returns the outputs' shapes.
-  const std::vector<Dims>& SetShapes(const std::vector<Dims>& inputs);
+  const std::vector<Dims>& SetShapes(const std::vector<Dims>& inputs, int profile);
   void Run(const Tensors& tensors);
   std::string ProfileLayers(const Tensors& tensors);
 
@@ -41,6 +41,7 @@ class LoadedEngine {
 
   std::optional<cuda::Executor> executor_;
   std::unique_ptr<ExecutionContext> host_context_;
+  int host_profile_ = 0;
   std::vector<Dims> host_shapes_;
   std::vector<void*> host_addresses_;
 

@@ -158,7 +158,8 @@ bool Region::Prepare(int device, const Tensors& tensors) {
   }
 
   LoadedEngine& engine = EngineFor(device, input_shapes_);
-  const std::vector<Dims>& computed = engine.SetShapes(input_shapes_);
+  const std::vector<Dims>& computed =
+      engine.SetShapes(input_shapes_, signature().ProfileFor(input_shapes_));
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (computed.at(i) != output_shapes_[i]) refuse_output(i, computed[i]);
   }
@@ -213,10 +214,10 @@ std::vector<Dims> Region::OutputShapes(const std::vector<Dims>& inputs) {
     ChooseDrivers();
     if (prepared_ != nullptr && inputs == input_shapes_) return output_shapes_;
     prepared_ = nullptr;
-    if (on_host_) return EngineFor(kHost, inputs).SetShapes(inputs);
+    if (on_host_) return EngineFor(kHost, inputs).SetShapes(inputs, signature().ProfileFor(inputs));
     const int device = engines_.empty() ? cuda::ChooseDevice({}) : engines_.front().device();
     const cuda::DeviceScope scope(device);
-    return EngineFor(device, inputs).SetShapes(inputs);
+    return EngineFor(device, inputs).SetShapes(inputs, signature().ProfileFor(inputs));
   });
 }
 

@@ -40,6 +40,16 @@ Options ReadKnownOptions(const Field& field) {
   return ReadOptions(field);
 }
 
+Profile ReadProfile(const Field& field, const Dims& declared) {
+  const Range range = ReadRange(field, declared);
+  const auto wider = field.Find("build_max");
+  Profile profile{range, wider ? ReadSizes(*wider, declared) : range.max};
+  if (!Range{range.min, range.opt, profile.build_max}.Contains(range.max)) {
+    Refuse("'", field.key(), "' needs max <= build_max");
+  }
+  return profile;
+}
+
 Input ReadInput(const Field& field) {
   Input input;
   static_cast<TensorType&>(input) = ReadTensorType(field);
@@ -52,7 +62,14 @@ Input ReadInput(const Field& field) {
       }
     }
     input.dim_names.resize(input.shape.size());
-    if (auto profile = field.Find("profile")) input.profile = ReadRange(*profile, input.shape);
+    if (auto profiles = field.Find("profiles")) {
+      for (const Field& profile : profiles->Items(kMaxProfiles)) {
+        input.profiles.push_back(ReadProfile(profile, input.shape));
+      }
+    } else if (auto profile = field.Find("profile")) {
+      input.profiles.push_back(ReadProfile(*profile, input.shape));
+    }
+    if (input.IsStatic()) input.profiles.clear();
     if (auto sample = field.Find("sample")) input.sample = ReadSizes(*sample, input.shape);
   });
   return input;
@@ -89,9 +106,36 @@ bool Range::Contains(const Dims& sizes) const {
   return true;
 }
 
-bool Signature::HasProfile() const {
-  return std::any_of(inputs.begin(), inputs.end(),
-                     [](const Input& input) { return input.profile && !input.IsStatic(); });
+size_t Signature::CountProfiles() const {
+  size_t count = 0;
+  for (const Input& input : inputs) count = std::max(count, input.profiles.size());
+  return count;
+}
+
+int Signature::ProfileFor(const std::vector<Dims>& shapes) const {
+  const size_t count = CountProfiles();
+  if (count == 0) return 0;
+  auto first_misfit = [&](size_t profile) {
+    size_t i = 0;
+    while (i < inputs.size() &&
+           (inputs[i].profiles.empty() || inputs[i].profiles[profile].Contains(shapes[i]))) {
+      ++i;
+    }
+    return i;
+  };
+  for (size_t profile = 0; profile < count; ++profile) {
+    if (first_misfit(profile) == inputs.size()) return profile;
+  }
+  std::string reasons;
+  for (size_t profile = 0; profile < count; ++profile) {
+    const size_t i = first_misfit(profile);
+    const Range& range = inputs[i].profiles[profile];
+    reasons += Text(profile == 0 ? "" : "; ", "input '", inputs[i].name, "' has shape ",
+                    ShapeText(shapes[i]), ", outside ",
+                    count == 1 ? "its profile" : Text("profile ", profile), " of ",
+                    ShapeText(range.min), " to ", ShapeText(range.max));
+  }
+  Refuse(count == 1 ? "" : "no profile fits: ", reasons, ". Compile with wider shape_ranges");
 }
 
 void Signature::CheckInputShapes(const std::vector<Dims>& shapes) const {
@@ -109,11 +153,6 @@ void Signature::CheckInputShapes(const std::vector<Dims>& shapes) const {
     if (CountElements(shape) < 0) {
       Refuse("input '", input.name, "' is past the limit of ", kMaxElements, " elements");
     }
-    if (input.profile && !input.profile->Contains(shape)) {
-      Refuse("input '", input.name, "' has shape ", ShapeText(shape), ", outside its profile of ",
-             ShapeText(input.profile->min), " to ", ShapeText(input.profile->max),
-             ". Compile with wider shape_ranges");
-    }
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (input.dim_names[axis].empty()) continue;
       const auto [first, size] =
@@ -124,6 +163,7 @@ void Signature::CheckInputShapes(const std::vector<Dims>& shapes) const {
       }
     }
   }
+  ProfileFor(shapes);
   guards.Check(Flatten(shapes), inputs);
 }
 
@@ -162,11 +202,15 @@ Signature ReadSignature(const Field& document) {
     signature.inputs.push_back(ReadInput(input));
   }
   signature.guards = Guards(document, signature.inputs);
-  const bool profiled = signature.HasProfile();
+  const size_t profiles = signature.CountProfiles();
   for (const Input& input : signature.inputs) {
-    if (input.IsStatic() || input.profile) continue;
-    if (profiled) Refuse("input '", input.name, "' has no profile, though another input has one");
-    if (signature.options.exported == "plan") {
+    if (input.IsStatic()) continue;
+    if (input.profiles.size() != profiles) {
+      if (profiles == 1)
+        Refuse("input '", input.name, "' has no profile, though another input has one");
+      Refuse("input '", input.name, "' has fewer profiles than another input's ", profiles);
+    }
+    if (profiles == 0 && signature.options.exported == "plan") {
       Refuse("input '", input.name, "' has unknown dimensions, and export='plan' drops the graph ",
              "from which engines for new shapes are built. Give shape_ranges for it");
     }
@@ -188,7 +232,14 @@ json::Object ToJson(const Input& input) {
   if (std::any_of(names.begin(), names.end(), [](const auto& name) { return !name.empty(); })) {
     object.Set("dim_names", json::Array(names.begin(), names.end()));
   }
-  if (input.profile) object.Set("profile", ToJson(*input.profile));
+  json::Array profiles;
+  for (const Profile& profile : input.profiles) {
+    json::Object entry = ToJson(profile);
+    if (profile.build_max != profile.max) entry.Set("build_max", ToJson(profile.build_max));
+    profiles.push_back(entry);
+  }
+  if (profiles.size() == 1) object.Set("profile", profiles[0]);
+  if (profiles.size() > 1) object.Set("profiles", profiles);
   return object;
 }
 

@@ -14,6 +14,7 @@ namespace tvm_tensorrt {
 
 constexpr size_t kMaxRank = 8;
 constexpr size_t kMaxArguments = 16384;
+constexpr size_t kMaxProfiles = 32;
 constexpr int64_t kMaxElements = int64_t{1} << 40;
 
 struct DTypeInfo {
@@ -49,9 +50,14 @@ struct Range {
   bool Contains(const Dims& sizes) const;
 };
 
+// One input's range in one of the user's profiles.
+struct Profile : Range {
+  Dims build_max;  // what TensorRT is told: `max`, or more where profiles then share their weights
+};
+
 struct Input : TensorType {
   std::vector<std::string> dim_names;  // one per dimension, "" where it has none
-  std::optional<Range> profile;
+  std::vector<Profile> profiles;
   std::optional<Dims> sample;
 };
 
@@ -64,7 +70,10 @@ struct Signature {
 
   // Throws unless the shapes fit the inputs' types, dimension names, profiles and guards.
   void CheckInputShapes(const std::vector<Dims>& shapes) const;
-  bool HasProfile() const;
+  // 0 where the ranges are the runtime's to choose.
+  size_t CountProfiles() const;
+  // The first profile that holds the shapes, or 0 where there is no profile. Throws if none does.
+  int ProfileFor(const std::vector<Dims>& shapes) const;
 };
 
 TensorType ReadTensorType(const Field& field);

@@ -37,6 +37,9 @@ class ExecutionContext {
 
   Engine& engine() const { return *engine_; }
 
+  // A context starts in profile 0. A change may queue copies on `stream`, and unsets the shapes.
+  virtual void SelectProfile(int profile, void* stream) = 0;
+
   // Sets the shapes for the calls that follow, and returns the outputs' shapes.
   virtual std::vector<Dims> SetShapes(const std::vector<Dims>& inputs) = 0;
 

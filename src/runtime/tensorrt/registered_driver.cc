@@ -32,6 +32,10 @@ class RegisteredContext : public ExecutionContext {
         functions_(std::move(functions)),
         enqueue_(functions_.at("enqueue")) {}
 
+  void SelectProfile(int profile, void* stream) override {
+    functions_.at("select_profile")(profile, AsNumber(stream));
+  }
+
   std::vector<Dims> SetShapes(const std::vector<Dims>& inputs) override {
     json::Array shapes;
     for (const Dims& shape : inputs) shapes.push_back(ToJson(shape));

@@ -140,6 +140,12 @@ class TestContext : public ExecutionContext {
     *alive_ = false;
   }
 
+  void SelectProfile(int chosen, void* stream) override {
+    profile = chosen;
+    size_ = 0;
+    Check(stand_in_kernel(stream, [](void*) {}, nullptr), "copy the profile's data");
+  }
+
   std::vector<Dims> SetShapes(const std::vector<Dims>& inputs) override {
     ++shape_calls;
     size_ = inputs[0][0];
@@ -170,6 +176,7 @@ class TestContext : public ExecutionContext {
   std::vector<void*> last_addresses;
   bool allocates = false;  // on every run, which a graph cannot repeat
   int shape_calls = 0;
+  int profile = 0;
 
  private:
   struct Kernel {

@@ -61,6 +61,7 @@ struct World {
   std::map<std::string, void*> addresses;
   void* stream = nullptr;
   bool profiled = false;
+  int32_t profile = 0;
 
   ILogger* logger = nullptr;
   IErrorRecorder* recorder = nullptr;
@@ -109,6 +110,10 @@ struct IRuntimeConfig {
 
 struct IExecutionContext {
   ~IExecutionContext() { world.freed += "context "; }
+  bool setOptimizationProfileAsync(int32_t index, cudaStream_t) {
+    profile = index, length = 0;
+    return world.Call("set_profile", recorder);
+  }
   bool setInputShape(const char* name, const Dims& dims) {
     length = dims.d[0];
     return name == std::string("x") && world.Call("set_shape", recorder);
@@ -123,10 +128,12 @@ struct IExecutionContext {
   void setProfiler(IProfiler* value) { profiler = value; }
   bool enqueueV3(cudaStream_t stream) {
     world.stream = stream;
+    world.profile = profile;
     world.profiled = profiler != nullptr;
     if (profiler) profiler->reportLayerTime("conv \"1\"", 0.25F);
     return length > 0 && world.Call("execute", recorder);
   }
+  int32_t profile = 0;
   int64_t length = 0;
   IProfiler* profiler = nullptr;
   IErrorRecorder* recorder = nullptr;

@@ -90,6 +90,18 @@ void ContextsShareAnEngineButNotTheirShapes() {
   Run(*second);
 }
 
+void AProfileAlsoHoldsWhileLayersAreTimed() {
+  const auto context = Load();
+  context->SelectProfile(2, &stream);
+  Run(*context);
+  CHECK(std::exchange(world.profile, 0) == 2);
+  context->ProfileLayers({&dropped, &x, &y}, &stream);
+  CHECK(world.profile == 2);
+  world.failing = "set_profile";
+  CHECK(FailsWith("profile 1: (set_profile went wrong.)",
+                  [&] { context->SelectProfile(1, &stream); }));
+}
+
 void ASkippedTacticIsNoFailure() {
   native::Errors errors;
   native::Errors::Scope scope(errors);
@@ -117,9 +129,9 @@ int main() {
     std::puts(error.message().c_str());
     return 1;
   }
-  for (auto check :
-       {RunsAndProfiles, FailedLoadsGiveTheFirstCause, FailedRunsDoNotStick,
-        ContextsShareAnEngineButNotTheirShapes, ASkippedTacticIsNoFailure, OtherPlansAreRefused}) {
+  for (auto check : {RunsAndProfiles, FailedLoadsGiveTheFirstCause, FailedRunsDoNotStick,
+                     ContextsShareAnEngineButNotTheirShapes, AProfileAlsoHoldsWhileLayersAreTimed,
+                     ASkippedTacticIsNoFailure, OtherPlansAreRefused}) {
     world = {};
     check();
   }

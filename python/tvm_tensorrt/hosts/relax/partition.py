@@ -12,6 +12,7 @@ from ...compiler.options import Options
 from ...compiler.parameters import matching_parameters
 from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec
 from ...errors import OptionError, Unsupported
+from ...ir.profiles import as_list
 from ...ir.program import Names, Operator, Program, leaves
 from ..blocks import DECLINED
 from .blocks import holds_blocks, spell_out, with_closed_branches
@@ -102,10 +103,13 @@ def _ranges(entries: Mapping[str, Any], options: Options) -> dict[str, Any]:
     inputs = {name: [str(var.name) for var in f.params] for name, f in entries.items()}
     if len(entries) == 1:
         return dict.fromkeys(entries, options.shape_ranges)
-    for name in options.shape_ranges.keys() - set().union(*inputs.values()):
+    given = as_list(options.shape_ranges)
+    for name in set().union(*given) - set().union(*inputs.values()):
         raise OptionError(f"shape_ranges names {name!r}, which is no input of a public function")
-    given = options.shape_ranges
-    return {name: {x: given[x] for x in own if x in given} for name, own in inputs.items()}
+    return {
+        name: [part for one in given if (part := {x: one[x] for x in own if x in one})]
+        for name, own in inputs.items()
+    }
 
 
 def _with_offloadable_blocks(mod: Any, options: Options) -> Any:

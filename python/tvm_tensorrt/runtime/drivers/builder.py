@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...ir.graph import all_layers
+from ...ir.profiles import of_input
 from . import library
 from .definition import Definition
 
@@ -67,7 +68,7 @@ def _attempt(
     with errors:
         config = create_config(definition.builder, document["options"])
         errors.check(True, "TensorRT refuses the options")
-        _add_profile(definition, config, document)
+        _add_profiles(definition, config, document)
         cache = None if library.is_rtx(trt) else _attach_cache(definition, config, timing_cache)
         plan = definition.builder.build_serialized_network(definition.network, config)
         if plan is None or errors.messages:
@@ -113,9 +114,9 @@ def _first_failing_layer(
     return document["layers"][index] if index < len(document["layers"]) else None
 
 
-def _add_profile(definition: Definition, config: Any, document: dict[str, Any]) -> None:
+def _add_profiles(definition: Definition, config: Any, document: dict[str, Any]) -> None:
     errors = definition.errors
-    profile = None
+    profiles: list[Any] = []
     for entry in document["inputs"]:
         name = entry["name"]
         if definition.tensors[name].is_shape_tensor:
@@ -123,16 +124,16 @@ def _add_profile(definition: Definition, config: Any, document: dict[str, Any]) 
                 f"the values of input {name} decide a shape, "
                 "and an engine's shapes must follow from its inputs' shapes alone"
             )
-        if -1 in entry["shape"]:
-            if profile is None:
-                profile = definition.builder.create_optimization_profile()
+        for index, ends in enumerate(of_input(entry) if -1 in entry["shape"] else ()):
+            if index == len(profiles):
+                profiles.append(definition.builder.create_optimization_profile())
             failure = f"TensorRT refuses the profile of input {name}"
             try:
-                profile.set_shape(name, *(entry["profile"][key] for key in ("min", "opt", "max")))
+                profiles[index].set_shape(name, ends["min"], ends["opt"], ends["max"])
             except (RuntimeError, ValueError):
                 errors.check(False, failure)
             errors.check(True, failure)
-    if profile is not None:
+    for profile in profiles:
         errors.check(config.add_optimization_profile(profile) >= 0, "TensorRT refuses the profile")
 
 

@@ -95,10 +95,23 @@ class ExecutionContext:
         self._engine = engine
         self._errors = Errors()  # its own, so that one context's failure is not another's
         self._shapes: list[list[int]] = []
+        self._profile = 0
         self._context = engine.new_context(self._errors)
 
     def __del__(self) -> None:
         self._context = None  # before the engine
+
+    def select_profile(self, profile: int, stream: int) -> None:
+        with self._errors:
+            self._apply_profile(self._context, profile, stream)
+        self._profile = profile
+
+    def _apply_profile(self, context: Any, profile: int, stream: int) -> None:
+        try:
+            accepted = context.set_optimization_profile_async(profile, stream)
+        except RuntimeError:
+            accepted = False
+        self._errors.check(accepted, f"TensorRT cannot select profile {profile}")
 
     def set_shapes(self, shapes: Sequence[Sequence[int]]) -> list[list[int]]:
         self._shapes = [list(shape) for shape in shapes]
@@ -135,6 +148,8 @@ class ExecutionContext:
         # A profiler makes every run wait and cannot be detached, so it gets a context of its own.
         context = self._engine.new_context(self._errors)
         with self._errors:
+            if self._profile:
+                self._apply_profile(context, self._profile, stream)
             self._apply_shapes(context)
             profiler = context.profiler = _Profiler()
             for _ in range(2):  # a context's first run also loads its kernels

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...ir.graph import all_layers, numpy_dtype
+from ...ir.profiles import of_input
 from ..drivers.definition import Definition
 from .program import Program
 
@@ -56,12 +57,16 @@ class SimulatedContext:
     def __init__(self, engine: SimulatedEngine) -> None:
         self._engine = engine
         self._shapes: list[list[int]] = []  # of the inputs, then the outputs
+        self._profile = 0
+
+    def select_profile(self, profile: int, stream: int) -> None:
+        self._profile, self._shapes = profile, []
 
     def set_shapes(self, shapes: Sequence[Sequence[int]]) -> list[list[int]]:
         inputs = [list(shape) for shape in shapes]
         if inputs != self._shapes[: len(inputs)] or not self._shapes:
             self._shapes = []
-            _check_shapes(self._engine.document["inputs"], inputs)
+            _check_shapes(self._engine.document["inputs"], inputs, self._profile)
             self._shapes = inputs + self._engine.output_shapes(inputs)
         return self._shapes[len(inputs) :]
 
@@ -90,13 +95,13 @@ class SimulatedContext:
         raise RuntimeError("the simulator gives no timings: profiling layers needs a GPU")
 
 
-def _check_shapes(entries: list[dict[str, Any]], shapes: list[list[int]]) -> None:
+def _check_shapes(entries: list[dict[str, Any]], shapes: list[list[int]], profile: int) -> None:
     named: dict[str, tuple[str, int]] = {}
     for entry, shape in zip(entries, shapes, strict=True):
         name = entry["name"]
         low = high = entry["shape"]
         if -1 in low:
-            low, high = entry["profile"]["min"], entry["profile"]["max"]
+            low, high = (of_input(entry)[profile][end] for end in ("min", "max"))
         if len(shape) != len(low) or not all(
             a <= size <= b for a, size, b in zip(low, shape, high, strict=True)
         ):

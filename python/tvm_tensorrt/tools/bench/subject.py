@@ -1,7 +1,7 @@
 """The model or library under test, and its inputs at each batch size."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from ...errors import Error, ModelError
 from ...importers import formats, read_model
 from ...importers.model import Shapes, TensorSpec, by_input_name
+from ...ir.profiles import Profiles, as_list, with_sums
 from ...library.compiling import Progress
 from ...library.inputs import order_inputs, read_arrays, sample_inputs
 from ...library.metadata import read_metadata
@@ -35,7 +36,7 @@ class Subject:
         path: Path,
         shapes: Shapes | None,
         arrays: Arrays,
-        ranges: Mapping[str, Sequence[Sequence[int]]] | None,
+        ranges: Profiles | None,
         cuts: dict[str, Any],
         progress: Progress,
     ) -> None:
@@ -53,12 +54,13 @@ class Subject:
         names = [spec.name for spec in self._specs]
         try:
             self._shapes = by_input_name(shapes or {}, names)
-            ranges = by_input_name(ranges or {}, names)
+            profiles = [by_input_name(profile, names) for profile in as_list(ranges)]
         except ModelError as error:
             raise ModelError(f"{path}: {error}") from None
-        self._is_ranged = bool(ranges)
-        for name, (least, best, most) in ranges.items():
-            self._shapes[name], self._bounds[name] = best, tuple(zip(least, most, strict=True))
+        self._is_ranged = bool(profiles)
+        for name, (_, best, _) in profiles[0].items() if profiles else ():
+            sizes = zip(*(shape for one in profiles for shape in one.get(name, ())), strict=True)
+            self._shapes[name], self._bounds[name] = best, tuple((min(n), max(n)) for n in sizes)
         self._arrays: dict[str, np.ndarray] | None = None
         if isinstance(arrays, Mapping):
             self._arrays = dict(zip(names, order_inputs(arrays, self._specs), strict=True))
@@ -97,6 +99,12 @@ class Subject:
             for dim, size in zip(spec.shape or (), shape, strict=False):
                 if isinstance(dim, str) and _is_size(size):
                     named[dim] = size
+        # A sum of other dimensions comes after them.
+        for spec, shape in given:
+            for axis, (dim, size) in enumerate(zip(spec.shape or (), shape, strict=False)):
+                if not _is_size(size) and "+" not in str(dim):
+                    self._usual(spec, axis, named)
+        named = with_sums(named, [dim for spec in self._specs for dim in spec.shape or ()])
         return {
             spec.name: [
                 size if _is_size(size) else self._usual(spec, axis, named)

@@ -12,6 +12,7 @@ from ...errors import Error
 from ...hosts import api
 from ...hosts.slicing import Slicer
 from ...importers import Model
+from ...ir.profiles import Profiles, as_list
 from ...library import Library
 from ...library.compiling import Progress
 from ...library.inputs import ValueRanges, sample_inputs
@@ -56,15 +57,16 @@ def default_tolerance(model: Model, options: Mapping[str, Any]) -> Tolerance:
 
 
 def sample_cases(
-    library: Library, ranges: Mapping[str, Any], seed: int, values: ValueRanges
+    library: Library, ranges: Profiles, seed: int, values: ValueRanges
 ) -> list[Arrays]:
     """Seeded inputs: at the smallest, best and largest shapes where there are ranges."""
     if ranges:
-        ends = dict.fromkeys(zip(*(map(tuple, shapes) for shapes in ranges.values()), strict=True))
-        return [
-            sample_inputs(library.inputs, dict(zip(ranges, s, strict=True)), seed, values)
-            for s in ends
-        ]
+        ends = dict.fromkeys(
+            tuple((name, tuple(shapes[end])) for name, shapes in sorted(profile.items()))
+            for profile in as_list(ranges)
+            for end in range(3)
+        )
+        return [sample_inputs(library.inputs, dict(end), seed, values) for end in ends]
     shapes = {}
     for name, array in sample_inputs(library.inputs).items():
         bounds = library.bounds.get(name, [(0, None)] * array.ndim)

@@ -16,9 +16,9 @@ from ...compiler.options import parse_given
 from ...errors import Error, OptionError
 from ...importers.model import gist
 from ...ir import option_schema
-from ...library.compiling import checked_options
+from ...library.ranges import checked_options
 from . import console
-from .shapes import parse_shapes
+from .shapes import parse_shapes, shape_ranges
 
 PRECISIONS: dict[str, dict[str, bool]] = {
     "fp32": {"use_tf32": False},
@@ -39,7 +39,8 @@ def add_model(parser: argparse.ArgumentParser, help: str = MODEL) -> None:
         type=parse_shapes,
         metavar="NAME=DIMS",
         help="an input's shape, once for each input: x=1,3,224,224 or x:1x3x224x224. A model's "
-        "only input needs no name. A size that varies is ?, a name, MIN..MAX or MIN..BEST..MAX",
+        "only input needs no name. A size that varies is ?, a name, MIN..MAX or MIN..BEST..MAX. "
+        "A / separates profiles: x=1,1/1,2..512",
         **many,
     )
     for flag, end in (("--input-names", "starts"), ("--output-names", "ends")):
@@ -137,7 +138,7 @@ def read_model(args: argparse.Namespace) -> importers.Model:
 def partition_options(args: argparse.Namespace, model: importers.Model) -> dict[str, Any]:
     """The keywords of `partition_for_tensorrt` that the arguments ask for."""
     options = {key: getattr(args, key) for key in OPTIONS}
-    options["shape_ranges"] = {s.name: s.range for s in args.shape if s.range} or None
+    options["shape_ranges"] = shape_ranges(args.shape)
     precision = getattr(args, "precision", None)
     if isinstance(precision, str):
         options |= PRECISIONS.get(precision, {})

@@ -17,6 +17,7 @@ from ..bench.plot import check_plot
 from ..bench.remote import parse_address
 from ..bench.sweep import PRECISIONS
 from . import arguments, console
+from .shapes import shape_ranges
 
 EXAMPLES = """
 tvm-tensorrt bench model.so
@@ -83,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
         if args.output and args.output.resolve() == args.plot.resolve():
             raise console.UsageError("--output and --plot name the same file")
     options = {key: getattr(args, key) for key in arguments.OPTIONS} | {
-        "shape_ranges": {shape.name: shape.range for shape in args.shape if shape.range} or None,
+        "shape_ranges": shape_ranges(args.shape),
         "inputs": args.input_names or None,
         "outputs": args.output_names or None,
         "constants": dict(args.constant) or None,

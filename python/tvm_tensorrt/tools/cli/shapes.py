@@ -8,6 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...importers.model import ONLY_INPUT, Dimension
+from ...ir.profiles import Profile
+from .console import UsageError
+
+# Each is a `Dimension`, or a range: its smallest, best and largest size.
+Dims = tuple[Dimension | tuple[int, int, int], ...]
 
 _FORM = "write it as x=1,3,224,224 or x:1x3x224x224, with ? or 1..8 where a size varies"
 _TIMES = "\N{MULTIPLICATION SIGN}"
@@ -15,28 +20,47 @@ _TIMES = "\N{MULTIPLICATION SIGN}"
 
 @dataclass(frozen=True)
 class ShapeArgument:
-    """Each dimension is a `Dimension`, or a range: its smallest, best and largest size."""
+    """An input's dimensions in the first profile, and in any later ones."""
 
     name: str
-    dims: tuple[Dimension | tuple[int, int, int], ...]
+    dims: Dims
+    later: tuple[Dims, ...] = ()
+
+    @property
+    def profiles(self) -> tuple[Dims, ...]:
+        return (self.dims, *self.later)
 
     @property
     def shape(self) -> tuple[Dimension, ...]:
-        return tuple(None if isinstance(dim, tuple) else dim for dim in self.dims)
+        return tuple(
+            None if isinstance(dims[0], tuple) or len(set(dims)) > 1 else dims[0]
+            for dims in zip(*self.profiles, strict=True)
+        )
 
     @property
-    def range(self) -> tuple[tuple[int, ...], ...] | None:
-        if not any(isinstance(dim, tuple) for dim in self.dims):
-            return None
-        columns = [dim if isinstance(dim, tuple) else (dim,) * 3 for dim in self.dims]
-        return tuple(zip(*columns, strict=True))
+    def ranges(self) -> list[tuple[tuple[int, ...], ...]]:
+        """The smallest, best and largest shape in each profile; none where no range is given."""
+        if self.profiles == (self.shape,):
+            return []
+        columns = ([d if isinstance(d, tuple) else (d,) * 3 for d in one] for one in self.profiles)
+        return [tuple(zip(*one, strict=True)) for one in columns]
+
+
+def shape_ranges(shapes: Sequence[ShapeArgument]) -> list[Profile] | None:
+    """The option of that name. An input with one range has it in every profile."""
+    ranges = {shape.name: shape.ranges for shape in shapes if shape.ranges}
+    count = max(map(len, ranges.values()), default=0)
+    for name, given in ranges.items():
+        if len(given) not in (1, count):
+            raise UsageError(f"--shape gives {name!r} {len(given)} profiles, and another {count}")
+    return [{name: r[i % len(r)] for name, r in ranges.items()} for i in range(count)] or None
 
 
 def rejoined(argv: Sequence[str]) -> list[str]:
     """The arguments, with the sizes that the shell split off ``--shape x=2 3`` put back."""
     words: list[str] = []
     for word in argv:
-        is_size = re.fullmatch(rf"([0-9?,.xX{_TIMES}]|-1)+", word) and not os.path.exists(word)
+        is_size = re.fullmatch(rf"([0-9?,./xX{_TIMES}]|-1)+", word) and not os.path.exists(word)
         if is_size and words[-2:-1] == ["--shape"]:
             words[-1] += f" {word}"
         else:
@@ -80,26 +104,32 @@ def _parse(text: str) -> ShapeArgument:
     )
     if not sizes or is_name_alone:
         raise ArgumentTypeError(f"{text!r} is not an input's name and its shape; {_FORM}")
-    if sizes[0] + sizes[-1] in ("[]", "()"):
+    profiles = tuple(_dimensions(part.strip(), text) for part in sizes.split("/"))
+    if len({len(dims) for dims in profiles}) > 1:
+        raise ArgumentTypeError(f"{text!r}: each profile needs the same number of dimensions")
+    dims = [dim for dims in profiles for dim in dims]
+    is_ranged = len(profiles) > 1 or any(isinstance(dim, tuple) for dim in dims)
+    if is_ranged and not all(isinstance(dim, tuple | int) for dim in dims):
+        raise ArgumentTypeError(
+            f"{text!r}: if one dimension has a range, each that varies needs one"
+        )
+    return ShapeArgument(name, profiles[0], profiles[1:])
+
+
+def _dimensions(sizes: str, text: str) -> Dims:
+    if sizes[:1] + sizes[-1:] in ("[]", "()"):
         sizes = sizes[1:-1].strip()
     sizes = re.sub(r"\s*\.\.\s*", "..", sizes)
     # An x that separates sizes has a number beside it, unlike the one in max_length.
     between = rf"\s*{_TIMES}\s*|\s+(?:[xX]\s+)?|(?<=[\d?])[xX]|[xX](?=[\d?-])"
     parts = re.split("," if "," in sizes else between, sizes.removesuffix(",")) if sizes else []
-    dims = tuple(_dimension(part.strip(), text) for part in parts)
-    if any(isinstance(d, tuple) for d in dims) and not all(
-        isinstance(d, tuple | int) for d in dims
-    ):
-        raise ArgumentTypeError(
-            f"{text!r}: if one dimension has a range, each that varies needs one"
-        )
-    return ShapeArgument(name, dims)
+    return tuple(_dimension(part.strip(), text) for part in parts)
 
 
 def _dimension(part: str, text: str) -> Dimension | tuple[int, int, int]:
     if part in ("?", "-1", "None", "*"):
         return None
-    if part.isidentifier():
+    if all(term.strip().isidentifier() for term in part.split("+")):
         return part
     if not re.fullmatch(r"[0-9]{1,10}((\.\.|-|:)[0-9]{1,10}){0,2}", part):
         raise ArgumentTypeError(f"{part!r} in {text!r} is not a size; {_FORM}")

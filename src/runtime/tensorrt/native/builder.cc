@@ -57,10 +57,10 @@ void SetOptions(const Field& options, trt::IBuilderConfig& config) {
   if (const auto gpus = options.Find("gpus")) SetGpus(gpus->Items(kAny), config);
 }
 
-void AddProfile(const Field& document, Definition& definition, trt::IBuilderConfig& config,
-                const Errors& errors) {
+void AddProfiles(const Field& document, Definition& definition, trt::IBuilderConfig& config,
+                 const Errors& errors) {
   using Bound = trt::OptProfileSelector;
-  trt::IOptimizationProfile* profile = nullptr;  // the builder owns it
+  std::vector<trt::IOptimizationProfile*> profiles;  // the builder owns them
   for (const Field& entry : ItemsOf(document, "inputs")) {
     const std::string name = entry["name"].String();
     if (definition.tensor(name).isShapeTensor()) {
@@ -69,15 +69,21 @@ void AddProfile(const Field& document, Definition& definition, trt::IBuilderConf
     }
     const Dims shape = entry["shape"].Ints(kAny);
     if (std::count(shape.begin(), shape.end(), -1) == 0) continue;
-    if (profile == nullptr) profile = definition.builder().createOptimizationProfile();
-    auto set = [&](Bound bound, const char* key) {
-      return profile->setDimensions(name.c_str(), bound, ToDims(entry["profile"][key].Ints(kAny)));
-    };
-    errors.Check(
-        profile && set(Bound::kMIN, "min") && set(Bound::kOPT, "opt") && set(Bound::kMAX, "max"),
-        "TensorRT refuses the profile of input ", name);
+    const auto several = entry.Find("profiles");
+    const std::vector<Field> ranges =
+        several ? several->Items(kAny) : std::vector{entry["profile"]};
+    for (size_t i = 0; i < ranges.size(); ++i) {
+      if (i == profiles.size())
+        profiles.push_back(definition.builder().createOptimizationProfile());
+      auto set = [&](Bound bound, const char* key) {
+        return profiles[i]->setDimensions(name.c_str(), bound, ToDims(ranges[i][key].Ints(kAny)));
+      };
+      errors.Check(profiles[i] && set(Bound::kMIN, "min") && set(Bound::kOPT, "opt") &&
+                       set(Bound::kMAX, "max"),
+                   "TensorRT refuses the profile of input ", name);
+    }
   }
-  if (profile != nullptr) {
+  for (const trt::IOptimizationProfile* profile : profiles) {
     errors.Check(config.addOptimizationProfile(profile) >= 0, "TensorRT refuses the profile");
   }
 }
@@ -104,7 +110,7 @@ Blob Attempt(const Network& network, std::string* timing_cache) {
   errors.Check(config != nullptr, "TensorRT cannot create a builder configuration");
   SetOptions(document["options"], *config);
   errors.Check(true, "TensorRT refuses the options");
-  AddProfile(document, definition, *config, errors);
+  AddProfiles(document, definition, *config, errors);
   if (!kRtx) cache = AttachCache(*config, *timing_cache, errors);
 
   const std::shared_ptr<trt::IHostMemory> plan(

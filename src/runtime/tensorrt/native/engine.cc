@@ -133,6 +133,12 @@ class NativeContext final : public ExecutionContext {
     context_ = engine.NewContext(errors_);
   }
 
+  void SelectProfile(int profile, void* stream) override {
+    Errors::Scope scope(errors_);
+    ApplyProfile(*context_, profile, stream);
+    profile_ = profile;
+  }
+
   std::vector<Dims> SetShapes(const std::vector<Dims>& inputs) override {
     Errors::Scope scope(errors_);
     shapes_ = inputs;
@@ -149,6 +155,7 @@ class NativeContext final : public ExecutionContext {
     Errors::Scope scope(errors_);
     Profiler profiler;
     const auto context = native_.NewContext(errors_);
+    if (profile_ != 0) ApplyProfile(*context, profile_, stream);
     ApplyShapes(*context);
     context->setProfiler(&profiler);
     for (int run = 0; run < 2; ++run) {  // a context's first run also loads its kernels
@@ -159,6 +166,11 @@ class NativeContext final : public ExecutionContext {
   }
 
  private:
+  void ApplyProfile(trt::IExecutionContext& context, int profile, void* stream) {
+    errors_.Check(context.setOptimizationProfileAsync(profile, static_cast<cudaStream_t>(stream)),
+                  "TensorRT cannot select profile ", profile);
+  }
+
   std::vector<Dims> ApplyShapes(trt::IExecutionContext& context) {
     for (size_t i = 0; i < num_inputs_; ++i) {
       if (names_[i].empty()) continue;
@@ -192,6 +204,7 @@ class NativeContext final : public ExecutionContext {
   NativeEngine& native_;
   const std::vector<std::string>& names_;
   const size_t num_inputs_;
+  int profile_ = 0;
   std::vector<Dims> shapes_;
   Errors errors_;  // its own, so that one context's failure is not another's
   std::unique_ptr<trt::IExecutionContext> context_;

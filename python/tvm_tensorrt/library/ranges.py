@@ -1,0 +1,67 @@
+"""The user's `shape_ranges`, checked against a model and completed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..compiler.options import parse
+from ..errors import ModelError
+from ..importers import Model
+from ..importers.model import by_input_name, shape_text
+from ..ir.profiles import Profile, Profiles, as_list, with_sums
+from .metadata import Bounds
+
+
+def checked_options(model: Model, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The partitioner's options, with `shape_ranges` checked against the model and completed."""
+    checked = [_checked(model, profile) for profile in as_list(parse(**options).shape_ranges)]
+    if not checked:
+        return dict(options)
+    return {**options, "shape_ranges": checked if len(checked) > 1 else checked[0]}
+
+
+def _checked(model: Model, profile: Profile) -> Profile:
+    """Checks the ranges, and extends them to the inputs whose named dimensions they settle."""
+    try:
+        checked = by_input_name(profile, [spec.name for spec in model.inputs])
+    except ModelError as error:
+        raise ModelError(f"{model.path}: {error}") from None
+    ends: list[dict[str, int]] = [{}, {}, {}]
+    for spec in model.inputs:
+        own = spec.shape or ()
+        for named, shape in zip(ends, checked.get(spec.name, ()), strict=False):
+            if len(shape) != len(own) or any(
+                isinstance(dim, int) and dim != size for dim, size in zip(own, shape, strict=True)
+            ):
+                raise ModelError(f"{model.path}: {shape_text(shape)} does not fit the input {spec}")
+            for axis, (dim, size) in enumerate(zip(own, shape, strict=True)):
+                if not isinstance(dim, str):
+                    continue
+                named[dim] = size
+                low, high = model.limits.get(dim, (0, None))
+                if size < low or (high is not None and size > high):
+                    raise ModelError(
+                        f"{model.path}: dimension {axis} of {spec.name!r} was exported for sizes "
+                        f"from {low} to {high or 'any'}"
+                    )
+    for spec in model.inputs:
+        dims = spec.shape or ()
+        if spec.name in checked or all(isinstance(dim, int) for dim in dims):
+            continue
+        known = [with_sums(named, dims) for named in ends]
+        if not all(isinstance(dim, int) or dim in known[0] for dim in dims):
+            raise ModelError(f"{model.path}: other inputs have ranges, so {spec} needs one too")
+        checked[spec.name] = tuple(
+            tuple(named[dim] if isinstance(dim, str) else dim for dim in dims) for named in known
+        )
+    return checked
+
+
+def bounds_of(model: Model, ranges: Profiles | None) -> dict[str, Bounds]:
+    """Each dimension's smallest and largest size in any profile, else as the file limits it."""
+    bounds: dict[str, Bounds] = {}
+    for spec in model.inputs:
+        if shapes := [shape for profile in as_list(ranges) for shape in profile.get(spec.name, ())]:
+            bounds[spec.name] = tuple((min(n), max(n)) for n in zip(*shapes, strict=True))
+        elif any(dim in model.limits for dim in spec.shape or ()):
+            bounds[spec.name] = tuple(model.limits.get(str(d), (0, None)) for d in spec.shape or ())
+    return bounds
