@@ -52,6 +52,9 @@ class Environment:
         for network in NETWORKS:
             yield {"model": network, **self.run("scaling.measure", network, self.arguments.repeats)}
 
+    def recurrent(self) -> Iterator[dict[str, Any]]:
+        yield {"model": "LSTM", **self.run("recurrent.measure", self.arguments.repeats)}
+
     def memory(self) -> Iterator[dict[str, Any]]:
         path = self.scratch / "large.onnx"
         for network in NETWORKS:

@@ -46,6 +46,17 @@ def _scaling(row: Row) -> Iterator[dict[str, str]]:
     }
 
 
+def _recurrent(row: Row) -> Iterator[dict[str, str]]:
+    ours, theirs, long = row["ours"], row["theirs"], row["long"]
+    yield {
+        "CPU s": f"{ours['seconds']:.2f} / {theirs['seconds']:.2f}",
+        "CPU time": _ratio(ours["seconds"], theirs["seconds"], 3),
+        "Plan size": _ratio(ours["bytes"], theirs["bytes"], 1.5),
+        "CPU time, 1,000 steps over 100": _ratio(long["seconds"], ours["seconds"], 1.5),
+        "Plan size, likewise": _ratio(long["bytes"], ours["bytes"], 1.5),
+    }
+
+
 def _memory(row: Row) -> Iterator[dict[str, str]]:
     ours, theirs, weights = row["ours"], row["theirs"], row["weights"]
     yield {
@@ -84,6 +95,7 @@ def _host(row: Row) -> Iterator[dict[str, str]]:
 PARTS = {
     "engines": ("Engines: ours over those from NVIDIA's parser", _engines),
     "scaling": ("Our share of the time, at ten times the operators", _scaling),
+    "recurrent": ("A bidirectional LSTM of 100 steps: ours over NVIDIA's parser", _recurrent),
     "memory": ("Resident memory, in multiples of the weights", _memory),
     "large": ("A model past 2 GB, in GB", _large),
     "host": ("A steady run: with a driver that does nothing, over an empty function", _host),

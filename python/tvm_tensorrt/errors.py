@@ -25,5 +25,9 @@ class Unsupported(Error):
         self.remedy = remedy
 
 
+class Misfit(Unsupported):
+    """The sizes do not suit the operator, whoever runs it."""
+
+
 class BugWarning(RuntimeWarning):
     """Our own code failed, and compiling went on without it. The tests make this an error."""

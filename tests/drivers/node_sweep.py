@@ -24,6 +24,7 @@ KNOWN_DIFFERENCES = {
         "averagepool_2d_ceil_last_window_starts_on_pad",
         "maxpool_2d_ceil_output_size_reduce_by_one",
     ],
+    "the expected values are one draw of random numbers": ["bernoulli*"],
     "resize scales that give no whole size are refused": ["resize_downsample_scales_*"],
     "the parser reads a Trilu with no `upper` as a lower triangle": ["triu*"],
 }

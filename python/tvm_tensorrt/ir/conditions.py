@@ -9,7 +9,7 @@ import contextvars
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from ..errors import Unsupported
+from ..errors import Misfit
 from . import sizes
 from .sizes import Dim, Size
 
@@ -94,7 +94,7 @@ def require(size: Size, low: int | None, high: int | None, message: str) -> None
     if low is None and high is None:
         return
     if not isinstance(size, Dim):
-        raise Unsupported(message)
+        raise Misfit(message)
     _current.get(Conditions()).add(Condition(size, low, high, message))
 
 

@@ -5,7 +5,7 @@ Each holds for every value of the unknown sizes, 0 and 1 included, or requires w
 
 from collections.abc import Collection, Sequence
 
-from ..errors import Unsupported
+from ..errors import Misfit, Unsupported
 from . import conditions, sizes
 from .conditions import require, require_equal
 from .sizes import Dim, Shape, Size
@@ -53,7 +53,7 @@ def broadcast(*shapes: Shape) -> Shape:
         free = list(dict.fromkeys(size for size in column if size != 1))
         fixed = [size for size in free if isinstance(size, int)]
         if len(fixed) > 1:
-            raise Unsupported(f"the sizes {fixed[0]} and {fixed[1]} do not match")
+            raise Misfit(f"the sizes {fixed[0]} and {fixed[1]} do not match")
         result.append(fixed[0] if fixed else sizes.maximum(*free) if free else 1)
         for size in free:
             require_broadcast(size, result[-1])

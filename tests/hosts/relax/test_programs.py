@@ -36,13 +36,13 @@ def checked(mod, inputs, left, regions):
 
 
 @pytest.mark.parametrize("flag", [True, False])
-def test_branches_stay_in_tvm(flag):
+def test_a_branch_is_offloaded(flag):
     def build(x, condition):
         shared = emit(op.linear(x, weight(3, 3)))
         return op.tanh(emit(relax.If(condition, op.exp(shared), op.negative(shared))))
 
     mod = module([tensor("x", [2, 3]), tensor("flag", [], "bool")], build)
-    checked(mod, [T(2, 3).array(), np.array(flag)], {"if": "control flow"}, 2)
+    checked(mod, [T(2, 3).array(), np.array(flag)], {}, 1)
 
 
 def test_match_cast_names_the_sizes_of_a_later_region():

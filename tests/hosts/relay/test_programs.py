@@ -79,13 +79,13 @@ def test_tuples_as_input_and_nested_output():
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_branches_stay_in_tvm_and_what_they_share_does_not(sign):
+def test_a_branch_is_offloaded_with_what_its_sides_share(sign):
     def build(x, flag):
         shared = nn.dense(x, weight(3, 3))
         return relay.tanh(relay.If(flag > relay.const(0.0), relay.exp(shared), -shared))
 
     model = case(build, T(2, 3), np.array(sign, "float32"))
-    check(model.module(), model.inputs(), {"if": "control flow"}, regions=2)
+    check(model.module(), model.inputs())
     assert "nn.dense" not in str(partition_for_tensorrt(model.module())["main"])
 
 

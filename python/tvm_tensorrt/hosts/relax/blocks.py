@@ -51,7 +51,7 @@ def call(
             sizes += [n for n in relax.analysis.tir_vars_in_type(var.ty) if n not in set(sizes)]
     all_params = [relax.Var("sizes", relax.ShapeType(sizes)), *params, *captured]
     functions = [
-        relax.utils.copy_with_new_vars(relax.Function(all_params, body, own))
+        with_closed_branches(relax.utils.copy_with_new_vars(relax.Function(all_params, body, own)))
         for body, own in bodies
     ]
     attrs = tvm.ir.DictAttrs({"blocks": functions, "settings": json.dumps(settings)})
@@ -109,6 +109,12 @@ def _loop(itself: Any, step: Any, function: Any, given: Mapping[str, Any]) -> An
     sizes, *params = function.params
     carried, scanned = given["carried"], given.get("scanned", 0)
     results, steps = list(function.ret_ty.fields), tirx.Var("steps", "int64")
+
+    for index, var in enumerate(params[:carried]):
+        if (
+            not var.ty.is_base_of(results[index]) or var.ty.shape is None
+        ):  # it changes from step to step
+            results[index] = relax.TensorType(ndim=var.ty.ndim, dtype=var.ty.dtype)
 
     def whole(row: Any) -> Any:
         return relax.Var("rows", relax.TensorType([steps, *row.shape.values], row.dtype))

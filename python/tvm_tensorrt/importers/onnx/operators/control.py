@@ -9,9 +9,10 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ....errors import ModelError
+from ....errors import Misfit, ModelError
 from ....hosts.builder import current
 from ....hosts.tensor import Refusal, Tensor, constant
+from ....ir.conditions import require
 from ....ir.sizes import LARGEST
 from .. import primitives
 from ..node import Node, converts, known
@@ -30,13 +31,22 @@ def _if(node: Node, condition: Tensor) -> tuple[Any, ...]:
     then, otherwise = node["then_branch"], node["else_branch"]
     if condition.is_constant:
         return tuple((then if known(condition, "cond").item() else otherwise).run([]))
-    return tuple(
-        current().branch(
-            primitives.reshape(condition, ()),
-            lambda: _tensors(then.run([])),
-            lambda: _tensors(otherwise.run([])),
-        )
-    )
+    test, entered = primitives.reshape(condition, ()), []
+
+    def side(truth: int) -> list[Tensor]:
+        entered.append(truth)
+        return _tensors((then if truth else otherwise).run([]))
+
+    try:
+        return tuple(current().branch(test, lambda: side(1), lambda: side(0)))
+    except ModelError as error:
+        if not isinstance(error.__cause__, Misfit):
+            raise
+        # With these input shapes the model is valid only if it takes the other side.
+        truth = 1 - entered[-1]
+        message = f"the {('then', 'else')[truth]} branch does not fit the input shapes ({error})"
+    require(primitives.sizes_of(test)[0], truth, truth, message)
+    return tuple(side(truth))
 
 
 def _rolled_or_not(
