@@ -1,4 +1,4 @@
-"""A bidirectional LSTM beside NVIDIA's parser: time from the file to a plan, and the plan's size."""
+"""A bidirectional LSTM beside NVIDIA's parser: time from file to plan, and the plan's size."""
 
 import functools
 import tempfile
