@@ -23,13 +23,17 @@ def check_generation(path: Path, kind: ExecutorKind) -> None:
         raise ModelError(f"{problem} this TVM has {found.title()}\nCompile the model again here.")
 
 
+def device_of(kind: str, index: int) -> Any:
+    import tvm
+
+    return tvm.device(kind, index)
+
+
 def load_executor(
     path: Path, kind: ExecutorKind, names: Sequence[str], device_kind: str, device: Any
 ) -> Executor:
     """On `device`, or with None on the first of `device_kind`."""
-    import tvm
-
-    device = tvm.device(device_kind, 0) if device is None else device
+    device = device_of(device_kind, 0) if device is None else device
     if not device.exist:
         raise Error(f"{path}: compiled for {device_kind}, and TVM finds no such device")
     try:

@@ -1,8 +1,9 @@
-"""Output files that appear whole or not at all."""
+"""Output files and folders that appear whole or not at all."""
 
 import contextlib
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -32,6 +33,30 @@ def check_folder(path: str | os.PathLike) -> None:
         raise Error(f"{nearest}: is not a folder")
     if not os.access(nearest, os.W_OK):
         raise Error(f"{nearest}: no permission to write there")
+
+
+def check_new_folder(path: Path) -> None:
+    """Refuses a folder that exists or cannot be made."""
+    if os.path.lexists(path):
+        raise Error(f"{path}: exists already; remove it, or choose another name")
+    check_folder(path)
+
+
+@contextlib.contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yields a folder to fill. If all goes well it appears as `path`, with any missing parents."""
+    check_new_folder(path)
+    target = Path(os.path.realpath(path))
+    top = next(part for part in (target, *target.parents) if part.parent.exists())
+    partial = top.with_name(f".partial-{secrets.token_hex(6)}")
+    try:
+        (partial / target.relative_to(top)).mkdir(parents=True)
+        yield partial / target.relative_to(top)
+        partial.rename(top)  # This fails if another process has put files there meanwhile.
+    except OSError as error:
+        raise Error(f"{path}: cannot be written: {error.strerror or error}") from error
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 @contextlib.contextmanager

@@ -36,6 +36,12 @@ class Metadata:
     custom_operators: list[CustomCall]
     checksum: str | None = "0" * 8  # filled in after linking; version 1 has none
 
+    @property
+    def profiles(self) -> list[dict[str, Any]]:
+        """The `shape_ranges` that it was compiled with, as a list."""
+        ranges = self.options.get("shape_ranges") or []
+        return [ranges] if isinstance(ranges, dict) else ranges
+
     def to_json(self) -> str:
         def entry(spec: TensorSpec) -> dict[str, Any]:
             return {"name": spec.name, "dtype": spec.dtype, "shape": spec.shape}

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 from typing import Any
 
 from .library import function
@@ -33,6 +34,10 @@ def native_driver_status() -> dict[str, Any]:
     except RuntimeError as error:
         return {"built": True, "why_not": str(error)}
     return {"built": built, "why_not": "" if built else "built without TENSORRT_ROOT"}
+
+
+def is_simulating() -> bool:
+    return os.environ.get("TVM_TENSORRT_SIMULATE", "").lower() in ("1", "true", "yes", "on")
 
 
 def gpu_status() -> dict[str, Any]:

@@ -290,6 +290,7 @@ json::Object Region::Stats() {
           {"cache_hits", stats.cache_hits},
           {"runs", runs_},
           {"plan_bytes", static_cast<int64_t>(plan ? plan->blob.bytes.size() : 0)},
+          {"plan_built_by", plan ? json::Value(plan->flavour + " " + plan->version) : nullptr},
           {"engines", engines}};
 }
 

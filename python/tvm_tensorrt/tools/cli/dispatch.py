@@ -21,7 +21,7 @@ from ...errors import Error
 from ...messages import gist
 from . import console, shapes
 
-COMMANDS = ("compile", "check", "run", "explain", "bench", "doctor")
+COMMANDS = ("compile", "check", "run", "explain", "bench", "triton", "doctor")
 EXAMPLES = """
 tvm-tensorrt compile model.onnx -o model.so --shape x=1,3,224,224
 tvm-tensorrt check model.onnx --shape x=1,3,224,224

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ... import runtime
 from ...errors import Error
+from ...runtime.status import is_simulating
 
 PLACES = {"gpu": "the GPU", "simulator": "the simulator", "tvm": "TVM alone"}
 _SIMULATE = "TVM_TENSORRT_SIMULATE"
@@ -15,7 +16,7 @@ _SIMULATE = "TVM_TENSORRT_SIMULATE"
 def running(simulate: bool, needed: bool = True) -> Iterator[str]:
     """Yields a key of `PLACES`. `needed` says whether there are any regions."""
     before = os.environ.get(_SIMULATE)
-    simulate = simulate or (before or "").lower() in ("1", "true", "yes", "on")
+    simulate = simulate or is_simulating()
     if needed and not simulate and (why := runtime.gpu_status()["why_not"]):
         raise Error(
             f"there is no GPU to run on: {why}\n"

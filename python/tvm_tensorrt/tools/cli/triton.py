@@ -1,0 +1,156 @@
+"""Add a compiled library to a model repository for NVIDIA's Triton.
+
+The model keeps its own names for inputs and outputs. To see whether requests can be batched, the
+library is run on made-up inputs: on the GPU, or in the simulator where there is none. A library is
+code: use only one that you trust.
+"""
+
+import argparse
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from ... import runtime
+from ...errors import Error
+from ...importers.model import shape_text
+from ...library import load_library
+from ...library.files import check_new_folder
+from ...library.metadata import Metadata, read_metadata, verify_checksum
+from ...messages import gist
+from ..triton import batching, plan
+from ..triton.config import Config
+from ..triton.repository import write_model
+from . import arguments, console, engines
+
+EXAMPLES = """
+tvm-tensorrt triton model.so -o models
+tvm-tensorrt triton model.so -o models --name resnet --instances 2 --max-batch-size 16
+tvm-tensorrt triton model.so -o models --backend tensorrt
+"""
+_BATCH_WITHOUT_RANGE = 32
+_UNSAFE = r"[^\w.-]|^[.-]"  # Triton puts a model's folder into a shell command.
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="LIBRARY", type=Path, help="what `compile` wrote")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="REPOSITORY",
+        help="a new folder, or one with other models",
+    )
+    add("--name", type=_name, help="the model's name in Triton (default: the library's)")
+    add(
+        "--backend",
+        choices=("python", "tensorrt"),
+        default="python",
+        help="python (the default) serves any library. tensorrt serves the plain plan, of a model "
+        "that is one region and was built by TensorRT 10 or 11",
+    )
+    add(
+        "--batching",
+        choices=("auto", "on", "off"),
+        default="auto",
+        help="whether Triton joins requests along the first dimension. auto (the default) tries "
+        "whether its rows are independent, and on takes your word for it",
+    )
+    add(
+        "--max-batch-size",
+        type=_count,
+        metavar="N",
+        help=f"the most rows in a batch (default: the end of the range, or {_BATCH_WITHOUT_RANGE})",
+    )
+    add("--instances", type=_count, default=1, metavar="N", help="copies on each GPU (default: 1)")
+    arguments.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    metadata = read_metadata(args.model)
+    if not metadata.inputs:
+        raise Error(f"{args.model}: Triton cannot serve a model that has no input")
+    name = args.name or re.sub(_UNSAFE, "_", args.model.stem, flags=re.ASCII)
+    folder = args.output / name
+    check_new_folder(folder)
+    if metadata.checksum is not None:
+        verify_checksum(args.model)
+    region = plan.whole_region(args.model, metadata) if args.backend == "tensorrt" else None
+    size, why_not = _max_batch_size(args, metadata)
+    config = Config(
+        args.backend,
+        metadata.inputs,
+        metadata.outputs,
+        size,
+        args.instances,
+        len(metadata.profiles),
+    )
+    with console.step(f"Writing {folder}"):
+        write_model(folder, config, args.model, region)
+
+    is_dynamic = any(not isinstance(n, int) for spec in metadata.inputs for n in spec.shape or ())
+    if is_dynamic and metadata.regions and not metadata.profiles:
+        console.warn(
+            f"{args.model} has no ranges, so a request of a new size may wait for an engine to be "
+            "built. Compile with ranges, as in --shape x=1..8..32,3,224,224"
+        )
+    tensors: dict[str, list[dict[str, Any]]] = {
+        role: [{"name": s.name, "dtype": s.dtype, "shape": config.served_shape(s)} for s in specs]
+        for role, specs in (("inputs", config.inputs), ("outputs", config.outputs))
+    }
+    if args.json:
+        console.print_json(
+            {"repository": str(args.output), "name": name, "backend": args.backend}
+            | {"max_batch_size": size, "why_no_batching": why_not or None, **tensors}
+        )
+        return 0
+    batches = f"batches of up to {size}" if size else f"no batching, since {why_not}"
+    console.say(f"Wrote {folder} for Triton's {args.backend} backend, with {batches}.")
+    rows = [
+        ("", role[:-1], f"{entry['name']}: {entry['dtype']}{shape_text(entry['shape'])}")
+        for role, entries in tensors.items()
+        for entry in entries
+    ]
+    console.say(console.table(rows))
+    console.say(f"Serve it with: tritonserver --model-repository {shlex.quote(str(args.output))}")
+    return 0
+
+
+def _max_batch_size(args: argparse.Namespace, metadata: Metadata) -> tuple[int, str]:
+    """Where it is 0, also the reason."""
+    why_not = "it is turned off" if args.batching == "off" else batching.against_by_shapes(metadata)
+    largest = None if why_not else batching.largest_batch(metadata)
+    if largest and (args.max_batch_size or 0) > largest:
+        raise Error(f"{args.model}: its range ends at a batch of {largest}")
+    if not why_not and args.batching == "auto":
+        why_not = _against_by_trial(args.model, metadata)
+    if why_not and (args.batching == "on" or args.max_batch_size):
+        raise Error(f"{args.model}: its requests cannot be batched, since {why_not}")
+    usual = largest if largest and metadata.profiles else _BATCH_WITHOUT_RANGE
+    return 0 if why_not else args.max_batch_size or min(usual, largest or usual), why_not
+
+
+def _against_by_trial(path: Path, metadata: Metadata) -> str:
+    lacks_gpu = bool(runtime.gpu_status()["why_not"])
+    with engines.running(lacks_gpu, needed=metadata.regions > 0) as place:
+        try:
+            with console.step(f"Trying a batch on {engines.PLACES[place]}"):
+                return batching.against_by_trial(metadata, load_library(path).run)
+        except Exception as error:
+            return f"the trial failed, which --batching on skips: {gist(error)}"
+
+
+def _name(text: str) -> str:
+    if not text or re.search(_UNSAFE, text, re.ASCII):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} must be ASCII letters, digits, _, . and -, and start with neither . nor -"
+        )
+    return text
+
+
+def _count(text: str) -> int:
+    if not 0 < arguments.natural(text) < 2**31:
+        raise argparse.ArgumentTypeError(f"{text} is not from 1 to {2**31 - 1}")
+    return int(text)

@@ -1,0 +1,48 @@
+"""A library's plain plan, for Triton's TensorRT backend."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ... import runtime
+from ...errors import Error
+from ...hosts import loading
+from ...library.metadata import Metadata
+from ...messages import install_command
+
+
+def whole_region(path: Path, metadata: Metadata) -> Any:
+    """The region whose plan can stand for the library. Otherwise raises the reason."""
+
+    def refusal(why: str, advice: str = "Use the Python backend.") -> Error:
+        return Error(f"{path}: Triton cannot serve it as a plain plan, since {why}\n{advice}")
+
+    if metadata.regions != 1:
+        raise refusal(f"it has {metadata.regions} TensorRT regions")
+    loading.check_generation(path, metadata.executor)
+    (region,) = runtime.region_modules(loading.load_module(path))
+    # A region's tensor has a name of the model's only if it is that input or output.
+    signature = json.loads(str(region["get_signature"]()))
+    for role, specs in (("inputs", metadata.inputs), ("outputs", metadata.outputs)):
+        own = {(entry["name"], entry["dtype"], len(entry["shape"])) for entry in signature[role]}
+        if own != {(spec.name, spec.dtype, len(spec.shape or ())) for spec in specs}:
+            raise refusal(f"part of it runs in TVM: its region's {role} are not the model's")
+    is_dynamic = any(-1 in entry["shape"] for entry in signature["inputs"])
+    if is_dynamic and not metadata.profiles:
+        advice = "Compile it with ranges, as in --shape x=1..8..32,3,224,224."
+        raise refusal("its unknown dimensions have no ranges", advice)
+    for spec in metadata.inputs:  # The engine may fix such a size, and then differ from the config.
+        for size, (low, high) in zip(
+            spec.shape or (), metadata.bounds.get(spec.name, ()), strict=False
+        ):
+            if low == high and not isinstance(size, int):
+                advice = "Compile it with that size fixed, by --shape or `shapes`."
+                raise refusal(f"an unknown dimension of {spec.name!r} can only be {low}", advice)
+    builder = runtime.stats(region)["plan_built_by"]
+    if not builder or builder.split()[0] != "tensorrt":
+        raise refusal(
+            f"Triton loads no plan from {builder}" if builder else "it holds no plan",
+            "Use the Python backend, or compile on the server's GPU with the server's release of "
+            f"TensorRT: {install_command('tensorrt')}",
+        )
+    return region
