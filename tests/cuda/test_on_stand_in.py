@@ -11,7 +11,11 @@ from tests.cuda import native
 @pytest.mark.parametrize(
     "files",
     [
-        pytest.param(["module.py", "arrays.py", "cards.py"], marks=pytest.mark.once, id="module"),
+        pytest.param(
+            ["module.py", "arrays.py", "cards.py", "serving.py"],
+            marks=pytest.mark.once,
+            id="module",
+        ),
         pytest.param(["bench.py", "gpu_benchmark.py"], id="benchmarks"),
     ],
 )

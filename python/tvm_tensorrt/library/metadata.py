@@ -13,6 +13,7 @@ from ..errors import ModelError
 from ..hosts.executor import ExecutorKind
 from ..importers import formats
 from ..importers.model import CustomCall, TensorSpec
+from ..ir.profiles import Profile, as_list
 from ..ir.specs import Bounds as Bounds
 
 FORMAT = "tvm-tensorrt-library"
@@ -37,10 +38,9 @@ class Metadata:
     checksum: str | None = "0" * 8  # filled in after linking; version 1 has none
 
     @property
-    def profiles(self) -> list[dict[str, Any]]:
+    def profiles(self) -> list[Profile]:
         """The `shape_ranges` that it was compiled with, as a list."""
-        ranges = self.options.get("shape_ranges") or []
-        return [ranges] if isinstance(ranges, dict) else ranges
+        return as_list(self.options.get("shape_ranges"))
 
     def to_json(self) -> str:
         def entry(spec: TensorSpec) -> dict[str, Any]:

@@ -170,6 +170,16 @@ def test_one_region_is_offered_as_a_plain_plan(cli, built_by):
     }
 
 
+@needs_triton
+@pytest.mark.once
+def test_a_plain_plan_is_served_in_all_its_profiles(cli, built_by):
+    profiles = [{"x": [(1, 1), (1, 1), (8, 1)]}, {"x": [(1, 2), (1, 6), (2, 9)]}]
+    built_by("tensorrt", RELU.replace("4", "W"), shape_ranges=profiles)
+    cli("triton", "m.so", "-o", "models", "--backend", "tensorrt").ok()
+    config = as_triton_reads("models/m/config.pbtxt")
+    assert config["instanceGroup"][0]["profile"] == ["0", "1"] and config["maxBatchSize"] == 8
+
+
 @pytest.mark.parametrize(
     ("flavour", "text", "options", "reason"),
     [
