@@ -9,6 +9,7 @@ from ..ir import profiles, sizes
 from ..ir.conditions import Condition
 from ..ir.program import type_text
 from ..ir.sizes import Shape
+from ..ir.sums import stated_sums, with_sums
 
 Point = dict[str, int]  # a value for each symbol
 
@@ -75,8 +76,9 @@ def _widened(
     held = {name: 2 for name in sorted(varying) if low[name] == high[name] == 1}
     if not held:
         return None
-    terms = {name: size for name, size in (high | held).items() if "+" not in name}
-    base = high | held | profiles.with_sums(terms, list(high))
+    sums = stated_sums([list(high)])
+    terms = {name: size for name, size in (high | held).items() if name not in sums}
+    base = high | held | with_sums(terms, list(high))
     # Another size may have to follow, as a mask's length does.
     for point in [base, *(base | {name: size + 1} for name, size in base.items())]:
         if all(condition.holds(point) for condition in conditions):
@@ -97,7 +99,7 @@ def _point(inputs: Mapping[str, Shape], profile: profiles.Profile, end: int) -> 
         for size, value in zip(inputs[name], given[end], strict=False):
             if symbol := sizes.symbol_name(size):
                 point.setdefault(symbol, value)
-    point = profiles.with_sums(point, [*sizes.symbols(n for s in inputs.values() for n in s)])
+    point = with_sums(point, [*sizes.symbols(n for s in inputs.values() for n in s)])
     for name, shape in sorted(inputs.items(), key=lambda item: item[0] not in profile):
         is_settled = sizes.symbols(shape) <= point.keys()
         if name in profile and not (is_settled and sizes.at(shape, point) == [*profile[name][end]]):

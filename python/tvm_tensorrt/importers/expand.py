@@ -72,7 +72,8 @@ def _definition(node: Any) -> Callable[..., Any] | None:
 
 def _is_standard(operator: str) -> bool:
     # Early exporters wrote these, which ONNX has since dropped and TVM still reads.
-    return onnx.defs.has(operator) or operator in ("Affine", "ATen", "ImageScaler", "Scale")
+    dropped = operator in ("Affine", "ATen", "ImageScaler", "Scale")
+    return dropped or onnx.defs.has(operator) or operator == "SimplifiedLayerNormalization"
 
 
 def _refuse_undefined(model: ir.Model, nodes: list[ir.Node]) -> None:

@@ -15,6 +15,7 @@ from ..importers import formats
 from ..importers.model import TensorSpec, by_input_name, find_name, gist, quoted
 from ..ir.graph import numpy_dtype
 from ..ir.specs import order_inputs as order_inputs
+from ..ir.sums import customary_sums, stated_sums, with_sums
 from .files import atomic_write
 from .metadata import Bounds
 
@@ -81,6 +82,15 @@ def sample_inputs(
         for dim, size in zip(spec.shape or (), shapes.get(spec.name, ()), strict=False)
         if isinstance(dim, str)
     }
+
+    # A sum waits for its terms.
+    declared = [spec.shape or () for spec in specs]
+    sums = [*stated_sums(declared), *customary_sums(declared)]
+    for dims in declared if sums else ():
+        for axis, dim in enumerate(dims):
+            if isinstance(dim, str) and dim not in sums:
+                sizes.setdefault(dim, 32 if axis else 2)
+    sizes = with_sums(sizes, sums)
 
     def size(axis: int, dim: int | str | None) -> int:
         default = 32 if axis else 2

@@ -7,7 +7,8 @@ from ..compiler.options import parse
 from ..errors import ModelError
 from ..importers import Model
 from ..importers.model import by_input_name, shape_text
-from ..ir.profiles import Profile, Profiles, as_list, with_sums
+from ..ir.profiles import Profile, Profiles, as_list
+from ..ir.sums import stated_sums, with_sums
 from .metadata import Bounds
 
 
@@ -43,8 +44,17 @@ def _checked(model: Model, profile: Profile) -> Profile:
                         f"{model.path}: dimension {axis} of {spec.name!r} was exported for sizes "
                         f"from {low} to {high or 'any'}"
                     )
+    # TensorRT needs a sum to hold at each end of a range, whatever was given for it.
+    sums = stated_sums(spec.shape for spec in model.inputs)
+    for named in ends:
+        named |= with_sums({dim: named[dim] for dim in named.keys() - sums}, list(sums))
     for spec in model.inputs:
         dims = spec.shape or ()
+        if spec.name in checked:
+            checked[spec.name] = tuple(
+                tuple(named[str(d)] if d in sums else n for d, n in zip(dims, shape, strict=True))
+                for named, shape in zip(ends, checked[spec.name], strict=True)
+            )
         if spec.name in checked or all(isinstance(dim, int) for dim in dims):
             continue
         known = [with_sums(named, dims) for named in ends]

@@ -1,6 +1,7 @@
 #include "build/ranges.h"
 
 #include <algorithm>
+#include <functional>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -109,9 +110,34 @@ int64_t RangePolicy::Highest(size_t i, int64_t size, int step) const {
   return size + ((ceiling - size) >> step);
 }
 
+// These sizes with one raised, where that mends a guard such as `mask = past + new`.
+std::optional<Dims> RangePolicy::Balanced(const Dims& sizes) const {
+  const int64_t gap = guards_.Imbalance(sizes);
+  for (size_t index = 0; gap && index < groups_.size(); ++index) {
+    Dims raised = sizes;
+    for (size_t i : groups_[index]) raised[i] += gap;
+    if (raised[groups_[index][0]] <= INT32_MAX && guards_.Hold(raised)) return raised;
+  }
+  return std::nullopt;
+}
+
 // Sizes that keep the guards, as `valid` does, and lie as far from it towards `wanted` as is found.
-Dims RangePolicy::Approach(Dims valid, const Dims& wanted) const {
+Dims RangePolicy::Approach(Dims valid, Dims wanted) const {
   if (guards_.Hold(wanted)) return wanted;
+  const bool upward = wanted > valid;
+  for (Dims point = wanted; point != valid;) {
+    const std::optional<Dims> found = Balanced(point);
+    if (found &&
+        (upward || std::equal(found->begin(), found->end(), valid.begin(), std::less_equal<>()))) {
+      if (point == wanted) return *found;
+      for (size_t i = 0; upward && i < valid.size(); ++i) {
+        wanted[i] = std::max(wanted[i], (*found)[i]);
+      }
+      valid = *found;
+      break;
+    }
+    for (size_t i = 0; i < valid.size(); ++i) point[i] = valid[i] + (point[i] - valid[i]) / 2;
+  }
   auto bisect = [&](Dims broken) {
     for (Dims middle = valid;;) {
       for (size_t i = 0; i < valid.size(); ++i) middle[i] = valid[i] + (broken[i] - valid[i]) / 2;

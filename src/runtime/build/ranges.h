@@ -39,7 +39,8 @@ class RangePolicy {
   int64_t Lowest(size_t i, int64_t size, int floor) const;
   int64_t Highest(size_t i, int64_t size, int step) const;
   Range Guarded(Range wanted, const Dims& sizes) const;
-  Dims Approach(Dims valid, const Dims& wanted) const;
+  std::optional<Dims> Balanced(const Dims& sizes) const;
+  Dims Approach(Dims valid, Dims wanted) const;
 
   std::vector<Dimension> dimensions_;
   std::vector<std::vector<size_t>> groups_;  // the unknown dimensions, those of one name together

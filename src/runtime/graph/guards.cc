@@ -113,6 +113,17 @@ const Guards::Guard* Guards::FirstBroken(const std::vector<Result>& results) con
   return nullptr;
 }
 
+int64_t Guards::Imbalance(const Dims& sizes) const {
+  const std::vector<Result> results = Evaluate(sizes);
+  const Guard* broken = FirstBroken(results);
+  if (!broken || broken->min != broken->max || results[broken->size].fault) return 0;
+  int64_t gap = 0;
+  if (!broken->min || __builtin_sub_overflow(results[broken->size].value, *broken->min, &gap)) {
+    return 0;
+  }
+  return gap > -INT32_MAX && gap < INT32_MAX ? std::abs(gap) : 0;
+}
+
 bool Guards::Hold(const Dims& sizes) const { return FirstBroken(Evaluate(sizes)) == nullptr; }
 
 void Guards::Check(const Dims& sizes, const std::vector<Input>& inputs) const {

@@ -24,6 +24,8 @@ class Guards {
 
   // `sizes` are all the inputs' dimensions end to end.
   bool Hold(const Dims& sizes) const;
+  // By how much the first broken guard is missed if it asks for one exact value, and otherwise 0.
+  int64_t Imbalance(const Dims& sizes) const;
   // Throws for the first guard that does not hold.
   void Check(const Dims& sizes, const std::vector<Input>& inputs) const;
 

@@ -13,6 +13,7 @@ from tvm.relax import op
 
 from ...ir.program import Names
 from ...ir.sizes import Shape, Size, evaluate, is_static, symbol_name
+from ...ir.sums import PLUS
 from ..builder import Block, Builder, Type
 from ..spans import span_of
 from ..tensor import Refusal, Tensor
@@ -67,7 +68,8 @@ class RelaxBuilder(Builder):
     def parameter(self, name: str, shape: Shape, dtype: str) -> Any:
         for symbol in filter(None, map(symbol_name, shape)):
             if symbol not in self.symbols:
-                self.symbols[symbol] = _variable(self._identifiers.fresh(_identifier(symbol)))
+                spelled = _identifier(re.sub(r"\s*\+\s*", PLUS, symbol))
+                self.symbols[symbol] = _variable(self._identifiers.fresh(spelled))
         return relax.Var(name, relax.TensorType(self.shape(shape), dtype))
 
     def start(self, inputs: Sequence[tuple[str, Shape, str]]) -> list[Tensor]:

@@ -8,9 +8,14 @@ import onnx_ir as ir
 
 from ...errors import ModelError
 from ...hosts import installed_host
+from ...hosts.builder import current
 from ...hosts.tensor import DTYPES, Refusal, Tensor
-from ...ir.sizes import symbol
+from ...ir.conditions import require
+from ...ir.program import Origin
+from ...ir.sizes import symbol, symbol_name
+from ...ir.sums import stated_sums
 from .graphs import as_model
+from .primitives.layout import restated
 from .signature import Shapes, TensorSpec, shaped_inputs, signature
 from .walker import Walker
 
@@ -36,7 +41,7 @@ def convert(model: onnx.ModelProto | ir.Model, shapes: Shapes | None = None) -> 
         for name, shape, dtype in inputs
     ]
     with builder.active(), np.errstate(all="ignore"):
-        outputs = Walker(model).run(builder.start(typed))
+        outputs = Walker(model).run(_with_sums(builder.start(typed), inputs))
         for value, output in zip(model.graph.outputs, outputs, strict=True):
             dtype = output.dtype if isinstance(output, Tensor) else "sequence or optional"
             if dtype not in DTYPES:
@@ -45,6 +50,18 @@ def convert(model: onnx.ModelProto | ir.Model, shapes: Shapes | None = None) -> 
             return builder.finish(builder.results(outputs))
         except Refusal as refusal:
             raise ModelError(f"cannot import an output: {refusal}") from refusal
+
+
+def _with_sums(params: list[Tensor], inputs: list[TensorSpec]) -> list[Tensor]:
+    """The inputs, where a dimension that is a sum of others has been checked and is that sum."""
+    sums, results = stated_sums(spec.shape for spec in inputs), []
+    for x, spec in zip(params, inputs, strict=True):
+        current().origin = Origin("Input", spec.name)
+        shape = tuple(sums.get(symbol_name(size) or "", size) for size in x.shape)
+        for axis, (own, wanted) in enumerate(zip(x.shape, shape, strict=True)):
+            require(own - wanted, 0, 0, f"dimension {axis} must be {own}")
+        results.append(restated(x, shape))
+    return results
 
 
 def _name_dimensions(inputs: list[TensorSpec]) -> list[TensorSpec]:

@@ -9,7 +9,7 @@ import onnx
 
 from ...hosts.tensor import Refusal, Tensor
 from ...ir.packed import PackedArray
-from .signature import dtype_name
+from .signature import dtype_name, spec_of
 
 Value: TypeAlias = Tensor | list[Tensor] | None
 """A tensor, a sequence of them, or an empty optional."""
@@ -33,6 +33,7 @@ class Node:
     wanted: list[bool]
     attributes: dict[str, Any]
     producer: str
+    source: Any = None  # onnx-ir's node
     read: set[str] = field(default_factory=set)
 
     def __getitem__(self, name: str) -> Any:
@@ -50,6 +51,12 @@ class Node:
 
     def wants(self, output: int) -> bool:
         return output < len(self.wanted) and self.wanted[output]
+
+    def keeps_size(self, output: int, input: int, axis: int) -> bool:
+        """Whether the file declares one size, on this axis, for an input and an output."""
+        values = [*self.source.outputs[output : output + 1], self.source.inputs[input]]
+        found = [shape[axis] for value in values if (shape := spec_of(value).shape)]
+        return len(found) == 2 and found[0] is not None and found[0] == found[1]
 
     def dtype(self, name: str, default: str = "") -> str:
         """An attribute that holds an element type."""

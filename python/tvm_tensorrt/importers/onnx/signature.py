@@ -8,6 +8,8 @@ import onnx
 import onnx_ir as ir
 
 from ...errors import ModelError
+from ...ir import sizes as dims
+from ...ir.sums import customary_sums, stated_sums
 from .graphs import as_model
 
 Size = int | str | None
@@ -54,7 +56,8 @@ def shaped_inputs(model: ir.Model, shapes: Shapes | None) -> list[TensorSpec]:
                 f"input {spec.name!r} has an unknown rank: give its shape, with "
                 f"shapes={{{spec.name!r}: (...)}} or --shape {spec.name}=..."
             )
-    return _spread_sizes(inputs, signature(model)[0], shapes)
+    declared = signature(model)[0]
+    return _spell_sums(_spread_sizes(inputs, declared, shapes), declared, _past_may_idle(model))
 
 
 def spec_of(value: ir.Value) -> TensorSpec:
@@ -112,3 +115,55 @@ def _spread_sizes(
         else spec._replace(shape=tuple(agreed.get(size, size) for size in spec.shape or ()))
         for spec in inputs
     ]
+
+
+def _past_may_idle(model: ir.Model) -> bool:
+    """Whether the past may be longer than the tokens that it holds: a buffer, or a dummy."""
+    return any(value.name == "use_cache_branch" for value in model.graph.inputs) or any(
+        node.op_type == "GroupQueryAttention" for node in model.graph
+    )
+
+
+def _spell_sums(
+    inputs: list[TensorSpec], declared: list[TensorSpec], past_may_idle: bool
+) -> list[TensorSpec]:
+    """Writes each of the file's sums in the sizes and names that its terms have now."""
+    shapes = [spec.shape for spec in declared]
+    customary = customary_sums(shapes)
+    now: dict[Size, Size] = {}
+    for spec, shape in zip(inputs, shapes, strict=True):
+        for size, name in zip(spec.shape or (), shape or (), strict=False):
+            now.setdefault(name, size)
+
+    def term(name: str) -> dims.Size:
+        size = now[name]
+        return size if isinstance(size, int) else dims.symbol(size or name)
+
+    spelled: dict[Size, Size] = {}
+    for name, written in {**stated_sums(shapes), **customary}.items():
+        size = dims.evaluate(written, term)
+        if name in customary and past_may_idle:
+            spelled[name] = (
+                name if name.isidentifier() else f"total_{name[5:].partition('+')[0]}".strip()
+            )
+        elif name in customary or size != written:
+            spelled[name] = size if isinstance(size, int) else _text(size)
+        if isinstance(size, int) and size < 0:
+            raise ModelError(f"the given shapes make the dimension {name!r} negative")
+    return [
+        spec._replace(
+            shape=tuple(
+                spelled.get(size, size) if size == own else size
+                for size, own in zip(spec.shape or (), shape, strict=True)
+            )
+        )
+        if shape
+        else spec
+        for spec, shape in zip(inputs, shapes, strict=True)
+    ]
+
+
+def _text(size: dims.Dim) -> str:
+    """With its terms in alphabetical order, and then its number."""
+    terms = [dims.Dim({factors: count}) for factors, count in size.terms.items() if factors]
+    return " + ".join(map(str, filter(None, [*terms, dims.offset(size)]))).replace("+ -", "- ")

@@ -188,7 +188,7 @@ class Walker:
             usual = {name: self._attribute(a, scope) for name, a in defaults.items()}
             given = {name: self._attribute(*pair) for name, pair in written.items()}
             producer = self.model.producer_name or ""
-            node = Node(source.op_type, version, inputs, wanted, usual | given, producer)
+            node = Node(source.op_type, version, inputs, wanted, usual | given, producer, source)
             while inputs and inputs[-1] is None:
                 inputs = inputs[:-1]
             result = CONVERTERS[key](node, *inputs)

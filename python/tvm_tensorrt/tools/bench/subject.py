@@ -11,7 +11,8 @@ import numpy as np
 from ...errors import Error, ModelError
 from ...importers import formats, read_model
 from ...importers.model import Shapes, TensorSpec, by_input_name
-from ...ir.profiles import Profiles, as_list, with_sums
+from ...ir.profiles import Profiles, as_list
+from ...ir.sums import with_sums
 from ...library.compiling import Progress
 from ...library.inputs import order_inputs, read_arrays, sample_inputs
 from ...library.metadata import read_metadata

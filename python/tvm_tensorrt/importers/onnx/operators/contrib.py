@@ -1,6 +1,7 @@
 """The simpler fused operators that onnxruntime's optimizer writes."""
 
-from ....hosts.tensor import Tensor
+from ....hosts.tensor import Refusal, Tensor
+from ....ir.conditions import require
 from .. import primitives
 from ..node import Node, converts
 from .activations import gelu
@@ -37,7 +38,46 @@ def _skip_norm(
 ) -> tuple[Tensor | None, ...]:
     simplified, epsilon = "Simplified" in node.op, node.get("epsilon", 1e-12)
     shift, bias = ([None] * simplified + [*rest, None, None])[:2]
+    if node.wants(1) or node.wants(2):
+        raise Refusal("its mean and inv_std_var, which only training uses, are not supported")
     total = x + skip if bias is None else x + skip + bias
     if simplified:
         return rms_norm(total, scale, x.rank - 1, epsilon), None, None, total
     return layer_norm(total, scale, shift, x.rank - 1, epsilon), None, None, total
+
+
+@converts("EmbedLayerNormalization", domain=_DOMAIN)
+def _embed_and_norm(
+    node: Node,
+    tokens: Tensor,
+    segments: Tensor | None,
+    token_table: Tensor,
+    position_table: Tensor,
+    segment_table: Tensor | None,
+    scale: Tensor,
+    shift: Tensor,
+    mask: Tensor | None = None,
+    places: Tensor | None = None,
+) -> tuple[Tensor, ...]:
+    def rows(table: Tensor, indices: Tensor) -> Tensor:
+        return primitives.take(table, primitives.checked(indices, table.shape[0]), 0)
+
+    node.ignore("mask_index_type")  # it only says whether the second output is there
+    batch, length = tokens.shape
+    total = rows(token_table, tokens)
+    if places is None:
+        most = position_table.shape[0]
+        require(most - length, 0, None, f"the length {length} must be at most {most}")
+        total = total + primitives.narrow(position_table, 0, 0, length)
+    else:
+        total = total + rows(position_table, places)
+    if (segments is None) != (segment_table is None):
+        raise Refusal("it has only one of segment_ids and segment_embedding")
+    if segments is not None and segment_table is not None:
+        total = total + rows(segment_table, segments)
+    if mask is None:
+        lengths = primitives.full([batch], 0, "int32")
+    else:
+        kept = primitives.cast(primitives.equal(mask, 1), "int32")
+        lengths = primitives.reduce("sum", kept, [1], keep=False)
+    return layer_norm(total, scale, shift, 2, node.get("epsilon", 1e-12)), lengths, total

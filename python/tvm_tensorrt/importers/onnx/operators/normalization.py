@@ -98,12 +98,13 @@ def layer_norm(x: Tensor, scale: Tensor, bias: Tensor | None, axis: int, epsilon
 def _layer_norm(
     node: Node, x: Tensor, scale: Tensor, bias: Tensor | None = None
 ) -> tuple[Tensor, ...]:
-    axis, stash = primitives.axis_of(node["axis"], x.rank), node.dtype("stash_type", "float32")
-    result = layer_norm(x, scale, bias, axis, node["epsilon"])
+    # onnxruntime's optimizer also writes it into operator sets that have no defaults for it.
+    axis, epsilon = primitives.axis_of(node.get("axis", -1), x.rank), node.get("epsilon", 1e-5)
+    result, stash = layer_norm(x, scale, bias, axis, epsilon), node.dtype("stash_type", "float32")
     if not any(node.wanted[1:]):
         return (result,)
     mean, variance = _moments(primitives.cast(x, stash), range(axis, x.rank))
-    return result, mean, 1 / primitives.unary("sqrt", variance + node["epsilon"])
+    return result, mean, 1 / primitives.unary("sqrt", variance + epsilon)
 
 
 def rms_norm(x: Tensor, scale: Tensor, axis: int, epsilon: float) -> Tensor:

@@ -21,6 +21,11 @@ def assume(x: Tensor, shape: Shape) -> Tensor:
     return x if x.shape == shape else current().assume(x, shape)
 
 
+def restated(x: Tensor, shape: Shape) -> Tensor:
+    """As `assume`, or a broadcast of unknown sizes, in a way that TensorRT too sees the shape."""
+    return x if x.shape == shape else current().call("expand", [x], shape, x.dtype, shape=shape)
+
+
 def conform(x: Tensor, shape: Shape) -> Tensor:
     """x, ready to broadcast against a shape. TVM takes no unknown size for one that may be 1."""
     tail = shape[len(shape) - x.rank :]

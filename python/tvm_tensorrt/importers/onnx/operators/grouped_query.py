@@ -1,0 +1,148 @@
+"""onnxruntime's GroupQueryAttention, with a key-value cache that grows or has a fixed size."""
+
+from ....hosts.tensor import Refusal, Tensor, constant
+from ....ir import conditions
+from ....ir.sizes import Size, symbol_name
+from .. import primitives
+from ..node import Node, converts
+from ..primitives.layout import agree, restated
+from .attention import as_bias, attend, merge_heads, per_sequence, positions, split_heads
+from .multi_head import parts, refuse_inputs
+from .normalization import rms_norm
+from .rotary import angles, rotated
+
+
+def _capacity(node: Node, past: Size, new: Size, total: Tensor) -> Size:
+    """The length of the present cache: the larger of the past's and `total`."""
+    if total.data is None:
+        # A size cannot wait for data. A cache that grows is right for any valid total, at worst
+        # longer than onnxruntime's, so it is fixed only where the file says so.
+        return past if node.keeps_size(output=1, input=3, axis=2) else past + new
+    (length,) = primitives.sizes_of(total)
+    if isinstance(past, int) and past and symbol_name(length):
+        message = f"the total length {length} must fit into the cache's fixed size, {past}"
+        conditions.require(past - length, 0, None, message)
+    return conditions.maximum(past, length)
+
+
+def _written(past: Tensor, new: Tensor, start: Tensor, capacity: Size) -> Tensor:
+    """The cache with each sequence's new rows from its own `start` on."""
+    batch, heads, count, size = new.shape
+    for own, wanted in zip(past.shape, (batch, heads, past.shape[2], size), strict=True):
+        agree(own, wanted)
+    past = restated(past, (batch, heads, past.shape[2], size))
+    if capacity == past.shape[2]:
+        places = primitives.checked(positions(count, 2) + start, capacity)
+        places = primitives.broadcast_to(places, new.shape)
+        return primitives.scatter_elements(past, places, new, 2, "update")
+    rows, both = positions(capacity, 2), primitives.concat([past, new], 2)
+    sources = primitives.where(rows < start, rows, rows - start + past.shape[2])
+    sources = primitives.minimum(sources, both.shape[2] - 1)
+    sources = primitives.broadcast_to(sources, (batch, heads, capacity, size))
+    return primitives.where(rows < start + count, primitives.gather_elements(both, sources, 2), 0)
+
+
+def _given_places(position_ids: Tensor, count: Size, total: Tensor) -> Tensor:
+    """A first prompt, whose tokens are all that there are, counts on from the first of the ids."""
+    first = primitives.slices(position_ids, {0: (0, 1, 1), 1: (0, 1, 1)})
+    is_first = primitives.equal(primitives.cast(primitives.reshape(total, ()), "int64"), count)
+    return primitives.where(is_first, first + primitives.arange(count), position_ids)
+
+
+def _refuse_rare_forms(node: Node) -> None:
+    for name in ("k_quant_type", "v_quant_type"):
+        if node.get(name, "NONE") != "NONE":
+            raise Refusal("a quantized key-value cache is not supported")
+    if node.get("sliding_window_cache"):
+        raise Refusal("a cache that holds only the sliding window is not supported")
+    node.ignore("kv_cache_bit_width", "qk_output")  # the walker refuses the output itself
+
+
+@converts("GroupQueryAttention", domain="com.microsoft")
+def _group_query_attention(
+    node: Node,
+    query: Tensor,
+    key: Tensor | None,
+    value: Tensor | None,
+    past_key: Tensor | None,
+    past_value: Tensor | None,
+    seqlens_k: Tensor,
+    total: Tensor,
+    cos: Tensor | None = None,
+    sin: Tensor | None = None,
+    position_ids: Tensor | None = None,
+    bias: Tensor | None = None,
+    sink: Tensor | None = None,
+    k_scale: Tensor | None = None,
+    v_scale: Tensor | None = None,
+    query_gain: Tensor | None = None,
+    key_gain: Tensor | None = None,
+    query_seqlens: Tensor | None = None,
+) -> tuple[Tensor, ...]:
+    _refuse_rare_forms(node)
+    refuse_inputs(k_scale=k_scale, v_scale=v_scale, query_seqlens=query_seqlens)
+    heads, groups = node["num_heads"], node["kv_num_heads"]
+    if key is None and value is None:
+        size = query.shape[-1] // (heads + 2 * groups)
+        query, key, value = parts(query, [size * count for count in (heads, groups, groups)])
+    if key is None or value is None or (past_key is None) != (past_value is None):
+        raise Refusal("it has only one of a key and a value")
+    query = split_heads(query, heads)
+    batch, _, count, _ = query.shape
+    for x in (key, value):
+        agree(batch, x.shape[0])
+        conditions.require(x.shape[1] - count, 0, 0, "it needs one new key for each query")
+    key, value = (
+        split_heads(restated(x, (batch, count, x.shape[2])), groups) for x in (key, value)
+    )
+
+    shared = node.get("qk_norm_epsilon", 1e-6)
+    query, key = (
+        x if gain is None else rms_norm(x, gain, 3, epsilon)
+        for x, gain, epsilon in (
+            (query, query_gain, node.get("q_norm_epsilon", shared)),
+            (key, key_gain, node.get("k_norm_epsilon", shared)),
+        )
+    )
+
+    last = per_sequence(seqlens_k)  # the position of each sequence's last token
+    agree(batch, last.shape[0])
+    last = restated(last, (batch, 1, 1, 1))
+    start = primitives.maximum(last + 1 - count, 0)  # a first prompt may be padded on the right
+    rows = positions(count, 2) + start
+    interleaved = node.get("rotary_interleaved", 0)
+    if node.get("do_rotary"):
+        if cos is None or sin is None:
+            raise Refusal("it has do_rotary without cos_cache and sin_cache")
+        places = primitives.reshape(rows, (batch, count))
+        if position_ids is not None:
+            places = _given_places(position_ids, count, total)
+        turn = angles(cos, places), angles(sin, places)
+        query, key = (rotated(x, *turn, interleaved) for x in (query, key))
+
+    if past_key is not None and past_value is not None:
+        length = past_key.shape[2]
+        agree(length, past_value.shape[2])
+        past_value = restated(past_value, (*past_value.shape[:2], length, past_value.shape[3]))
+        capacity = _capacity(node, length, count, total)
+        key, value = (
+            _written(past, new, start, capacity)
+            for past, new in ((past_key, key), (past_value, value))
+        )
+
+    # Padding looks from the last token's place, so that it sees some key and gives no NaN.
+    rows, columns = primitives.minimum(rows, last), positions(key.shape[2], 3)
+    visible = columns <= (rows if node.get("causal", 1) else last)
+    if (window := node.get("local_window_size", -1)) >= 0:
+        if not window or not node.get("causal", 1):
+            raise Refusal(f"its local_window_size {window} must be positive, and it must be causal")
+        visible = visible & (columns > rows - window)
+    if bias is not None and bias.shape[-1] != key.shape[2]:  # it ends at the total length
+        bias = primitives.take(bias, primitives.arange(key.shape[2]), -1)
+    if node.get("smooth_softmax") == 1 and sink is None:
+        sink = constant(0, query.dtype)
+    result = attend(
+        query, key, value, as_bias(visible, query.dtype), bias,
+        scale=node.get("scale") or None, softcap=node.get("softcap", 0), sink=sink,
+    )  # fmt: skip
+    return merge_heads(result.output), key, value
