@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx_ir
 import torch
 from onnx import external_data_helper, numpy_helper
 
@@ -36,7 +37,7 @@ def export(model, inputs):
 def without_weights(model, fp16):
     """The file for NVIDIA's parser, and the arrays that fill its external data in order."""
     originals = {tensor.name: tensor for tensor in model.graph.initializer}
-    model = onnx.load_from_string(onnx_copy.for_parser(model, {}, fp16))
+    model = onnx.load_from_string(onnx_copy.for_parser(onnx_ir.from_proto(model), {}, fp16))
     weights, offset = [], 0
     for tensor in model.graph.initializer:
         # From the original, since the fp16 converter rounds tiny values in its own way.

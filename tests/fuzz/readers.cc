@@ -8,6 +8,7 @@
 #include "build/precision.cc"
 #include "build/ranges.cc"
 #include "build/sensitivity.cc"
+#include "graph/blocks.cc"
 #include "graph/fields.cc"
 #include "graph/graph.cc"
 #include "graph/guards.cc"
@@ -16,6 +17,7 @@
 #include "graph/signature.cc"
 #include "store/checksum.cc"
 #include "store/export.cc"
+#include "store/weights_in_plan.cc"
 
 namespace tvm_tensorrt {
 namespace {

@@ -8,6 +8,7 @@ from tests.cuda import simulated_gpu
 from tests.runtime.graphs import adder, builds
 from tests.runtime.spy import Spy, refuse_if
 from tvm_tensorrt import runtime
+from tvm_tensorrt.hosts import installation
 from tvm_tensorrt.tools.cli import doctor
 
 
@@ -107,6 +108,6 @@ def test_doctor_notices_that_tvm_lacks_libcudart():
         mock.patch("tvm.get_global_func", return_value=None),
         mock.patch("ctypes.CDLL", side_effect=missing),
     ):
-        finding = doctor._tvm_cuda()
+        finding = installation.probe_tvm_cuda()
     assert not finding.found and "libcudart" in finding.detail
     assert "pip install nvidia-cuda-runtime" in finding.fix
