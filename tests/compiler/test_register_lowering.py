@@ -3,7 +3,8 @@ import pytest
 from tests.compiler.either import PREFIX, case, nn, op, unsupported
 from tests.harness import T, check, offloaded
 from tvm_tensorrt import Unsupported, layers, partition_for_tensorrt, register_lowering
-from tvm_tensorrt.compiler.lowerings import registry
+from tvm_tensorrt.compiler.lowerings import activation, registry
+from tvm_tensorrt.errors import BugWarning
 from tvm_tensorrt.hosts import api
 
 RELU = case(nn.relu, T(2, 3))
@@ -51,3 +52,9 @@ def test_misuse_is_explained():
     register_lowering("relu")(lambda x: None)
     with pytest.raises(TypeError, match="relu must return 1 tensor"):
         partition_for_tensorrt(RELU.module())
+
+
+def test_a_fault_in_one_of_our_lowerings_is_a_warning_and_no_reason(monkeypatch):
+    monkeypatch.setattr(activation, "activation", lambda *_, **__: 1 / 0)
+    with pytest.warns(BugWarning, match="ZeroDivisionError.*a bug in tvm-tensorrt"):
+        check(RELU.module(), RELU.inputs(), {f"{PREFIX}nn.relu": "a bug in tvm-tensorrt"})

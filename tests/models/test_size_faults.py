@@ -1,11 +1,14 @@
 """Combinations of operators that are wrong if compiling assumes too much about a size or a type."""
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.harness import assert_close
 from tests.importers.onnx.models import reference
 from tests.models.small import FAR, Small
+from tvm_tensorrt import load_model
+from tvm_tensorrt.hosts import api
 
 pytestmark = pytest.mark.usefixtures("simulate")
 FP16 = {"options": {"use_fp16": True}, "tolerance": 2e-2}
@@ -116,3 +119,11 @@ def test_an_index_past_the_end_is_an_error(tmp_path, offload):
     for feed in bad:
         with pytest.raises(Exception, match="out of range"):
             library.run(feed)
+
+
+def test_a_huge_constant_of_shape_is_not_folded(tmp_path):
+    text = """(float[1] x) => (y) <int64[2] huge={40000,40000}> {
+        ones=ConstantOfShape<value=float[1]{1}>(huge) total=ReduceMax(ones) y=Add(x,total) }"""
+    onnx.save(Small(text, []).model(), tmp_path / "m.onnx")
+    graphs = api.region_graphs(api.partition_for_tensorrt(load_model(tmp_path / "m.onnx")))
+    assert 0 < sum(x.nbytes for graph in graphs.values() for x in graph.constants) < 1000

@@ -62,7 +62,7 @@ def _check_layer(layer: Layer) -> None:
     assert kind.min_inputs <= count <= (kind.max_inputs or count), f"{place} has {count} inputs"
     assert layer.attrs.keys() <= kind.attributes.keys(), f"{place} has an unknown attribute"
     for name, attribute in kind.attributes.items():
-        as_input = attribute.slot is not None and any(layer.inputs[attribute.slot :][:1])
+        as_input = attribute.slot and any(layer.inputs[attribute.slot :][:1])
         assert name in layer.attrs or attribute.optional or as_input, f"{place} lacks {name}"
     assert all(x.is_constant for x in layer.weights.values()), f"{place} has a computed weight"
     for x in layer.outputs:

@@ -1,0 +1,23 @@
+"""A quick run of the random graphs. Every fourth seed also draws loops and masks."""
+
+import pytest
+
+from conformance.random_graphs.__main__ import check
+from conformance.random_graphs.generate import generate
+
+pytestmark = pytest.mark.usefixtures("simulate")
+
+
+@pytest.mark.parametrize("seed", [*range(24), 1161])
+def test_a_random_graph_is_right(seed):
+    result = check(str(seed))
+    assert result["status"] in ("offloaded", "partly", "in TVM"), result
+
+
+@pytest.mark.once
+def test_the_graphs_have_branches_loops_masks_and_empty_inputs():
+    samples = [generate(seed) for seed in range(3, 240, 4)]
+    drawn = {node.op_type for sample in samples for node in sample.model.graph.node}
+    assert {"If", "Loop", "Scan", "NonZero"} <= drawn
+    sizes = {n for sample in samples for call in sample[1] for x in call.values() for n in x.shape}
+    assert {0, 1} <= sizes
