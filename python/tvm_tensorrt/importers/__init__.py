@@ -6,7 +6,7 @@ import numbers
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from ..errors import Error, ModelError
 from ..hosts.detection import has_tvm, reads_torch_programs
@@ -17,44 +17,64 @@ from .model import Dimension, Model, Shapes, TensorSpec
 
 __all__ = ["Model", "TensorSpec", "load_model", "read_model", "register_operator"]
 
+# A path, an onnx.ModelProto, a torch.export.ExportedProgram or a torch.nn.Module.
+Source: TypeAlias = str | os.PathLike | Any
+
 
 def load_model(
-    path: str | os.PathLike,
+    path: Source,
     shapes: Shapes | None = None,
     *,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
     constants: Mapping[str, Any] | None = None,
+    example_inputs: Any = None,
 ) -> Any:
-    """The installed TVM's module for a model file, with weights bound and inputs in file order.
+    """The installed TVM's module for a model, with weights bound and inputs in file order.
 
-    `path` is an ONNX, GraphDef, .keras, .h5, .tflite or .pt2 file, or a SavedModel's folder.
+    `path` is an ONNX, GraphDef, .keras, .h5, .tflite or .pt2 file, or a SavedModel's folder. It may
+    also be an `onnx.ModelProto`, an `ExportedProgram`, or a `torch.nn.Module`. A module needs
+    `example_inputs`: a tuple of arguments, or a dictionary of keywords.
     `shapes` maps input names to shapes, in which None, -1 or a name is an unknown dimension.
     `inputs` and `outputs` name the tensors between which to cut the model out of a larger graph.
     `constants` gives inputs fixed values, such as ``{"keep_prob": 1}``.
 
     Raises `errors.ModelError`, naming the file and the cause, where the model cannot be used.
     """
-    return read_model(path, shapes, inputs=inputs, outputs=outputs, constants=constants).module
+    return read_model(
+        path,
+        shapes,
+        inputs=inputs,
+        outputs=outputs,
+        constants=constants,
+        example_inputs=example_inputs,
+    ).module
 
 
 def read_model(
-    path: str | os.PathLike,
+    path: Source,
     shapes: Shapes | None = None,
     *,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
     constants: Mapping[str, Any] | None = None,
+    example_inputs: Any = None,
 ) -> Model:
     """As `load_model`, but also returns what the file says of its inputs and outputs."""
-    given = Path(path)
-    kind, path = formats.detect(given)
+    given, source = formats.name_of(path), None if isinstance(path, str | os.PathLike) else path
+    kind, path = (
+        formats.detect(given) if source is None else (formats.format_of_object(path), given)
+    )
+    if formats.is_torch_module(source) != (example_inputs is not None):
+        raise TypeError("a torch.nn.Module, and no other model, takes example_inputs=(x, ...)")
     inputs, outputs = ([n] if isinstance(n, str) else list(n or ()) for n in (inputs, outputs))
     try:
         if not has_tvm():
             raise missing_extra("TVM", "relax")
         sizes = {name: _dimensions(name, shape) for name, shape in (shapes or {}).items()}
-        model = _read(kind, path, sizes, inputs, outputs, dict(constants or {}))
+        model = _read(
+            kind, path, source, example_inputs, sizes, inputs, outputs, dict(constants or {})
+        )
         names = json.dumps([spec.name for spec in model.outputs])
         model.module["main"] = model.module["main"].with_attr("tensorrt.output_names", names)
         return model
@@ -67,23 +87,25 @@ def read_model(
 def _read(
     kind: formats.Format,
     path: Path,
+    source: Any,
+    example_inputs: Any,
     shapes: Shapes,
     inputs: list[str],
     outputs: list[str],
     constants: dict[str, Any],
 ) -> Model:
     if kind == "pt2":
-        if not reads_torch_programs():
+        if not reads_torch_programs() and not importlib.util.find_spec("onnxscript"):
             raise ModelError(
-                "a .pt2 file needs Relax, and this TVM has Relay\n"
-                "Export the model with torch.onnx.export, or install the `relax` extra."
+                "a PyTorch program needs Relax, or on Relay PyTorch's exporter to ONNX\n"
+                "Install it with: pip install torch onnxscript"
             )
         if inputs or outputs or constants:
-            raise ModelError("a .pt2 program cannot be cut or given constants; export it anew")
+            raise ModelError("a PyTorch program cannot be cut or given constants; export it anew")
         _require("torch", "torch")
-        from .torch import import_pt2
+        from .torch import import_torch
 
-        return import_pt2(path, shapes)
+        return import_torch(path, source, shapes, example_inputs)
 
     for module in ("onnx", "onnx_ir"):
         _require(module, "onnx" if kind == "onnx" else "tensorflow")
@@ -91,7 +113,10 @@ def _read(
         from .from_onnx import import_onnx
         from .onnx import read
 
-        return import_onnx(path, read(path), shapes, inputs, outputs, constants)
+        if source is not None and not (source.graph.output and source.opset_import):
+            raise ModelError("it has no graph outputs, or names no operator set")
+        source = read(path) if source is None else source
+        return import_onnx(path, source, shapes, inputs, outputs, constants)
 
     from .tensorflow.reading import import_tensorflow
 

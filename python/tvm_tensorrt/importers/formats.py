@@ -2,9 +2,10 @@
 
 import os
 import re
+import sys
 import zipfile
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from ..errors import ModelError
 
@@ -58,6 +59,30 @@ def head(path: Path) -> bytes:
 def is_library(path: str | os.PathLike) -> bool:
     """Whether this is a compiled library and not a model."""
     return not os.path.isdir(path) and head(Path(path)).startswith(ELF)
+
+
+def name_of(model: Any) -> Path:
+    """A model's path, or what messages call one that is in memory."""
+    return Path(model if isinstance(model, str | os.PathLike) else f"<{type(model).__name__}>")
+
+
+def _is_a(model: Any, module: str, name: str) -> bool:
+    return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
+
+
+def is_torch_module(model: Any) -> bool:
+    return _is_a(model, "torch.nn", "Module")
+
+
+def format_of_object(model: Any) -> Format:
+    if _is_a(model, "onnx", "ModelProto"):
+        return "onnx"
+    if _is_a(model, "torch.export", "ExportedProgram") or is_torch_module(model):
+        return "pt2"
+    raise TypeError(
+        "a model is a path, an onnx.ModelProto, a torch.export.ExportedProgram or a "
+        f"torch.nn.Module, not {type(model).__name__}"
+    )
 
 
 def detect(path: Path) -> tuple[Format, Path]:

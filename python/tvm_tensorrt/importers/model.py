@@ -41,7 +41,7 @@ class Framework:
 class Model:
     """A model file as TVM's module, whose `main` takes `inputs` and returns `outputs` in order."""
 
-    path: Path
+    path: Path  # for a model that was given in memory, only a name for messages
     module: Any = field(repr=False)
     inputs: list[TensorSpec]
     outputs: list[TensorSpec]

@@ -8,7 +8,7 @@ from typing import Any
 from ..compiler.options import parse
 from ..hosts import api, installed_host
 from ..hosts.target import device_kind
-from ..importers import Model, read_model
+from ..importers import Model, Source, formats, read_model
 from ..importers.model import Shapes
 from ..ir import weights
 from ..runtime import region_modules
@@ -16,12 +16,12 @@ from .building import Progress, build_offloaded
 from .exporting import export
 from .files import atomic_write, check_folder, check_output
 from .metadata import Metadata
-from .ranges import bounds_of, checked_options
+from .ranges import bounds_of, checked_options, open_shapes
 
 
 @weights.mapping()
 def compile_model(
-    model: str | os.PathLike | Model,
+    model: Source | Model,
     out: str | os.PathLike,
     shapes: Shapes | None = None,
     *,
@@ -31,20 +31,25 @@ def compile_model(
     progress: Progress = contextlib.nullcontext,
     **options: Any,
 ) -> Any:
-    """Writes the library `out` for a model file, and returns the partitioner's report.
+    """Writes the library `out` for a model, and returns the partitioner's report.
 
-    `options` are those of `partition_for_tensorrt`, and `inputs`, `outputs` and `constants` as
-    for `load_model`. `save_plans` is a folder that receives each region's plain TensorRT plan.
+    `options` are those of `partition_for_tensorrt`, and `inputs`, `outputs`, `constants` and
+    `example_inputs` as for `load_model`.
+    `save_plans` is a folder that receives each region's plain TensorRT plan.
     With ``offload=False`` TVM compiles the whole model, and there is no report.
     An operator that TensorRT cannot build stays in TVM, with a warning and a reason in the report.
     If anything fails, `out` stays as it was.
     """
-    check_output(out, model.path if isinstance(model, Model) else model)
+    path = model.path if isinstance(model, Model) else formats.name_of(model)
+    check_output(out, path)
     if save_plans is not None:
         check_folder(save_plans)
-    cuts = {key: options.pop(key) for key in ("inputs", "outputs", "constants") if key in options}
+    reading = ("inputs", "outputs", "constants", "example_inputs")
+    cuts = {key: options.pop(key) for key in reading if key in options}
+    if formats.is_torch_module(model) and "example_inputs" in cuts:
+        shapes = {**open_shapes(options), **(shapes or {})}
     if not isinstance(model, Model):
-        with progress(f"Reading {model}"):
+        with progress(f"Reading {path}"):
             model = read_model(model, shapes, **cuts)
     elif shapes or cuts:
         raise TypeError("shapes, inputs, outputs and constants are given when a model is read")

@@ -20,6 +20,18 @@ def checked_options(model: Model, options: Mapping[str, Any]) -> dict[str, Any]:
     return {**options, "shape_ranges": checked if len(checked) > 1 else checked[0]}
 
 
+def open_shapes(options: Mapping[str, Any]) -> dict[str, list[int | None]]:
+    """The inputs' shapes, with None where `shape_ranges` lets a size vary."""
+    seen: dict[str, list[Any]] = {}
+    for profile in as_list(parse(**options).shape_ranges):
+        for name, ends in profile.items():
+            seen.setdefault(name, []).extend(ends)
+    return {
+        name: [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*ends, strict=False)]
+        for name, ends in seen.items()
+    }
+
+
 def _checked(model: Model, profile: Profile) -> Profile:
     """Checks the ranges, and extends them to the inputs whose named dimensions they settle."""
     try:

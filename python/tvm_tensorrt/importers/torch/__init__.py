@@ -1,9 +1,10 @@
-"""Programs saved by torch.export, on Relax."""
+"""PyTorch's programs and modules: through TVM's importer on Relax, and through ONNX on Relay."""
 
+import dataclasses
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from torch.utils import _pytree as pytree
 
 from ...errors import Error, ModelError
 from ...hosts import installed_host
+from ...hosts.detection import reads_torch_programs
 from ..limits import check_ends, check_nodes
 from ..model import (
     Dimension,
@@ -28,56 +30,97 @@ from ..model import (
     shape_text,
 )
 from .decompositions import decompose
+from .modules import any_example_size, export_module
 
 Limits = dict[str, tuple[int, int | None]]
 
 
-def import_pt2(path: Path, shapes: Shapes) -> Model:
-    with _quiet():
-        try:
-            with open(path, "rb") as file:  # Given a name, torch insists on the extension.
-                program = torch.export.load(file)
-        except Exception as error:
-            raise ModelError(f"torch {torch.__version__} cannot load it: {gist(error)}") from error
+def import_torch(path: Path, source: Any, shapes: Shapes, examples: Any = None) -> Model:
+    """`source` is a module, an exported program, or None for the program that `path` holds."""
+    is_module = isinstance(source, torch.nn.Module)
+    with _quiet(), any_example_size() if is_module else nullcontext():
+        if is_module:
+            source = export_module(source, examples, shapes)
+        program = _load(path) if source is None else source
         check_nodes(len(program.graph.nodes))
         try:
-            module = _to_module(program)
+            read = _directly if reads_torch_programs() else _through_onnx
+            model = read(path, program, shapes)
         except Error:
             raise
         except Exception as error:
             raise ModelError(f"TVM cannot import the program: {gist(error)}") from error
+    framework = Framework("PyTorch", lambda arrays: _run(program, arrays))
+    return dataclasses.replace(model, frameworks=[framework, *model.frameworks])
+
+
+def _load(path: Path) -> Any:
+    try:
+        with open(path, "rb") as file:  # Given a name, torch insists on the extension.
+            return torch.export.load(file)
+    except Exception as error:
+        raise ModelError(f"torch {torch.__version__} cannot load it: {gist(error)}") from error
+
+
+def _directly(path: Path, program: Any, shapes: Shapes) -> Model:
+    module = installed_host().torch_frontend().from_exported_program(_stateless(decompose(program)))
     limits = _apply_shapes(module, shapes, _limits(program))
     inputs, types = module_types(module)
     check_ends(inputs, len(types))
     names = _output_names(program, len(types))
     outputs = [TensorSpec(name, t.shape, t.dtype) for name, t in zip(names, types, strict=True)]
-    framework = Framework("PyTorch", lambda arrays: _run(program, arrays))
-    return Model(path, module, inputs, outputs, frameworks=[framework], limits=limits)
+    return Model(path, module, inputs, outputs, limits=limits)
 
 
-def _to_module(program: Any) -> Any:
-    core = decompose(program)
-    for spec in core.graph_signature.output_specs:
+def _through_onnx(path: Path, program: Any, shapes: Shapes) -> Model:
+    from ..from_onnx import import_onnx
+
+    functional = _stateless(program.run_decompositions({}))
+    names = _output_names(program, program.call_spec.out_spec.num_leaves)
+    try:
+        exported = torch.onnx.export(
+            functional, output_names=names, opset_version=23, dynamo=True, verbose=False
+        )
+    except Exception as error:
+        cause = gist(error.__cause__ or error)
+        raise ModelError(f"torch.onnx cannot export it for Relay: {cause}") from error
+    assert exported is not None
+    own = {x.name: x.shape or () for x in exported.model.graph.inputs}
+    model = import_onnx(path, exported.model, shapes)
+    limits, renamed = _limits(program), {}
+    for spec in model.inputs:
+        for before, size in zip(map(str, own[spec.name]), spec.shape or (), strict=True):
+            low, high = limits.get(before, (0, None))
+            if isinstance(size, str) and before in limits:
+                renamed[size] = low, high
+            elif isinstance(size, int) and not low <= size <= (high or size):
+                raise ModelError(f"{spec}: {before} is from {low} to {high or 'any size'}")
+    return dataclasses.replace(model, limits=renamed)
+
+
+def _stateless(functional: Any) -> Any:
+    for spec in functional.graph_signature.output_specs:
         if spec.kind == OutputKind.BUFFER_MUTATION:
             raise ModelError(
                 f"the program updates its buffer {spec.target!r}, and a library keeps no state\n"
                 "Call model.eval() before exporting, or make the state an input and an output."
             )
-    return installed_host().torch_frontend().from_exported_program(core)
+    return functional
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
     """torch logs a traceback for a damaged file, and warns of its own deprecated internals."""
-    logger = logging.getLogger("torch.export")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
+    levels = {log: log.level for log in map(logging.getLogger, ("torch.export", "torch.onnx"))}
+    for logger in levels:
+        logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
             yield
     finally:
-        logger.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
 def _limits(program: Any) -> Limits:

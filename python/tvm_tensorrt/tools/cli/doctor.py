@@ -129,7 +129,7 @@ def _package(title: str, module: str, fix: str) -> Callable[[], Finding]:
 
 def _torch() -> Finding:
     if not reads_torch_programs():
-        return Finding(".pt2 files", False, "they need Relax", "export with torch.onnx.export")
+        return _package(".pt2 files", "onnxscript", "pip install torch onnxscript")()
     return _package(".pt2 files", "torch", install_command("torch"))()
 
 

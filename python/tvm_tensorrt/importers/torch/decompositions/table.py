@@ -11,13 +11,22 @@ _TABLE: dict[Any, Callable[..., Any]] = {}
 
 
 def decompose(program: Any) -> Any:
-    # Attention's output may come to have other strides, of which no view can be taken.
-    for node in program.graph.find_nodes(op="call_function", target=aten.view.default):
-        node.target = aten.reshape.default
-    program.graph_module.recompile()
+    """A new program. The caller's is left as it was."""
+    views = program.graph.find_nodes(op="call_function", target=aten.view.default)
+
+    def retarget(target: Any) -> None:
+        for node in views:
+            node.target = target
+        program.graph_module.recompile()
+
     table = torch.export.default_decompositions()
     table.update(_TABLE)
-    return program.run_decompositions(table)
+    # Attention's output may come to have other strides, of which no view can be taken.
+    retarget(aten.reshape.default)
+    try:
+        return program.run_decompositions(table)
+    finally:
+        retarget(aten.view.default)
 
 
 def rewrites(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
