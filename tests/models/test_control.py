@@ -68,6 +68,21 @@ WHOLE = {
                 }> out=Mul(next,row)}> }""",
             [[(3, 4), 3], [(2, 4), 0]], {"start": (4,)},
     )),
+    "a loop in a branch reads another loop's result": ("conditional", Small(
+        """(float[4] x, int64 n, bool c) => (y) <int64 three={3}> { y=If(c)<then_branch=t()=>(p){
+            a=Loop(n,"",x)<body=b(int64 i, bool g, float[4] v)=>(bool d, float[4] k){
+                d=Identity(g) k=Sin(v)}>
+            p=Loop(n,"",x)<body=b(int64 i, bool g, float[4] v)=>(bool d, float[4] k){
+                m=Mod(n,three) d=Less(i,m) k=Sub(a,v)}> }, else_branch=e()=>(q){q=Neg(x)}> }""",
+        [[(4,), 5, True], [(4,), 0, True], [(4,), 2, False]],
+    )),
+    "an LSTM's last state in a branch": ("conditional", Small(
+        """(float[T,1,4] x, bool c) => (y) { y=If(c)<
+            then_branch=t()=>(p){s=Sin(x) "",p=LSTM<hidden_size=4>(s,w,r)},
+            else_branch=e()=>(q){q=ReduceMax(x,first)}> }""",
+        [[(3, 1, 4), True], [(2, 1, 4), False]],
+        {"w": (1, 16, 4), "r": (1, 16, 4), "first": np.int64([0])},
+    )),
     "LSTM": ("scan", recurrent("LSTM", 4, "y,yh,yc")),
     "GRU": ("scan", recurrent("GRU", 3, "y,yh", ", linear_before_reset=1")),
     "RNN": ("scan", recurrent("RNN", 1, "y,yh")),

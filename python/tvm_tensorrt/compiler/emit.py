@@ -15,6 +15,7 @@ from . import profiles, rewrites, verify
 from .analysis import Analysis
 from .guards import Guards
 from .layers.casting import narrowed, widened
+from .layers.nesting import order_loops
 from .layers.portable import cast_bool_constants
 from .layers.runtime_sizes import RuntimeSizes
 from .layers.tensor import Layer, Tensor, add_layer, attribute, walk, walk_nested
@@ -34,7 +35,9 @@ def region_graph(name: str, program: Program, settings: RegionSpec) -> Graph:
     )
     sample = guards.sample()
     del analysis  # it holds every intermediate constant
-    outputs = _distinct(RuntimeSizes(inputs.values()).compute_all(rewrites.fuse(outputs)))
+    outputs = rewrites.fuse(outputs)
+    order_loops(outputs)
+    outputs = _distinct(RuntimeSizes(inputs.values()).compute_all(outputs))
     for block in (block for layer in walk_nested(outputs) for block in layer.blocks):
         block.outputs = _distinct(block.outputs)
     cast_bool_constants(outputs)

@@ -1,0 +1,94 @@
+"""Nested loops in the form that TensorRT-RTX builds.
+
+Its builder places a loop by following the inputs of its condition and of its results, and fails an
+assertion if that misses something which the body reads. It does so where the loop lies in a block
+or holds one. There, a dependency that changes no value is added.
+"""
+
+import functools
+import operator
+from collections.abc import Iterable
+
+from .arithmetic import reduce, select
+from .casting import cast
+from .tensor import Layer, Tensor, attribute, walk
+
+
+def order_loops(outputs: list[Tensor], nested: bool = False) -> None:
+    layers = list(walk(outputs))
+    used = {*outputs, *(x for layer in layers for x in layer.inputs)}
+    for layer in layers:
+        for block in layer.blocks:
+            order_loops(block.outputs, nested=True)
+        if layer.kind not in ("scan", "while"):
+            continue
+        holds = any(inner.blocks for inner in walk(layer.blocks[0].outputs))
+        if nested or holds:
+            _hoist(layer)
+            carried = layer.attrs["carried"]
+            if layer.kind == "while":
+                _start_after_operands(layer, [0])
+                continue
+            if holds:  # the builder also fails on a choice between two constant numbers
+                computed = [i for i in range(1, 1 + carried) if layer.inputs[i].data is None]
+                _start_after_operands(layer, computed)
+            if used.isdisjoint(layer.outputs[carried:]):
+                _end_after_steps(layer)
+
+
+def _hoist(loop: Layer) -> None:
+    """Move the layers that are the same in every step out of the body, where TensorRT runs them."""
+    (block,) = loop.blocks
+    own = loop.attrs["carried"] + loop.attrs.get("scanned", 0)
+    outer = dict(zip(block.inputs[own:], loop.inputs[own + (loop.kind == "scan") :], strict=True))
+    varying = set(block.inputs[:own])
+    entered: dict[Tensor, Tensor] = {}
+
+    def inside(x: Tensor) -> Tensor:
+        if x is None or x.layer is None or x in varying:
+            return x
+        if x not in entered:
+            entered[x] = Tensor(x.dtype, x.shape)
+            loop.inputs.append(x)
+            block.inputs.append(entered[x])
+        return entered[x]
+
+    for layer in list(walk(block.outputs)):
+        if varying.isdisjoint(layer.inputs):
+            layer.inputs = [outer.get(x, x) for x in layer.inputs]
+        else:
+            varying.update(layer.outputs)
+            layer.inputs = [inside(x) for x in layer.inputs]
+    block.outputs = [inside(x) for x in block.outputs]
+
+
+def _total(tensors: Iterable[Tensor]) -> Tensor:
+    totals = (reduce("sum", cast(x, "float32"), range(x.rank)) for x in dict.fromkeys(tensors))
+    return functools.reduce(operator.add, totals)
+
+
+def _after(x: Tensor, others: Iterable[Tensor], origin: str) -> Tensor:
+    """A choice between ``x`` and ``x``, which the others make."""
+    result = select(_total(others) > 0, x, x)
+    attribute([result], origin)
+    return result
+
+
+def _start_after_operands(loop: Layer, slots: Iterable[int]) -> None:
+    if operands := [x for x in loop.inputs if x.data is None]:
+        for slot in slots:
+            loop.inputs[slot] = _after(loop.inputs[slot], operands, loop.origin)
+
+
+def _end_after_steps(loop: Layer) -> None:
+    """The last values come to depend on a stack, which has one number for each step."""
+    (block,), carried = loop.blocks, loop.attrs["carried"]
+    block.outputs[carried:] = [_total(block.outputs[:carried])]
+    attribute(block.outputs, loop.origin)
+    stack = Tensor("float32", (loop.inputs[0].data.item(),), layer=loop)
+    results = loop.outputs[:carried]
+    loop.outputs = [*(Tensor(x.dtype, x.shape, layer=loop) for x in results), stack]
+    for result, last in zip(results, loop.outputs, strict=False):
+        result.layer = _after(last, [stack], loop.origin).layer
+        assert result.layer
+        result.layer.outputs = [result]
