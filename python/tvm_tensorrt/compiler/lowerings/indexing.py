@@ -10,7 +10,7 @@ from ...ir.conditions import require, require_equal
 from ...ir.folding import arrays
 from ...ir.shapes import require_elements
 from ...ir.sizes import Shape, Size
-from ..layers.arithmetic import equal, maximum, minimum, select
+from ..layers.arithmetic import elementwise, equal, maximum, minimum, reduce, select
 from ..layers.casting import cast, narrowed, widened
 from ..layers.movement import (
     along,
@@ -125,9 +125,31 @@ def gather_nd(x: Tensor, indices: Tensor, batch_dims: int, coordinate_axis: int)
     return advanced_index(x, *batches, *_coordinates(indices, coordinate_axis))
 
 
+_MOST_PAIRS = 2**22
+
+
+def _combined(x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str) -> Tensor:
+    """TensorRT's scatter only overwrites, so each place is compared with each update's index."""
+    operation = {"add": "sum", "mul": "prod", "max": "max", "min": "min"}.get(reduction)
+    pairs = sizes.product([*updates.shape, x.shape[axis]])
+    fits = all(
+        a == b for i, (a, b) in enumerate(zip(x.shape, updates.shape, strict=True)) if i != axis
+    )
+    if not operation or not fits or x.dtype == "bool" or not sizes.at_most(pairs, _MOST_PAIRS):
+        raise Unsupported(f"TensorRT's scatter cannot combine values by {reduction!r}")
+
+    def spread(y: Tensor, new: int) -> Tensor:
+        return along(y, [i for i in range(x.rank + 1) if i != new], x.rank + 1)
+
+    places = along(cast(arange(x.shape[axis]), indices.dtype), [axis], x.rank + 1)
+    neutral: Tensor | int = {"sum": 0, "prod": 1}.get(operation, spread(x, axis + 1))
+    arriving = select(equal(spread(indices, axis), places), spread(updates, axis), neutral)
+    return elementwise(operation, x, reduce(operation, arriving, [axis + 1]))
+
+
 def _scatter(x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str) -> Tensor:
     if reduction != "update":
-        raise Unsupported(f"TensorRT's scatter cannot combine values by {reduction!r}")
+        return _combined(x, indices, updates, axis, reduction)
     if x.rank == 1 and indices.is_constant and (known_ := arrays(x.shape, x, updates)):
         # Relay's ONNX importer sets the bounds of a slice this way.
         data = known_[0].copy()
@@ -146,7 +168,10 @@ def _scatter(x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: 
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str
 ) -> Tensor:
-    """Without a reduction. Which of two updates to one place wins is not defined."""
+    """With a reduction, only up to 4 million pairs of an update and a place along the axis.
+
+    Without one, which of two updates to one place wins is not defined.
+    """
     axis = normalize_axis(axis, x.rank)
     return _scatter(x, _from_start(indices, x.shape[axis]), updates, axis, reduction)
 
@@ -155,7 +180,10 @@ def scatter_elements(
 def scatter_nd(
     x: Tensor, indices: Tensor, updates: Tensor, reduction: str, coordinate_axis: int
 ) -> Tensor:
-    """Without a reduction. Which of two updates to one place wins is not defined."""
+    """With a reduction, only up to 4 million pairs of an update and a place along the axis.
+
+    Without one, which of two updates to one place wins is not defined.
+    """
     coordinates = _coordinates(indices, coordinate_axis)
     inside = [_from_start(index, size) for index, size in zip(coordinates, x.shape, strict=False)]
     width = sizes.product(x.shape[len(inside) :])

@@ -102,7 +102,9 @@ CASES = {
     "scatter": case(
         lambda x, u: [
             op.scatter_elements(x, indices([[2, 0, 3], [1, 3, 0]]), u, 1),
+            op.scatter_elements(op.permute_dims(x), indices([[2, 2, 3], [1, 2, 3]]), u, 0, "add"),
             op.scatter_nd(op.permute_dims(x), indices([[3], [1]]), u),
+            op.scatter_nd(op.permute_dims(x), indices([[3], [3]]), u, "max"),
             op.slice_scatter(op.permute_dims(x), u, 1, 4, 2, 0),
         ],
         T(3, 4),

@@ -180,7 +180,11 @@ CASES = {
     "scatter": case(
         lambda x, u: [
             relay.scatter_elements(x, relay.const([[2, 0, -1], [1, 3, 0]]), u, 1),
+            relay.scatter_elements(
+                relay.transpose(x), relay.const([[2, 2, -1], [1, 2, 3]]), u, 0, "add"
+            ),
             relay.scatter_nd(relay.transpose(x), relay.const([[3, 1]]), u),
+            relay.scatter_nd(relay.transpose(x), relay.const([[3, 3]]), u, "max"),
         ],
         T(3, 4),
         T(2, 3),
