@@ -51,6 +51,7 @@ def test_results_equal_torch(torch, tmp_path, simulate):
             "rounded division": whole // 3 + 100 * torch.div(whole, 3, rounding_mode="trunc"),
             "integer clamp": whole.clamp(max=2),
             "mixed cat": torch.cat([whole, torch.zeros(0), x], 1),
+            "empty part": torch.cat([x, x[..., 99:]], -1),
             "count": (x > 0).cumsum(1),
             "selu": f.selu(x),
             "last": x[:, -1] + 2 * x[:, -2],

@@ -12,7 +12,9 @@ from .table import as_tensor, aten, is_static, rewrites
 def _cat(operator: Any, tensors: list[Any], dim: int = 0) -> Any:
     dtype = functools.reduce(torch.promote_types, (x.dtype for x in tensors))
     # torch lets an empty vector stand beside tensors of any rank, as an empty cache does.
-    kept = [x for x in tensors if x.ndim != 1 or not isinstance(x.shape[0], int) or x.shape[0]]
+    # Any other empty part would stay in TVM, and split the region.
+    lengths = [x.shape[0 if x.ndim == 1 else dim] for x in tensors]
+    kept = [x for x, n in zip(tensors, lengths, strict=True) if not isinstance(n, int) or n]
     if not kept or (len(kept) == len(tensors) and all(x.dtype == dtype for x in tensors)):
         return NotImplemented
     return operator([as_tensor(x, dtype) for x in kept], dim)
