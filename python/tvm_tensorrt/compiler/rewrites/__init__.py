@@ -6,6 +6,7 @@ from . import activations, convolutions, norms, products, shuffles
 from .layout import choose_layouts
 from .rewriting import rewrite
 from .sharing import share
+from .tying import tie_tables
 
 _PASSES = (
     share,
@@ -13,6 +14,7 @@ _PASSES = (
     lambda xs: rewrite(xs, *norms.RULES, *activations.RULES, *products.RULES, shuffles.merge),
     choose_layouts,
     lambda xs: rewrite(xs, *shuffles.RULES, *convolutions.RULES, *norms.RULES, *products.RULES),
+    tie_tables,
 )
 
 
