@@ -8,7 +8,7 @@ import json
 import sys
 from pathlib import Path
 
-from benchmarks.gpu import contenders
+from benchmarks.gpu import contenders, tokens
 from tests.gpu import bundle
 from tvm_tensorrt.importers.model import gist
 from tvm_tensorrt.tools.bench import machine, text
@@ -36,8 +36,15 @@ def judge(row):
     return {"ratio": ratio, "met": ratio <= MOST_RATIO and below_enqueue}
 
 
+def columns_of(case):
+    return tokens.COLUMNS if "capacity" in case else COLUMNS
+
+
 def measure(case, row, effort, pytorch_modes):
     try:
+        if "capacity" in case:
+            row |= tokens.speeds(case) | {"met": True}  # it has no target
+            return
         output, times = contenders.engines(case, effort)
     except Exception as error:
         row["notes"].append(gist(error))
@@ -59,9 +66,13 @@ def render(rows):
             return "not measured"
         return f"{value:.3f}" if isinstance(value, float) else value
 
-    columns = [(title, lambda row, key=key: cell(row[key])) for key, title in COLUMNS.items()]
+    lines = []
+    for heading, own in (("Median latency (ms)", COLUMNS), ("Generating", tokens.COLUMNS)):
+        columns = [(title, lambda row, key=key: cell(row[key])) for key, title in own.items()]
+        if part := [row for row in rows if columns_of(row) is own]:
+            lines += [heading, text.table(part, columns)]
     notes = [f"{row['model']}: {note}" for row in rows for note in row["notes"]]
-    return "\n".join(["Median latency (ms)", text.table(rows, columns), *dict.fromkeys(notes)])
+    return "\n".join([*lines, *dict.fromkeys(notes)])
 
 
 def main(argv=None):
@@ -77,11 +88,13 @@ def main(argv=None):
     cases = [c for c in bundle.read(args.prepared) if not args.models or c["model"] in args.models]
     if not cases:
         parser.error(f"{args.prepared} holds none of these models")
-    rows = [{key: case.get(key) for key in COLUMNS} | {"notes": []} for case in cases]
+    rows = [{key: case.get(key) for key in columns_of(case)} | {"notes": []} for case in cases]
     reason = machine.why_no_gpu()
     for case, row in zip(cases, rows, strict=True):
         if reason is None:
-            print(f"{row['model']}, batch {row['batch']}, {row['precision']}", file=sys.stderr)
+            print(
+                f"{row['model']}, batch {row.get('batch', 1)}, {row['precision']}", file=sys.stderr
+            )
             measure(case, row, Effort(seconds=args.seconds), args.pytorch)
         if args.output:
             report = {"machine": machine.describe(), "results": rows}
@@ -90,7 +103,7 @@ def main(argv=None):
     if reason is not None:
         print(f"No GPU was used: {reason}.")
         return 0
-    return int(not all(row["met"] for row in rows))
+    return int(not all(row.get("met") for row in rows))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import onnx_ir
 import torch
 from onnx import external_data_helper, numpy_helper
 
-from benchmarks.gpu import WEIGHTS_FILE, models
+from benchmarks.gpu import WEIGHTS_FILE, decoder, models
 from tests.gpu import bundle
 from tvm_tensorrt import explain, partition_for_tensorrt
 from tvm_tensorrt.hosts.api import region_graphs
@@ -61,13 +61,17 @@ def main(argv=None):
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu.prepare", description=__doc__)
     add = parser.add_argument
     add("out", type=Path)
-    add("--models", nargs="+", choices=list(models.MODELS), default=list(models.MODELS))
+    names = [*models.MODELS, decoder.NAME]
+    add("--models", nargs="+", choices=names, default=names)
     add("--batch", nargs="+", type=int, default=[1, 32])
     add("--small", action="store_true", help="cut the models down, to test the benchmark itself")
     args = parser.parse_args(argv)
 
     cases, seeds = [], []
     for name in args.models:
+        if name == decoder.NAME:
+            cases += decoder.cases(args.small, seeds)
+            continue
         model, weight_seeds = models.build(name, args.small)
         for batch in args.batch:
             inputs, input_seeds = models.inputs(name, batch, args.small)

@@ -29,7 +29,8 @@ def test_every_model_is_checked_and_timed(prepared, tmp_path, monkeypatch, capsy
     monkeypatch.setattr(contenders, "ROUNDS", 1)
     report = tmp_path / "report.json"
     status = main([str(prepared), "--seconds=0", "--pytorch", "eager", f"--output={report}"])
-    rows = json.loads(report.read_text())["results"]
+    *rows, full, half = json.loads(report.read_text())["results"]
+    assert all(row["prefill"] > 0 and row["decode"] > 0 for row in (full, half)), (full, half)
     assert [(row["ours"], row["direct_graph"], row["ratio"]) for row in rows] == [(2, 2, 1)] * 8, (
         rows
     )
@@ -40,7 +41,7 @@ def test_every_model_is_checked_and_timed(prepared, tmp_path, monkeypatch, capsy
 
 
 def test_pytorch_runs_the_same_weights(prepared):
-    for case in bundle.read(prepared)[::4]:
+    for case in bundle.read(prepared)[:8:4]:
         with pytest.MonkeyPatch.context() as patch:
             direct_runtime.install(patch)
             patch.setattr(contenders, "ROUNDS", 0)
@@ -51,8 +52,8 @@ def test_pytorch_runs_the_same_weights(prepared):
 
 
 def test_with_no_gpu_every_row_is_not_measured(prepared, simulate, capsys):
-    assert main([str(prepared), "--models", "minilm"]) == 0
-    assert capsys.readouterr().out.count("not measured") == 2 * 7
+    assert main([str(prepared), "--models", "minilm", "smollm2"]) == 0
+    assert capsys.readouterr().out.count("not measured") == 2 * 7 + 2 * 2
 
 
 def test_the_targets():
