@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 
 import tvm_tensorrt
@@ -61,18 +62,56 @@ TOLERANCE = 1e-3
 """Of the largest magnitude in the expected output."""
 
 
+_GENERATOR = "/decoder/decoder/generator/"
+HANDOVERS = {
+    "kokoro.onnx": [
+        _GENERATOR + "m_source/l_sin_gen/Transpose_3_output_0",
+        _GENERATOR + "STFT_output_0",
+    ]
+}
+"""Tensors after which a model magnifies rounding errors: an angle of thousands of radians, and a
+spectrum whose phase is taken even where it is all noise. Each is compared as an output, and then
+onnxruntime goes on from our value."""
+
+
+def _run(path: Path, feeds: list[Feed], scratch: Path) -> tuple[Any, list[Feed]]:
+    report = tvm_tensorrt.compile_model(path, scratch / f"{path.stem}.so")
+    library: Any = tvm_tensorrt.load_library(scratch / f"{path.stem}.so")
+    return report, [library.run(feed) for feed in feeds]
+
+
+def _with_handovers(path: Path, names: list[str], scratch: Path) -> tuple[Path, Path]:
+    """The model with those tensors as outputs, and the reference, which also takes them."""
+    model = onnx.load(path)
+    outputs = [onnx.helper.make_empty_tensor_value_info(name) for name in names]
+    model.graph.output.extend(outputs)
+    onnx.save(model, scratch / "tapped.onnx")
+    for name in names:
+        given = onnx.helper.make_tensor_value_info(f"{name}/given", onnx.TensorProto.FLOAT, None)
+        model.graph.input.append(given)
+        for node in model.graph.node:
+            node.input[:] = [given.name if x == name else x for x in node.input]
+    onnx.save(model, scratch / "reference.onnx")
+    return scratch / "tapped.onnx", scratch / "reference.onnx"
+
+
 def check(folder: Path, name: str) -> Result:
+    reference, feeds, handovers = folder / name, MODELS[name], HANDOVERS.get(name, [])
     with tempfile.TemporaryDirectory() as scratch:
-        report = tvm_tensorrt.compile_model(folder / name, Path(scratch, "model.so"))
-        library: Any = tvm_tensorrt.load_library(Path(scratch, "model.so"))
-        calls = [list(library.run(feed).values()) for feed in MODELS[name]]
+        report, calls = _run(folder / name, feeds, Path(scratch))
         if not offload.has_plans():
             return {"status": "crashed", "detail": "a region ran without a TensorRT plan"}
+        if not all(np.isfinite(x).all() for outputs in calls for x in outputs.values()):
+            return {"status": "wrong", "detail": "an output is not finite"}
+        if handovers:
+            tapped, reference = _with_handovers(folder / name, handovers, Path(scratch))
+            calls = _run(tapped, feeds, Path(scratch))[1]
+        session, errors = onnxruntime.InferenceSession(reference), []
     left = [f"{item.operator} ({item.name}): {item.reason}" for item in report.left_in_tvm]
     result = {"status": "partly" if left else "offloaded", "regions": len(report.regions)}
-    session, errors = onnxruntime.InferenceSession(folder / name), []
-    for feed, outputs in zip(MODELS[name], calls, strict=True):
-        for actual, wanted in zip(outputs, session.run(None, feed), strict=True):
+    for feed, outputs in zip(feeds, calls, strict=True):
+        expected = session.run(None, feed | {f"{x}/given": outputs[x] for x in handovers})
+        for actual, wanted in zip(outputs.values(), expected, strict=True):
             if actual.shape != wanted.shape:
                 return {"status": "wrong", "detail": f"{actual.shape}, not {wanted.shape}"}
             errors.append(np.abs(actual - wanted).max() / np.abs(wanted).max())

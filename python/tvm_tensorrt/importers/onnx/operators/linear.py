@@ -159,4 +159,8 @@ def _stft(
     frames = primitives.take(x, primitives.unsqueeze(starts, 1) + primitives.arange(length), 1)
     if window is not None:
         frames = frames * primitives.unsqueeze(window, 1)
-    return _fourier(frames, length, length // 2 + 1 if node["onesided"] else length, False)
+    bins = _fourier(frames, length, length // 2 + 1 if node["onesided"] else length, False)
+    # Models take the phase as atan(imaginary / real), and count on rounding noise to keep that from
+    # being 0 / 0. A product can cancel exactly, so each real part gets a trace of the frame's sum.
+    total = primitives.narrow(primitives.narrow(bins, bins.rank - 2, 0, 1), bins.rank - 1, 0, 1)
+    return bins + total * constant(np.array([2.0**-60, 0]), bins.dtype)
