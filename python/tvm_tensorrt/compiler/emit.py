@@ -120,7 +120,7 @@ class _Writer:
             return self.names[tensor]
         data = tensor.data
         content = data.tobytes() if data.size <= 1024 else (data.ctypes.data, data.strides)
-        key = (tensor.dtype, data.shape, content)
+        key = (tensor.dtype, tensor.shape, content)
         if key not in self._stored:
             self.constants.append(self._declare(_label(tensor.name or "constant"), tensor))
             self.arrays.append(np.asarray(data, order="C"))

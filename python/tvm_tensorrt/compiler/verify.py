@@ -67,4 +67,4 @@ def _check_layer(layer: Layer) -> None:
     assert all(x.is_constant for x in layer.weights.values()), f"{place} has a computed weight"
     for x in layer.outputs:
         assert x.layer is layer and x.data is None, f"{place} has an output that is not its own"
-        check_type(x.dtype, x.shape)
+        check_type("int8" if layer.kind == "quantize" else x.dtype, x.shape)

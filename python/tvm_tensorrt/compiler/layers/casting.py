@@ -50,6 +50,12 @@ def _convert(x: Tensor, dtype: str) -> Tensor:
     return add_layer("quantize" if dtype == "int8" else "dequantize", [x, _UNIT], dtype, x.shape)
 
 
+def signed_floats(x: Tensor) -> Tensor:
+    """A constant of bytes as floats from -128 to 127, which are computed only where they are read."""
+    data = (x.data ^ 128).view("int8") if x.dtype == "uint8" else x.data
+    return _convert(known(data, "int8", x.name), "float32")
+
+
 def _narrow(x: Tensor, dtype: str) -> Tensor:
     return _convert(_cast_layer(x, "float32"), dtype)
 

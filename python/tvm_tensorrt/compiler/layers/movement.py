@@ -9,7 +9,7 @@ from ...ir import folding, shapes, sizes
 from ...ir.folding import foldable
 from ...ir.shapes import normalize_axis
 from ...ir.sizes import Dim, Size
-from .casting import BYTES, cast, moves_values, narrowed, widened
+from .casting import BYTES, cast, moves_values, narrowed, signed_floats, widened
 from .tensor import Tensor, add_layer, known, size_vector
 
 
@@ -154,11 +154,14 @@ def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     if x.data is not None and indices.is_constant and foldable(shape, x, indices):
         return known(np.take(x.data, np.asarray(indices.data, "int64"), axis), x.dtype)
     shapes.require_elements(x.shape[axis], shape)
-    wide = widened(x)
+    table = x.dtype in BYTES and x.is_constant  # stays a byte for each element in the plan
+    wide = signed_floats(x) if table else widened(x)
     result = add_layer(
         "gather", [wide, as_indices(indices)], wide.dtype, shape,
         mode="default", axis=axis, elementwise_dims=0,
     )  # fmt: skip
+    if table:
+        result = cast(result + 128 * (x.dtype == "uint8"), "int32")
     return narrowed(result, x.dtype)
 
 

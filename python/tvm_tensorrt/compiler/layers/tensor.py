@@ -68,6 +68,18 @@ class Layer:
     origin: str = ""  # the operator that it comes from
     precise: bool = False
     blocks: list[Block] = field(default_factory=list)
+    # What layers/quantized.py notes about its result:
+    twin: Twin | None = None
+    unfused: str = ""  # it is quantized, and this is why a product reads it as floats
+    zero_point: bool = False  # it is the offset of a zero point that is computed at run time
+
+
+@dataclass(frozen=True)
+class Twin:
+    """Whole numbers less ``shift``, as the int8 or floats that TensorRT's quantized kernels use."""
+
+    tensor: Tensor
+    shift: int
 
 
 @dataclass(eq=False)

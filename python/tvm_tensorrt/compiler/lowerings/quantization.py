@@ -1,70 +1,133 @@
-"""Quantize and dequantize. Symmetric int8 becomes Q/DQ layers, and the rest is arithmetic."""
+"""Quantize and dequantize."""
 
-import ml_dtypes
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from ...errors import Unsupported
 from ...ir import sizes
+from ...ir.packed import PackedArray
+from ..layers import quantized
 from ..layers.arithmetic import maximum, minimum, unary
 from ..layers.casting import BYTES, HALVES, before_narrowing, cast, single
 from ..layers.movement import along, reshape
-from ..layers.tensor import Tensor, add_layer, constant, normalize_axis, require_float
+from ..layers.quantized import FP8, in_float32, scaling, shift_of, unfused, with_twin
+from ..layers.tensor import Tensor, constant, normalize_axis, require_float
 from .registry import register_lowering
 
 
-def _fits_layer(x: Tensor, scale: Tensor, zero_point: Tensor) -> bool:
-    """TensorRT's Q/DQ is symmetric, takes no scalar, and scales only weights by channel."""
-    if not (x.rank and scale.is_constant and zero_point.is_constant):
-        return False
-    if sizes.product(scale.shape) != 1 and not (x.is_constant and scale.rank == 1):
-        return False
-    return bool(np.all(np.asarray(scale.data) > 0)) and not np.any(np.asarray(zero_point.data))
+def as_scalar(parameter: Tensor) -> Tensor:
+    """A scale or zero point with one value for the whole tensor loses its axes."""
+    if parameter.is_constant and parameter.data.size:
+        first = parameter.data.flat[0]
+        return constant(first, parameter.dtype) if (parameter.data == first).all() else parameter
+    return reshape(parameter, []) if sizes.product(parameter.shape) == 1 else parameter
 
 
-def _layer(kind: str, x: Tensor, scale: Tensor, axis: int, dtype: str) -> Tensor:
-    if sizes.product(scale.shape) == 1:
-        return add_layer(kind, [x, reshape(scale, [])], dtype, x.shape)
-    return add_layer(kind, [x, scale], dtype, x.shape, axis=normalize_axis(axis, x.rank))
+def _obstacle(x: Tensor, scale: Tensor, zero_point: Tensor) -> str:
+    """Why TensorRT's layers cannot scale a computed tensor so."""
+    if scale.rank or zero_point.rank:
+        return "TensorRT scales only weights by channel"
+    if not (scale.is_constant and scale.data > 0):
+        return "the scale of its input is not a constant above 0"
+    return "" if x.rank else "its input is a scalar"
 
 
-def _spread(parameter: Tensor, axis: int, rank: int) -> Tensor:
-    parameter = cast(parameter, "float32")
-    if sizes.product(parameter.shape) == 1:
-        return reshape(parameter, [])
-    if parameter.rank != 1:
+def spread(parameter: Tensor, axis: int, rank: int) -> Tensor:
+    """A scale or zero point in float32, ready to broadcast."""
+    parameter = cast(as_scalar(parameter), "float32")
+    if parameter.rank > 1:
         raise Unsupported("it has a scale for each block", "quantize per tensor or per channel")
-    return along(parameter, [normalize_axis(axis, rank)], rank)
+    return along(parameter, [normalize_axis(axis, rank)], rank) if parameter.rank else parameter
 
 
-@register_lowering("quantize", precise=True)
+def _half_to_even(x: Tensor) -> Tensor:
+    return unary("round", x)
+
+
+def to_bytes(
+    x: Tensor,
+    scale: Tensor,
+    zero_point: Tensor,
+    axis: int,
+    dtype: str,
+    nearest: Callable[[Tensor], Tensor] = _half_to_even,
+) -> Tensor:
+    """Exact bytes. A dequantize reads their twin, which may be a step off on a tie."""
+    require_float(x)
+    if dtype not in BYTES:
+        raise Unsupported(f"it quantizes to {dtype}", "quantize to int8")
+    scale, zero_point = as_scalar(scale), as_scalar(zero_point)
+    narrow = x.dtype in HALVES and scale.dtype == x.dtype  # then the model rounds the quotient
+    twin = None
+    if x.data is None and zero_point.is_constant and not _obstacle(x, scale, zero_point):
+        wide = cast(scale, "float32")
+        if shifted := float(zero_point.data) - shift_of(dtype):
+            twin = in_float32(scaling("quantize", single(x) + wide * shifted, wide, "int8"))
+        else:
+            twin = _symmetric(x, scale, "int8")
+        if dtype == "int8" and not (shifted or narrow) and nearest is _half_to_even:
+            return twin
+    steps = single(x) / spread(scale, axis, x.rank)
+    if narrow:
+        steps = single(cast(steps, x.dtype))
+    steps = nearest(steps) + spread(zero_point, axis, x.rank)
+    limits = np.iinfo(dtype)
+    result = in_float32(cast(maximum(minimum(steps, limits.max), limits.min), dtype))
+    if twin and (whole := before_narrowing(result)):
+        with_twin(whole, twin, shift_of(dtype))
+    return result
+
+
+def _symmetric(x: Tensor, scale: Tensor, dtype: str) -> Tensor:
+    """The layer multiplies by a reciprocal of its input's type, which bfloat16 is too coarse for."""
+    if x.dtype == scale.dtype == "float16" and quantized.holds(x.dtype, cast(scale, "float32")):
+        return scaling("quantize", x, scale, dtype)
+    return scaling("quantize", single(x), cast(scale, "float32"), dtype)
+
+
+@register_lowering("quantize")
 def quantize(x: Tensor, scale: Tensor, zero_point: Tensor, axis: int, result_dtype: str) -> Tensor:
     """To int8 or uint8. Halves round to even, as in ONNX."""
-    require_float(x)
-    if result_dtype not in BYTES:
-        raise Unsupported(f"it quantizes to {result_dtype}", "quantize to int8")
-    narrow = x.dtype in HALVES and scale.dtype == x.dtype  # then the model rounds the quotient
-    steps = single(x) / _spread(scale, axis, x.rank)
-    if narrow:
-        steps = cast(steps, x.dtype)
-    if result_dtype == "int8" and x.data is None and _fits_layer(x, scale, zero_point):
-        if narrow:  # the layer would multiply by a 16-bit reciprocal, and miss by a step
-            return _layer("quantize", steps, constant(1, x.dtype), axis, "int8")
-        return _layer("quantize", single(x), cast(scale, "float32"), axis, "int8")
-    steps = unary("round", single(steps))
-    steps += _spread(zero_point, axis, x.rank)
-    limits = np.iinfo(result_dtype)
-    return cast(maximum(minimum(steps, limits.max), limits.min), result_dtype)
+    return to_bytes(x, scale, zero_point, axis, result_dtype)
 
 
-@register_lowering("dequantize", precise=True)
+@register_lowering("dequantize")
 def dequantize(
-    x: Tensor, scale: Tensor, zero_point: Tensor, axis: int, result_dtype: str
+    x: Tensor,
+    scale: Tensor,
+    zero_point: Tensor,
+    axis: int,
+    result_dtype: str,
+    block: int = 0,
+    packed: str = "",
+    shape: Sequence[int] = (),
 ) -> Tensor:
-    if x.dtype == "int8" and not before_narrowing(x) and _fits_layer(x, scale, zero_point):
-        # The layer's scale has the dtype of its result, where a small one would lose its digits.
-        least = np.asarray(scale.data).min()
-        fits = scale.dtype == result_dtype or least >= ml_dtypes.finfo(result_dtype).tiny
-        dtype = result_dtype if fits else "float32"
-        return cast(_layer("dequantize", x, cast(scale, dtype), axis, dtype), result_dtype)
-    steps = cast(x, "float32") - _spread(zero_point, axis, x.rank)
-    return cast(steps * _spread(scale, axis, x.rank), result_dtype)
+    """Weights also of int4, fp4 and fp8, and in blocks."""
+    if packed:
+        if not (x.is_constant and zero_point.is_constant):
+            raise Unsupported(f"its {packed} weights or their zero point are no constant")
+        x = quantized.packed(PackedArray(x.data, packed, tuple(shape)), x.name)
+    zero_point = as_scalar(zero_point)
+    scale = scale if block else as_scalar(scale)
+    if x.dtype not in BYTES and not packed:
+        obstacle = f"TensorRT has no kernels for {x.dtype}"
+    elif x.is_constant and zero_point.is_constant and x.rank and (block or scale.rank <= 1):
+        axis = normalize_axis(axis, x.rank) if scale.rank or zero_point.rank else 0
+        return quantized.dequantized_weight(x, scale, zero_point, axis, block, result_dtype)
+    elif not (obstacle := _obstacle(x, scale, zero_point)) and x.data is None:
+        return quantized.dequantized_bytes(x, scale, zero_point, result_dtype)
+    steps = cast(x, "float32") - spread(zero_point, axis, x.rank)
+    return in_float32(unfused(cast(steps * spread(scale, axis, x.rank), result_dtype), obstacle))
+
+
+@register_lowering("tensorrt.round_to_fp8")
+def round_to_fp8(x: Tensor, scale: Tensor, zero_point: Tensor, result_dtype: str) -> Tensor:
+    """ONNX's QuantizeLinear to fp8 with its DequantizeLinear. One constant scale."""
+    require_float(x)
+    scale = as_scalar(scale)
+    if obstacle := _obstacle(x, scale, zero_point):
+        raise Unsupported(obstacle)
+    own = result_dtype if quantized.holds(result_dtype, scale) else "float32"
+    steps = _symmetric(x, scale, FP8)
+    return cast(scaling("dequantize", steps, cast(scale, own), own), result_dtype)

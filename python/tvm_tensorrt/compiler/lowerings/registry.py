@@ -76,6 +76,8 @@ SYNONYMS: Mapping[str, str] = {
     "leakyrelu": "leaky_relu",
     "ndarray_size": "size",
     "permute_dims": "transpose",
+    "tensorrt.dequantize": "dequantize",
+    "tensorrt.quantize": "quantize",
 }
 
 

@@ -2,7 +2,7 @@
 
 from .. import verify
 from ..layers.tensor import Tensor, walk
-from . import activations, convolutions, norms, products, shuffles
+from . import activations, convolutions, norms, products, quantized, shuffles
 from .layout import choose_layouts
 from .rewriting import rewrite
 from .sharing import share
@@ -16,13 +16,19 @@ _PASSES = (
     lambda xs: rewrite(xs, *shuffles.RULES, *convolutions.RULES, *norms.RULES, *products.RULES),
     tie_tables,
 )
+_QUANTIZED_PASSES = (
+    lambda xs: rewrite(xs, *quantized.PRODUCT_RULES),
+    lambda xs: rewrite(xs, *quantized.OFFSET_RULES),
+    lambda xs: rewrite(xs, *convolutions.RULES),
+)
 
 
 def fuse(outputs: list[Tensor]) -> list[Tensor]:
     """Tensors with the values of ``outputs``. Takes over the layers behind them."""
     for block in (block for layer in walk(outputs) for block in layer.blocks):
         block.outputs = fuse(block.outputs)
-    for rewrite_all in _PASSES:
+    is_quantized = any(layer.kind == "dequantize" for layer in walk(outputs))
+    for rewrite_all in _PASSES + _QUANTIZED_PASSES * is_quantized:
         outputs = rewrite_all(outputs)
         verify.layers(None, outputs)
     return outputs

@@ -6,6 +6,7 @@ import numpy as np
 from ...ir import sizes
 from ...ir.graph import numpy_dtype
 from ..layers.movement import before_reshape, reshape, with_rank
+from ..layers.quantized import holds, scaling
 from ..layers.tensor import Layer, Tensor, constant, known
 from .matching import as_affine, scalar
 from .rewriting import Uses, altered, rule
@@ -50,6 +51,24 @@ def _scaled_kernel(layer: Layer, gain: np.ndarray) -> Tensor | None:
     return known(scaled.reshape(data.shape), kernel.dtype, kernel.name)
 
 
+def _scaled_steps(layer: Layer, gain: np.ndarray, uses: Uses) -> Tensor | None:
+    """A quantized kernel takes a gain above 0 into its scales."""
+    kernel = layer.inputs[1]
+    dequantize = kernel.made_by("dequantize")
+    if not dequantize or layer.kind != "convolution" or dequantize.attrs.get("axis", 0):
+        return None
+    steps, scale = dequantize.inputs
+    if not (steps.is_constant and scale.is_constant) or scale.rank > 1 or uses.shared(kernel):
+        return None
+    scale = constant(scale.data.astype("float32") * gain, "float32")
+    if not (scale.data > 0).all() or not holds(kernel.dtype, scale):
+        return None
+    result = scaling("dequantize", steps, constant(scale.data, kernel.dtype), kernel.dtype, 0)
+    assert result.layer
+    result.layer.origin, result.layer.precise = dequantize.origin, dequantize.precise
+    return result
+
+
 @rule("elementwise")
 def bias_and_scale(layer: Layer, uses: Uses) -> Tensor | None:
     producers = [x for x in layer.inputs if convolution_behind(x)]
@@ -65,7 +84,7 @@ def bias_and_scale(layer: Layer, uses: Uses) -> Tensor | None:
         return None
     if not _HALF.tiny <= np.abs(gain).max() <= _HALF.max:
         return None  # mixed precision leaves such a product in float32
-    weights = dict(convolution.weights)
+    inputs, weights = convolution.inputs, dict(convolution.weights)
     with np.errstate(all="ignore"):
         if "bias" in weights:
             bias = np.asarray(weights["bias"].data, "float32") * gain + bias
@@ -73,14 +92,18 @@ def bias_and_scale(layer: Layer, uses: Uses) -> Tensor | None:
             weights["bias"] = constant(bias, convolved.dtype)
             if not np.isfinite(np.asarray(weights["bias"].data)).all():
                 return None
-        if (gain != 1).any():
-            # A kernel that is an input may be quantized, and a shared one would be stored again.
-            if "kernel" not in weights or uses.shared_weight(weights["kernel"]):
+        if (gain != 1).any() and "kernel" not in weights:
+            if not (kernel := _scaled_steps(convolution, gain, uses)):
+                return None
+            inputs = [inputs[0], kernel]
+        elif (gain != 1).any():
+            # A shared kernel would be stored again.
+            if uses.shared_weight(weights["kernel"]):
                 return None
             if not (kernel := _scaled_kernel(convolution, gain)):
                 return None
             weights["kernel"] = kernel
-    return reshape(altered(convolution, weights=weights), step.x.shape)
+    return reshape(altered(convolution, inputs=inputs, weights=weights), step.x.shape)
 
 
 @rule("activation")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ...ir.packed import BITS
 from ..layers.casting import BYTES
 from ..layers.movement import transpose, with_rank
 from ..layers.tensor import Layer, Tensor, known
@@ -22,6 +23,7 @@ def free_inputs(layer: Layer) -> range:
         layer.kind not in _ON_FIRST_INPUT
         # TensorRT cannot transpose the bytes on the outer side of a cast.
         or (layer.kind in ("cast", "identity") and {x.dtype, layer.outputs[0].dtype} & {*BYTES})
+        or (layer.kind == "dequantize" and x.dtype in BITS and x.is_constant)
         or (layer.kind == "slice" and any(v and v.data is None for v in layer.inputs[1:4]))
         or (layer.kind == "gather" and not _picks_along_one_axis(layer))
     )

@@ -17,7 +17,7 @@ from ...ir.sums import PLUS
 from ..builder import Block, Builder, Type
 from ..spans import span_of
 from ..tensor import Refusal, Tensor
-from . import blocks, noise, operators
+from . import blocks, noise, operators, quantizing
 from .constants import to_constant
 
 _ARITHMETIC = {"min": tirx.min, "max": tirx.max}
@@ -250,6 +250,7 @@ def _emitters(builder: RelaxBuilder) -> dict[str, Callable[..., Any]]:
         "layer_norm": op.nn.layer_norm,
         "rms_norm": op.nn.rms_norm,
         "instance_norm": lambda *xs, axes, epsilon: op.nn.instance_norm(*xs, 1, axes, epsilon),
+        **quantizing.EMITTERS,
         "quantize": lambda *xs, axis: op.quantize(*xs, axis, "int8"),
         "dequantize": lambda *xs, axis, dtype: op.dequantize(*xs, axis, dtype),
     }

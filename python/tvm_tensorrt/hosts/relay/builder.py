@@ -14,7 +14,7 @@ from ...ir.sizes import Dim, Shape, Size, evaluate, is_static, symbol_name
 from ..builder import Block, Builder, Type
 from ..spans import span_of
 from ..tensor import Tensor
-from . import blocks, noise, operators
+from . import blocks, noise, operators, quantizing
 from .constants import to_constant
 
 _SAME_NAME = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor isinf
@@ -243,6 +243,7 @@ def _emitters(builder: RelayBuilder) -> dict[str, Callable[..., Any]]:
         "batch_norm": lambda *xs, epsilon: relay.nn.batch_norm(*xs, 1, epsilon)[0],
         "layer_norm": lambda *xs, axes, epsilon: relay.nn.layer_norm(*xs, axes[0], epsilon),
         "instance_norm": lambda *xs, axes, epsilon: relay.nn.instance_norm(*xs, 1, epsilon),
+        **quantizing.EMITTERS,
         "quantize": lambda *xs, axis: relay.qnn.quantize(*xs, axis, "int8"),
         "dequantize": lambda *xs, axis, dtype: relay.qnn.dequantize(*xs, axis, dtype),
     }

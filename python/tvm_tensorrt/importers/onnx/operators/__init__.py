@@ -16,6 +16,7 @@ from . import (  # noqa: F401
     normalization,
     pooling,
     quantization,
+    quantized_layers,
     recurrent,
     reductions,
     resize,

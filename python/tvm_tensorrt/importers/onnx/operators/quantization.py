@@ -1,154 +1,201 @@
-"""Quantized operators.
+"""Quantize and dequantize. hosts/quantizing.py has the operators that they become."""
 
-Symmetric int8 becomes TVM's quantize and dequantize, from which TensorRT makes int8 kernels.
-Every other form is exact arithmetic on wider types.
-"""
+from dataclasses import dataclass, replace
+from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from ....hosts.builder import current
-from ....hosts.tensor import INTEGERS, Refusal, Tensor
-from ....ir.sizes import product
+from ....hosts.tensor import FLOATS, INTEGERS, Refusal, Tensor, constant
+from ....ir import sizes
+from ....ir.graph import numpy_dtype
+from ....ir.packed import BITS, PackedArray
 from .. import primitives
-from ..node import Node, converts
-from .convolution import convolution
+from ..node import Node, bytes_of, converts
+
+BYTES = ("int8", "uint8")
+_FP8 = "float8_e4m3fn"
 
 
-def _spread(parameter: Tensor, x: Tensor, axis: int, block: int = 0) -> Tensor:
-    """A scale or zero point for the tensor, for each index of an axis, or for each block of it."""
+@dataclass(eq=False, repr=False)
+class _Narrow(Tensor):
+    """Computed values of a type that TVM has no tensors of. Only a dequantize can read them."""
+
+    source: Any = None  # what was quantized to fp8, or else the whole numbers as int8
+    scale: Any = None
+
+
+def unpacked(x: Tensor) -> Tensor:
+    return replace(x, data=x.data.unpack()) if isinstance(x.data, PackedArray) else x
+
+
+def _parameter(values: Tensor, x: Tensor, axis: int, block: int) -> Tensor:
+    """A scale or zero point as a scalar, or else checked against the tensor."""
+    values = unpacked(values)
+    if values.is_constant and values.dtype not in (*FLOATS, *INTEGERS):
+        values = constant(values.data.astype("float32"), name=values.name)
+    if all(size == 1 for size in values.shape):
+        return primitives.reshape(values, ())
+    axis = primitives.axis_of(axis, x.rank)
+    wanted = x.shape[axis : axis + 1]
     if block:
-        return primitives.take(parameter, primitives.arange(x.shape[axis]) / block, axis)
+        wanted = (*x.shape[:axis], (x.shape[axis] + block - 1) // block, *x.shape[axis + 1 :])
+    if values.rank != len(wanted):
+        raise Refusal(f"its scale or zero point {values} does not fit {x} along axis {axis}")
+    for own, size in zip(values.shape, wanted, strict=True):
+        primitives.layout.agree(own, size)
+    return values
+
+
+def _parameters(
+    x: Tensor, scale: Tensor, zero: Tensor | None, axis: int, block: int
+) -> tuple[Tensor, Tensor, int, int]:
+    if block < 0:
+        raise Refusal(f"its block size {block} is negative")
+    scale = _parameter(scale, x, axis, block)
+    zero = zero and _parameter(zero, x, axis, block)
+    if zero is None or zero.is_all(0):
+        zero = constant(0, "int32")
+    if not (scale.rank or zero.rank):
+        return scale, zero, 0, 0
+    return scale, zero, primitives.axis_of(axis, x.rank), block
+
+
+def spread(parameter: Tensor, x: Tensor, axis: int, block: int = 0) -> Tensor:
+    """A scale or zero point, ready to broadcast against the tensor."""
     if all(size == 1 for size in parameter.shape):
         return primitives.reshape(parameter, ())
+    if block:
+        return primitives.take(parameter, primitives.arange(x.shape[axis]) / block, axis)
     return primitives.along(parameter, axis, x.rank)
 
 
-def _symmetric(
-    name: str, x: Tensor, scale: Tensor, zero: Tensor | None, node: Node, dtype: str
-) -> Tensor | None:
-    """TVM's own operator, where it applies."""
-    if node.get("block_size") or not (zero is None or zero.is_all(0)):
-        return None
-    if (
-        not scale.is_constant
-        or scale.dtype != "float32"
-        or not x.rank
-        or not (scale > 0).is_all(True)
-    ):
-        return None
-    single = all(size == 1 for size in scale.shape)
-    scale = primitives.reshape(scale, ()) if single else scale
-    axis = 0 if single else primitives.axis_of(node.get("axis", 1), x.rank)
-    zero = primitives.full(scale.shape, 0, current().zero_point_dtype)
-    attrs = {"dtype": dtype} if name == "dequantize" else {}
-    return current().call(name, [x, scale, zero], x.shape, dtype, axis=axis, **attrs)
+def _call(
+    name: str, x: Tensor, scale: Tensor, zero: Tensor, axis: int, dtype: str, block: int = 0
+) -> Tensor:
+    packed = x.dtype if x.dtype in BITS else ""
+    attrs = {"axis": axis, "dtype": dtype}
+    floats = {x.dtype, dtype} - {"int8"} | {scale.dtype}
+    plain = floats == {"float32"} and x.rank and name != "round_to_fp8" and not block
+    if plain and zero.is_all(0) and scale.is_constant and (scale > 0).is_all(True):
+        # TVM's own passes know its own operator.
+        zero = primitives.full(scale.shape, 0, current().zero_point_dtype)
+        if name == "quantize":
+            del attrs["dtype"]
+        return current().call(name, [x, scale, zero], x.shape, dtype, **attrs)
+    attrs |= {"block": block, "packed": packed, "shape": list(x.shape) if packed else []}
+    operands = [bytes_of(x) if packed else x, scale, zero]
+    return current().call(f"tensorrt.{name}", operands, x.shape, dtype, **attrs)
 
 
-def _quantize(scaled: Tensor, zero: Tensor | None, dtype: str) -> Tensor:
+def _rounded(scaled: Tensor, zero: Tensor, dtype: str) -> Tensor:
+    """Whole numbers in a type's range. Those of fewer than 8 bits come as int8."""
     rounded = primitives.round_half_even(primitives.widened(scaled))
-    if zero is not None:
-        rounded = rounded + primitives.cast(zero, rounded.dtype)
-    limits = np.iinfo(dtype)
-    return primitives.cast(primitives.clip(rounded, int(limits.min), int(limits.max)), dtype)
+    rounded = rounded + primitives.cast(zero, rounded.dtype)
+    limits = ml_dtypes.iinfo(numpy_dtype(dtype))
+    limited = primitives.clip(rounded, int(limits.min), int(limits.max))
+    return primitives.cast(limited, dtype if dtype in INTEGERS else "int8")
+
+
+def quantized(
+    x: Tensor, scale: Tensor, zero: Tensor | None, dtype: str = "", axis: int = 1, block: int = 0
+) -> Tensor:
+    """The quotient has the precision of the scale."""
+    dtype = dtype or ("uint8" if zero is None else zero.dtype)
+    scale, zero, axis, block = _parameters(x, scale, zero, axis, block)
+    if x.dtype != scale.dtype:
+        x = primitives.cast(x, scale.dtype)
+    if x.data is None and not block and x.dtype != "float64":
+        if dtype in BYTES:
+            return _call("quantize", x, scale, zero, axis, dtype)
+        if dtype == _FP8 and zero.is_all(0):
+            return _Narrow(dtype, x.shape, source=x, scale=(scale, axis))
+    scaled, zero = x / spread(scale, x, axis, block), spread(zero, x, axis, block)
+    if "int" in dtype:
+        whole = _rounded(scaled, zero, dtype)
+        if whole.dtype == dtype or whole.is_constant:
+            return constant(whole.data, dtype, x.name) if whole.is_constant else whole
+        return _Narrow(dtype, x.shape, source=whole)
+    if not (scaled.is_constant and zero.is_constant):
+        raise Refusal(f"tensors of type {dtype} are supported only as weights")
+    largest = float(ml_dtypes.finfo(numpy_dtype(dtype)).max)
+    return constant(
+        np.clip(scaled.data.astype("float32") + zero.data, -largest, largest), dtype, x.name
+    )
+
+
+def _as_signed(x: Tensor, zero: Tensor) -> tuple[Tensor, Tensor]:
+    """A weight in a type that TensorRT takes, converted once and for all."""
+    if x.dtype == "uint8" and zero.is_constant:
+        x, shift = constant((x.data ^ 128).view("int8"), name=x.name), 128
+    elif x.dtype == "uint4":
+        codes = PackedArray(bytes_of(x).data ^ 0x88, "int4", x.shape)  # type: ignore[arg-type]
+        x, shift = Tensor("int4", x.shape, codes, name=x.name), 8
+    elif x.dtype in ("int2", "uint2"):
+        return constant(x.data.astype("int8"), "int4", x.name), zero
+    else:
+        return x, zero
+    zero = primitives.cast(zero, "float32" if zero.is_float else "int32") - shift
+    return x, constant(0, "int32") if zero.is_all(0) else zero
+
+
+def dequantized(
+    x: Tensor, scale: Tensor, zero: Tensor | None, dtype: str = "", axis: int = 1, block: int = 0
+) -> Tensor:
+    dtype = dtype or scale.dtype
+    scale, zero, axis, block = _parameters(x, scale, zero, axis, block)
+    if isinstance(x, _Narrow) and x.dtype == _FP8:
+        own, own_axis = x.scale
+        values = _call("round_to_fp8", x.source, own, constant(0, "int32"), own_axis, dtype)
+        same = own is scale or (own.is_constant and scale.is_constant and not scale.rank)
+        if not (same and zero.is_all(0) and (own is scale or (own.data == scale.data).all())):
+            values = primitives.cast(values, "float32") / _floats(own, x, own_axis, 0)
+            values = (values - _floats(zero, x, axis, block)) * _floats(scale, x, axis, block)
+        return primitives.cast(values, dtype)
+    if isinstance(x, _Narrow):
+        x = x.source
+    elif x.is_constant and x.rank > 1 and sizes.product(x.shape):  # a vector is a bias or the like
+        x, zero = _as_signed(x, zero)
+        if x.dtype == "int8" or x.dtype in BITS:
+            return _call("dequantize", x, scale, zero, axis, dtype, block)
+    if x.data is None and x.dtype in INTEGERS and not block and dtype != "float64":
+        return _call("dequantize", x, scale, zero, axis, dtype)
+    values = primitives.cast(unpacked(x), "float32") - _floats(zero, x, axis, block)
+    return primitives.cast(values * _floats(scale, x, axis, block), dtype)
+
+
+def _floats(parameter: Tensor, x: Tensor, axis: int, block: int) -> Tensor:
+    return spread(primitives.cast(parameter, "float32"), x, axis, block)
 
 
 @converts("QuantizeLinear")
 @converts("QuantizeLinear", domain="com.microsoft")
+@converts("TRT_FP8QuantizeLinear", "TRT_INT4QuantizeLinear", domain="trt")
 def _quantize_linear(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
-    dtype = node.dtype("output_dtype", "uint8" if zero is None else zero.dtype)
-    axis, block = node.get("axis", 1), node.get("block_size", 0)
-    node.ignore("saturate")
-    if dtype not in INTEGERS:
-        raise Refusal(f"tensors of type {dtype} are not supported")
-    precision = node.dtype("precision", scale.dtype)
-    if (x.dtype, precision, dtype) == ("float32", "float32", "int8") and not x.is_constant:
-        result = _symmetric("quantize", x, scale, zero, node, dtype)
-        if result is not None:
-            return result
-    scaled = primitives.cast(x, precision) / _spread(
-        primitives.cast(scale, precision), x, axis, block
-    )
-    return _quantize(scaled, zero and _spread(zero, x, axis, block), dtype)
+    named = {"TRT_FP8QuantizeLinear": _FP8, "TRT_INT4QuantizeLinear": "int4"}.get(node.op)
+    dtype = named or node.dtype("output_dtype", "uint8" if zero is None else zero.dtype)
+    if not node.get("saturate", 1) and "float8" in dtype:
+        raise Refusal("it does not saturate, and TensorRT always does")
+    own = scale.dtype if scale.dtype in FLOATS else "float32"
+    scale = primitives.cast(scale, node.dtype("precision", own))
+    return quantized(x, scale, zero, dtype, node.get("axis", 1), node.get("block_size", 0))
 
 
-@converts("DequantizeLinear")
-@converts("DequantizeLinear", domain="com.microsoft")
+@converts("DequantizeLinear", packed=True)
+@converts("DequantizeLinear", domain="com.microsoft", packed=True)
+@converts("TRT_FP8DequantizeLinear", "TRT_INT4DequantizeLinear", domain="trt", packed=True)
 def _dequantize_linear(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
-    dtype = node.dtype("output_dtype", scale.dtype)
-    axis, block = node.get("axis", 1), node.get("block_size", 0)
-    if (x.dtype, dtype) == ("int8", "float32"):
-        result = _symmetric("dequantize", x, scale, zero, node, dtype)
-        if result is not None:
-            return result
-    values = _centered(x, zero and _spread(zero, x, axis, block))
-    return primitives.cast(
-        values * _spread(primitives.cast(scale, "float32"), x, axis, block), dtype
-    )
+    if node.op == "TRT_FP8DequantizeLinear" and x.dtype in BYTES and x.is_constant:
+        x = constant(x.data.view(numpy_dtype(_FP8)), name=x.name)  # ModelOpt's compressed weights
+    dtype = node.dtype("output_dtype", scale.dtype if scale.dtype in FLOATS else "float32")
+    return dequantized(x, scale, zero, dtype, node.get("axis", 1), node.get("block_size", 0))
 
 
 @converts("DynamicQuantizeLinear")
-def _dynamic_quantize(node: Node, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def dynamic_quantize(node: Node, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     low = primitives.minimum(primitives.reduce("min", x, range(x.rank), keep=False), 0)
     high = primitives.maximum(primitives.reduce("max", x, range(x.rank), keep=False), 0)
     scale = primitives.where(high > low, (high - low) / 255, 1)
-    zero = _quantize(0 - low / scale, None, "uint8")
-    return _quantize(x / scale, zero, "uint8"), scale, zero
-
-
-def _centered(x: Tensor, zero: Tensor | None, dtype: str = "float32") -> Tensor:
-    return (
-        primitives.cast(x, dtype)
-        if zero is None
-        else primitives.cast(x, dtype) - primitives.cast(zero, dtype)
-    )
-
-
-def _exact_type(terms: object) -> str:
-    """float32 where it holds every sum of so many products of bytes, since TensorRT runs that."""
-    return "float32" if isinstance(terms, int) and terms * 255**2 < 2**24 else "int32"
-
-
-def _per_row(parameter: Tensor) -> Tensor:
-    return (
-        primitives.unsqueeze(parameter, 1)
-        if parameter.rank == 1 and parameter.shape != (1,)
-        else parameter
-    )
-
-
-@converts("MatMulInteger")
-def _matmul_integer(
-    node: Node, a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
-) -> Tensor:
-    dtype = _exact_type(a.shape[-1])
-    a, b = _centered(a, a_zero and _per_row(a_zero), dtype), _centered(b, b_zero, dtype)
-    return primitives.cast(primitives.matmul(a, b), "int32")
-
-
-@converts("ConvInteger")
-def _conv_integer(
-    node: Node, x: Tensor, w: Tensor, x_zero: Tensor | None = None, w_zero: Tensor | None = None
-) -> Tensor:
-    dtype = _exact_type(product(w.shape[1:]))
-    x, w = _centered(x, x_zero, dtype), _centered(w, w_zero and _spread(w_zero, w, 0), dtype)
-    return primitives.cast(convolution(node, x, w), "int32")
-
-
-@converts("QLinearMatMul")
-def _qlinear_matmul(node: Node, *inputs: Tensor) -> Tensor:
-    a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = inputs
-    if zero.dtype not in INTEGERS or a.dtype not in INTEGERS:
-        raise Refusal("8-bit floats are not supported")
-    total = primitives.cast(_matmul_integer(node, a, b, a_zero, b_zero), "float32")
-    factor = primitives.widened(_per_row(a_scale) * b_scale / scale)
-    return _quantize(total * factor, zero, zero.dtype)
-
-
-@converts("QLinearConv")
-def _qlinear_conv(node: Node, *inputs: Tensor) -> Tensor:
-    x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, *bias = inputs
-    total = _conv_integer(node, x, w, x_zero, w_zero)
-    if bias:
-        total = total + primitives.along(bias[0], 1, total.rank)
-    factor = _spread(x_scale * w_scale / scale, total, 1)
-    return _quantize(primitives.cast(total, "float32") * factor, zero, zero.dtype)
+    zero = _rounded(0 - low / scale, constant(0, "int32"), "uint8")
+    return quantized(x, scale, zero), scale, zero

@@ -1,0 +1,210 @@
+"""Quantize and dequantize layers, in the forms from which TensorRT makes low-precision kernels.
+
+Those layers are symmetric. A byte ``q`` with the zero point ``z`` is held as the int8 ``q - shift``,
+where the shift is 128 for uint8, and so stands for ``dequantize(q - shift) + (shift - z) * scale``.
+That last term is the *offset*. rewrites/quantized.py takes it out of convolutions and products.
+"""
+
+import math
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from ...ir import sizes
+from ...ir.graph import numpy_dtype
+from ...ir.packed import BITS, PackedArray
+from .casting import BYTES, cast
+from .movement import along, narrow, reshape
+from .tensor import Layer, Tensor, Twin, add_layer, constant, known, walk
+
+FP8 = "float8_e4m3fn"
+LARGEST_BLOCK = 128
+_DEPTH = 12  # how many layers may lie between a quantize and the dequantize that undoes it
+
+
+def shift_of(dtype: str) -> int:
+    return 128 if dtype == "uint8" else 0
+
+
+def scaling(kind: str, x: Tensor, scale: Tensor, dtype: str, axis: int | None = None) -> Tensor:
+    """A quantize or dequantize layer. No other takes or makes a packed dtype."""
+    if sizes.product(scale.shape) == 1 and scale.is_constant:
+        scale, axis = reshape(scale, []), None
+    layer = Layer(kind, [x, scale], {} if axis is None else {"axis": axis})
+    layer.outputs.append(Tensor(dtype, x.shape, layer=layer))
+    return layer.outputs[0]
+
+
+def in_float32(x: Tensor) -> Tensor:
+    """Keeps the new layers behind ``x`` out of mixed precision."""
+    for layer in walk([x], stop=lambda layer: layer.origin):
+        layer.precise = True
+    return x
+
+
+def unfused(x: Tensor, reason: str) -> Tensor:
+    """Notes why a product that reads ``x`` runs in floats."""
+    if x.layer and not x.layer.origin:
+        x.layer.unfused = reason
+    return x
+
+
+def holds(dtype: str, scale: Tensor) -> bool:
+    """Whether a scale keeps its digits in this type."""
+    if scale.dtype == dtype:
+        return True
+    magnitudes, limits = np.abs(scale.data.astype("float32")), ml_dtypes.finfo(numpy_dtype(dtype))
+    small = (magnitudes > 0) & (magnitudes < float(limits.tiny))
+    return not small.any() and bool(magnitudes.max() <= float(limits.max))
+
+
+def packed(weight: PackedArray, name: str = "") -> Tensor:
+    """A constant whose ``data`` is its bytes. Only a dequantize layer may read it."""
+    return Tensor(weight.dtype, weight.shape, weight.bytes, name=name)
+
+
+def elements(weight: Tensor) -> np.ndarray:
+    if weight.dtype not in BITS:
+        return weight.data
+    return PackedArray(weight.data, weight.dtype, weight.shape).unpack()  # type: ignore[arg-type]
+
+
+def _weight(values: np.ndarray, name: str) -> Tensor:
+    if values.dtype.name in BITS:
+        return packed(PackedArray.pack(values), name)
+    return known(values, values.dtype.name, name)
+
+
+def _viewed(weight: Tensor, shape: tuple[Any, ...]) -> Tensor:
+    if weight.dtype not in BITS:
+        return reshape(weight, shape)
+    return Tensor(weight.dtype, shape, weight.data, name=weight.name)
+
+
+def as_int8(weight: Tensor) -> Tensor:
+    """int4 widened, or uint8 less its shift."""
+    if weight.dtype == "uint8":
+        return known((weight.data ^ 128).view("int8"), "int8", weight.name)
+    return known(elements(weight), "int8", weight.name)
+
+
+def signed(x: Tensor, scale: Tensor) -> Tensor:
+    """Bytes less their shift, as int8 that a dequantize layer with this float32 scale can fuse with."""
+    shift = shift_of(x.dtype)
+    found = _quantized_before(x, shift, scale, _DEPTH)
+    return found or scaling("quantize", cast(x, "float32") - shift, constant(1, "float32"), "int8")
+
+
+def _quantized_before(x: Tensor, shift: int, scale: Tensor, depth: int) -> Tensor | None:
+    """Finds the quantize behind whole numbers, and repeats on its result what has moved them."""
+    layer = x.layer
+    if layer and layer.twin and (layer.twin.tensor.dtype, layer.twin.shift) == ("int8", shift):
+        return layer.twin.tensor
+    own = x if x.dtype == "int8" and not shift else None
+    if not layer or not depth or x.dtype == "bool":
+        return own
+    source, operation = layer.inputs[0], layer.attrs.get("operation")
+    converts = layer.kind == "cast" or (
+        layer.kind in ("quantize", "dequantize")
+        and layer.inputs[1].is_constant
+        and {"int8", "float32"} == {x.dtype, source.dtype}
+        and (layer.inputs[1].data == 1).all()
+    )
+    limits = layer.kind == "elementwise" and operation in ("min", "max")
+    limits = limits and layer.inputs[1].is_constant and layer.inputs[1].shape == ()
+    if not (converts or limits or layer.kind == "shuffle" or x.made_by("pooling", type="max")):
+        return own
+    steps = _quantized_before(source, shift, scale, depth - 1)
+    if not steps or converts:
+        return steps or own
+    if layer.kind == "shuffle":
+        return add_layer("shuffle", [steps, *layer.inputs[1:]], "int8", x.shape, **layer.attrs)
+    inputs = [scaling("dequantize", steps, scale, "float32")]
+    if limits:
+        bound = float(layer.inputs[1].data) - shift
+        if bound != round(bound):
+            return own
+        if bound >= 127 if operation == "min" else bound <= -128:
+            return steps
+        inputs.append(scale * bound)
+    moved = add_layer(layer.kind, inputs, "float32", x.shape, **layer.attrs)
+    return scaling("quantize", moved, scale, "int8")
+
+
+def with_twin(x: Tensor, twin: Tensor, shift: int = 0) -> Tensor:
+    assert x.layer
+    x.layer.twin = Twin(twin, shift)
+    return x
+
+
+def dequantized_bytes(x: Tensor, scale: Tensor, zero: Tensor, dtype: str) -> Tensor:
+    """Computed bytes, with a constant scale above 0. The scale and the zero point are scalars."""
+    wide = cast(scale, "float32")
+    steps, offset = signed(x, wide), (shift_of(x.dtype) - cast(zero, "float32")) * wide
+    if offset.is_constant and not offset.data:
+        own = dtype if holds(dtype, scale) else "float32"
+        return cast(scaling("dequantize", steps, cast(scale, own), own), dtype)
+    if offset.layer and zero.dtype == x.dtype:
+        offset.layer.zero_point = True
+    return in_float32(cast(scaling("dequantize", steps, wide, "float32") + offset, dtype))
+
+
+def dequantized_weight(
+    weight: Tensor, scale: Tensor, zero: Tensor, axis: int, block: int, dtype: str
+) -> Tensor:
+    """A constant of bytes or of a packed type, with a constant zero point."""
+    zero = cast(zero, "float32") - shift_of(weight.dtype)
+    if weight.dtype == "uint8" or (weight.dtype == "int4" and weight.shape[-1] % 2):
+        weight = as_int8(weight)
+    own = dtype if not scale.is_constant or holds(dtype, scale) else "float32"
+    if block:
+        return cast(_in_blocks(weight, scale, zero, axis, block, own), dtype)
+
+    def spread(x: Tensor) -> Tensor:
+        return along(x, [axis], weight.rank) if x.rank else x
+
+    if weight.dtype == "int8" and zero.data.any():
+        centered = weight.data - spread(zero).data.astype("int16")
+        if (zero.data % 1 == 0).all() and centered.min() >= -128 and centered.max() <= 127:
+            weight, zero = known(centered, "int8", weight.name), constant(0, "float32")
+    if scale.is_constant and (scale.data > 0).all():
+        result = scaling("dequantize", weight, cast(scale, own), own, axis)
+    else:
+        result = scaling("dequantize", weight, constant(1, own), own) * spread(cast(scale, own))
+        unfused(result, "a scale of its weights is not a constant above 0")
+    if zero.data.any():
+        result += cast(0 - spread(zero) * spread(cast(scale, "float32")), own)
+    return cast(result, dtype)
+
+
+def _in_blocks(
+    weight: Tensor, scale: Tensor, zero: Tensor, axis: int, block: int, dtype: str
+) -> Tensor:
+    shape: tuple[Any, ...] = weight.shape
+    if missing := -shape[axis] % block:
+        widths = [(0, missing * (own == axis)) for own in range(weight.rank)]
+        whole = _weight(np.pad(elements(weight), widths), weight.name)
+        result = narrow(_in_blocks(whole, scale, zero, axis, block, dtype), axis, 0, shape[axis])
+        return unfused(result, f"its weights end in part of a block of {block}")
+    count, rest = math.prod(shape[: axis + 1]) // block, math.prod(shape[axis + 1 :])
+
+    def by_block(x: Tensor) -> Tensor:
+        return reshape(x, (count, 1, rest)) if x.rank else x
+
+    if weight.dtype in (*BYTES, FP8):
+        steps = scaling("dequantize", weight, constant(1, dtype), dtype)
+        result = reshape(steps, (count, block, rest)) * by_block(cast(scale, dtype))
+        unfused(result, "TensorRT takes a scale for each block only with 4-bit weights")
+    else:
+        # TensorRT takes blocks only of a matrix.
+        matrix = (count * block, rest) if rest > 1 else (count * block // shape[axis], shape[axis])
+        own_axis, scales = int(rest == 1), cast(scale, dtype)
+        scales = reshape(scales, (count, rest) if rest > 1 else (matrix[0], -1))
+        if scales.is_constant and block % LARGEST_BLOCK == 0 and block > LARGEST_BLOCK:
+            scales = known(scales.data.repeat(block // LARGEST_BLOCK, own_axis), dtype, scale.name)
+        result = scaling("dequantize", _viewed(weight, matrix), scales, dtype, own_axis)
+    if zero.data.any():
+        offset = cast(0 - by_block(zero) * by_block(cast(scale, "float32")), dtype)
+        result = reshape(result, (count, block, rest)) + offset
+    return reshape(result, shape)

@@ -1,0 +1,273 @@
+"""Operators on quantized tensors. Each becomes dequantize, the operator on floats, and quantize."""
+
+import functools
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ....hosts.tensor import Refusal, Tensor, constant
+from ....ir.integer_products import exact_parts
+from ....ir.packed import PackedArray
+from ....ir.sizes import product
+from .. import primitives
+from ..node import CONVERTERS, Node, converts, known
+from .convolution import convolution
+from .quantization import BYTES, dequantized, dynamic_quantize, quantized, spread, unpacked
+
+_DOMAIN = "com.microsoft"
+
+
+def _real(x: Tensor, scale: Tensor | None, zero: Tensor | None, axis: int = 0) -> Tensor:
+    """In float32, whatever the scale. Without one, the whole numbers themselves."""
+    scale = constant(1, "float32") if scale is None else primitives.widened(scale)
+    if not any(p and p.rank > 1 and product(p.shape) != 1 for p in (scale, zero)):
+        return dequantized(x, scale, zero, "float32", axis)
+    values = primitives.cast(x, "float32")  # parameters for each matrix of a batch
+    return (values if zero is None else values - primitives.cast(zero, "float32")) * scale
+
+
+def _stored(y: Tensor, scale: Tensor, zero: Tensor | None, dtype: str = "") -> Tensor:
+    return quantized(y, primitives.widened(scale), zero, dtype)
+
+
+def _summed(parts: list[tuple[int, int]], part: Callable[[int, int], Tensor]) -> Tensor:
+    return functools.reduce(operator.add, (primitives.cast(part(*at), "int32") for at in parts))
+
+
+def _centered(x: Tensor, zero: Tensor | None, axis: int) -> Tensor:
+    if zero is not None and zero.rank <= 1:
+        zero = spread(zero, x, axis)
+    x = primitives.cast(x, "int32")
+    return x if zero is None else x - primitives.cast(zero, "int32")
+
+
+def _zeros(zero: Tensor | None) -> np.ndarray | None:
+    return np.zeros(()) if zero is None else zero.data
+
+
+@converts("MatMulInteger")
+def _matmul_integer(
+    node: Node, a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
+) -> Tensor:
+    depth, axis = b.shape[-min(b.rank, 2)], max(b.rank - 2, 0)
+    columns = b.data.T if b.is_constant and b.rank == 2 else None
+    if not (
+        parts := isinstance(depth, int) and depth and exact_parts(depth, columns, _zeros(b_zero))
+    ):
+        return primitives.matmul(_centered(a, a_zero, -2), _centered(b, b_zero, -1))
+    a = primitives.layout.assume(a, (*a.shape[:-1], primitives.layout.agree(a.shape[-1], depth)))
+
+    def part(start: int, count: int) -> Tensor:
+        x, y = (
+            primitives.narrow(a, a.rank - 1, start, count),
+            primitives.narrow(b, axis, start, count),
+        )
+        return primitives.matmul(_real(x, None, a_zero, -2), _real(y, None, b_zero, -1))
+
+    return _summed(parts, part)
+
+
+@converts("ConvInteger")
+def _conv_integer(
+    node: Node, x: Tensor, w: Tensor, x_zero: Tensor | None = None, w_zero: Tensor | None = None
+) -> Tensor:
+    depth, each = w.shape[1], product(w.shape[2:])
+    parts = None
+    if isinstance(depth, int) and isinstance(each, int) and depth * each:
+        parts = exact_parts(depth, w.data, _zeros(w_zero), each)
+    if not parts or (len(parts) > 1 and (node["group"] > 1 or x.shape[1] != depth)):
+        return convolution(node, _centered(x, x_zero, 1), _centered(w, w_zero, 0))
+
+    def part(start: int, count: int) -> Tensor:
+        own, kernel = (
+            primitives.narrow(t, 1, start, count) if count < depth else t for t in (x, w)
+        )  # type: ignore[operator]
+        return convolution(node, _real(own, None, x_zero, 1), _real(kernel, None, w_zero))
+
+    return _summed(parts, part)
+
+
+@converts("MatMulIntegerToFloat", domain=_DOMAIN)
+def _matmul_to_float(
+    node: Node, a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor, *rest: Tensor | None
+) -> Tensor:
+    a_zero, b_zero, bias = [*rest, None, None, None][:3]
+    total = primitives.matmul(_real(a, None, a_zero, -2), _real(b, None, b_zero, -1))
+    factor = primitives.widened(a_scale) * primitives.widened(b_scale)
+    result = primitives.cast(total * factor, a_scale.dtype)
+    return result if bias is None else result + bias
+
+
+@converts("DynamicQuantizeMatMul", domain=_DOMAIN)
+def _dynamic_matmul(node: Node, x: Tensor, b: Tensor, b_scale: Tensor, *rest: Any) -> Tensor:
+    a, a_scale, a_zero = dynamic_quantize(node, x)
+    return _matmul_to_float(node, a, b, a_scale, b_scale, a_zero, *rest)
+
+
+@converts("QLinearMatMul")
+def _qlinear_matmul(node: Node, *inputs: Tensor) -> Tensor:
+    if inputs[0].dtype not in BYTES or inputs[7].dtype not in BYTES:
+        raise Refusal("8-bit floats are not supported")
+    result = primitives.matmul(_real(*inputs[:3], axis=-2), _real(*inputs[3:6], axis=-1))
+    return _stored(result, *inputs[6:])
+
+
+def _bias(bias: Tensor, x_scale: Tensor, w_scale: Tensor) -> Tensor:
+    scale = primitives.widened(x_scale) * primitives.widened(w_scale)
+    return primitives.cast(bias, "float32") * scale
+
+
+def _channels_first(node: Node, x: Tensor, layer: Callable[[Tensor], Tensor]) -> Tensor:
+    if not node.get("channels_last"):
+        return layer(x)
+    return primitives.move_axis(layer(primitives.move_axis(x, -1, 1)), 1, -1)
+
+
+@converts("QLinearConv")
+@converts("QLinearConv", domain=_DOMAIN)
+def _qlinear_conv(node: Node, *inputs: Tensor) -> Tensor:
+    x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, *rest = inputs
+    node.attributes.setdefault("group", 1)
+    bias = _bias(rest[0], x_scale, w_scale) if rest else None
+    layer = functools.partial(convolution, node, w=_real(w, w_scale, w_zero), bias=bias)
+    return _stored(_channels_first(node, _real(x, x_scale, x_zero), layer), scale, zero)
+
+
+@converts("QGemm", domain=_DOMAIN)
+def _qgemm(node: Node, *inputs: Any) -> Tensor:
+    a, a_scale, a_zero, b, b_scale, b_zero, bias, scale, zero = [*inputs, None, None, None][:9]
+    flip_a, flip_b = (bool(node.get(name)) for name in ("transA", "transB"))
+    x, w = _real(a, a_scale, a_zero), _real(b, b_scale, b_zero, int(not flip_b))
+    x, w = (primitives.move_axis(t, 0, 1) if f else t for t, f in ((x, flip_a), (w, flip_b)))
+    result = primitives.matmul(x, w)
+    if bias is not None:
+        result = result + _bias(bias, a_scale, b_scale)
+    result = result * node.get("alpha", 1.0)
+    return (
+        result if scale is None else _stored(result, scale, zero, zero.dtype if zero else a.dtype)
+    )
+
+
+@converts("QLinearAdd", "QLinearMul", domain=_DOMAIN)
+def _qlinear_binary(node: Node, *inputs: Any) -> Tensor:
+    a, b = _real(*inputs[:3]), _real(*inputs[3:6])
+    scale, zero = [*inputs[6:], None][:2]
+    return _stored(a + b if node.op == "QLinearAdd" else a * b, scale, zero, inputs[0].dtype)
+
+
+# The attributes that ONNX's own operator of the same name needs, and that these may leave out.
+_UNARY: dict[str, dict[str, Any]] = {
+    "AveragePool": {}, "GlobalAveragePool": {}, "LeakyRelu": {"alpha": 0.01}, "Sigmoid": {},
+    "Softmax": {"axis": -1},
+}  # fmt: skip
+
+
+@converts(*(f"QLinear{name}" for name in _UNARY), domain=_DOMAIN)
+def _qlinear_unary(
+    node: Node, x: Tensor, x_scale: Tensor, x_zero: Tensor | None, scale: Tensor, zero: Any = None
+) -> Tensor:
+    name = node.op.removeprefix("QLinear")
+    attributes = _UNARY[name] | node.attributes
+    plain = replace(node, op=name, version=node.get("opset", 13), attributes=attributes)
+    layer = functools.partial(CONVERTERS["", name], plain)
+    return _stored(_channels_first(node, _real(x, x_scale, x_zero), layer), scale, zero, x.dtype)
+
+
+@converts("QLinearConcat", domain=_DOMAIN)
+def _qlinear_concat(node: Node, scale: Tensor, zero: Tensor, *inputs: Tensor) -> Tensor:
+    parts = [_real(*inputs[at : at + 3]) for at in range(0, len(inputs), 3)]  # type: ignore[arg-type]
+    return _stored(primitives.concat(parts, node["axis"]), scale, zero)
+
+
+@converts("QLinearWhere", domain=_DOMAIN)
+def _qlinear_where(node: Node, condition: Tensor, *inputs: Any) -> Tensor:
+    return _stored(
+        primitives.where(condition, _real(*inputs[:3]), _real(*inputs[3:6])), *inputs[6:]
+    )
+
+
+@converts("DynamicQuantizeLSTM", domain=_DOMAIN)
+def _quantized_lstm(node: Node, x: Tensor, w: Tensor, r: Tensor, *rest: Any) -> tuple[Tensor, ...]:
+    """Its products are in floats, with no rounding of their inputs to bytes."""
+
+    def weights(steps: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+        scale, zero = (primitives.reshape(p, (steps.shape[0], 1, -1)) for p in (scale, zero))
+        values = primitives.cast(steps, "float32") - primitives.cast(zero, "float32")
+        return primitives.move_axis(values * scale, 1, 2)
+
+    plain = replace(node, op="LSTM", attributes={"direction": "forward"} | node.attributes)
+    return CONVERTERS["", "LSTM"](
+        plain, x, weights(w, *rest[5:7]), weights(r, *rest[7:9]), *rest[:5]
+    )
+
+
+def _fields(x: Tensor, name: str, bits: int, rows: int, count: int) -> np.ndarray:
+    """Unsigned numbers that are packed into the bytes of each row, the first in the lowest bits."""
+    data = known(x, name).reshape(rows, -1, 1)
+    fields = data >> np.arange(0, 8, bits, dtype="uint8") & 2**bits - 1
+    return fields.reshape(rows, -1)[:, :count]
+
+
+def _from_fields(
+    data: Tensor, scale: Tensor, zero: Tensor | None, bits: int, rows: int, block: int
+) -> Tensor:
+    """A matrix as onnxruntime stores it in uint8, with blocks along its rows."""
+    if bits not in (2, 4, 8) or data.dtype != "uint8":
+        raise Refusal(f"it takes weights of 2, 4 or 8 bits in uint8, not {bits} in {data.dtype}")
+    codes = known(data, "with the weights")
+    width = codes.size * 8 // bits // rows
+    scale = primitives.reshape(scale, (rows, -(-width // block)))
+    if zero is None:
+        zero = constant(2 ** (bits - 1), "int32")
+    elif zero.dtype == "uint8":
+        zero = constant(_fields(zero, "with the zero points", bits, rows, scale.shape[1]))  # type: ignore[arg-type]
+    else:
+        zero = primitives.reshape(zero, scale.shape)
+    if bits == 4:
+        values: Any = PackedArray(codes.ravel(), "uint4", (rows, width))
+        steps = Tensor("uint4", (rows, width), values, name=data.name)
+    else:
+        dtype = "uint8" if bits == 8 else "uint4"
+        steps = constant(_fields(data, "with the weights", bits, rows, width), dtype, data.name)
+    return dequantized(steps, scale, zero, axis=1, block=block)
+
+
+@converts("MatMulNBits", domain=_DOMAIN)
+def _matmul_nbits(node: Node, x: Tensor, data: Tensor, scale: Tensor, *rest: Any) -> Tensor:
+    node.ignore("accuracy_level")  # allows a coarser product, and does not ask for one
+    zero, groups, bias = [*rest, None, None, None][:3]
+    depth, columns, block, bits = node["K"], node["N"], node["block_size"], node.get("bits", 4)
+    if min(depth, columns, block) < 1:
+        raise Refusal(f"K={depth}, N={columns} and block_size={block} must all be above 0")
+    width = -(-depth // block) * block
+    if product(data.shape) * 8 != columns * width * bits:
+        raise Refusal(f"its weights {data} are not {columns} rows of {width} values of {bits} bits")
+    x = primitives.layout.assume(x, (*x.shape[:-1], primitives.layout.agree(x.shape[-1], depth)))
+    if groups is not None:
+        order = known(groups, "g_idx")[:depth]
+        if (order != np.arange(depth) // block).any():
+            raise Refusal("its g_idx reorders the blocks, which is not supported")
+    x = primitives.pad(x, [(0, 0)] * (x.rank - 1) + [(0, width - depth)])
+    weights = _from_fields(data, scale, zero, bits, columns, block)
+    result = primitives.matmul(x, primitives.transpose(weights, (1, 0)))
+    return result if bias is None else result + bias
+
+
+@converts("GatherBlockQuantized", domain=_DOMAIN, packed=True)
+def _gather_blocks(
+    node: Node, data: Tensor, indices: Tensor, scale: Tensor, zero: Tensor | None = None
+) -> Tensor:
+    block, bits = node.get("block_size", 128), node.get("bits", 4)
+    axis = primitives.axis_of(node.get("quantize_axis", 1), data.rank)
+    if data.dtype != "uint8":
+        table = dequantized(data, scale, zero and unpacked(zero), axis=axis, block=block)
+    elif axis == data.rank - 1:
+        table = _from_fields(data, scale, zero, bits, product(data.shape[:-1]), block)  # type: ignore[arg-type]
+        table = primitives.reshape(table, (*data.shape[:-1], table.shape[1]))
+    else:
+        raise Refusal("blocks of uint8 must lie along the last axis")
+    axis = primitives.axis_of(node.get("gather_axis", 0), table.rank)
+    return primitives.take(table, primitives.checked(indices, table.shape[axis]), axis)
