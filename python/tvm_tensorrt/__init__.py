@@ -6,7 +6,7 @@ Importing this package lets TVM compile TensorRT regions and load libraries that
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .errors import Error, ModelError, Unsupported
+from .errors import Error, ModelError, PrecisionWarning, Unsupported
 from .hosts import hooks
 from .runtime import is_tensorrt_runtime_enabled
 
@@ -50,6 +50,7 @@ _MODULES = {
 __all__ = [
     "Error",
     "ModelError",
+    "PrecisionWarning",
     "Unsupported",
     "bench",
     "build_engines",

@@ -29,5 +29,9 @@ class Misfit(Unsupported):
     """The sizes do not suit the operator, whoever runs it."""
 
 
+class PrecisionWarning(RuntimeWarning):
+    """A quantized convolution or product runs in floats, and so is no faster for it."""
+
+
 class BugWarning(RuntimeWarning):
     """Our own code failed, and compiling went on without it. The tests make this an error."""

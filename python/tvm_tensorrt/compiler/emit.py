@@ -11,7 +11,7 @@ from ..errors import Error
 from ..ir import sizes
 from ..ir.graph import FORMAT, VERSION, Graph
 from ..ir.program import Names, Program
-from . import profiles, rewrites, verify
+from . import precision, profiles, rewrites, verify
 from .analysis import Analysis
 from .guards import Guards
 from .layers.casting import narrowed, widened
@@ -60,7 +60,8 @@ def region_graph(name: str, program: Program, settings: RegionSpec) -> Graph:
         "layers": [writer.layer(layer) for layer in walk(outputs)],
         "outputs": [writer.names[tensor] for tensor in outputs],
     }
-    return Graph(document, writer.arrays)
+    graph = Graph(document, writer.arrays)
+    return precision.with_products(graph, writer.sources, program)
 
 
 def _distinct(outputs: list[Tensor]) -> list[Tensor]:
@@ -88,6 +89,7 @@ class _Writer:
         """``names`` are those of the inputs and outputs, which no other tensor may take."""
         self.constants: list[dict[str, Any]] = []
         self.arrays: list[np.ndarray] = []
+        self.sources: dict[str, Layer] = {}
         self._stored: dict[Any, str] = {}
         self._tensor_names, self._layer_names = Names(), Names()
         self.names = {
@@ -135,6 +137,7 @@ class _Writer:
             "attrs": {name: _json_value(value) for name, value in layer.attrs.items()},
             "outputs": [self._declare(f"t{len(self.names)}", tensor) for tensor in layer.outputs],
         }
+        self.sources[entry["name"]] = layer
         if layer.weights:
             entry["weights"] = {role: self._reference(x) for role, x in layer.weights.items()}
         if layer.blocks:

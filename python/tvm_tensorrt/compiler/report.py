@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import Unsupported
+from ..ir.graph import Product
 from ..ir.program import Names, Operator, Origin, Program, Value, nested, type_text
-from . import partitioning
+from . import partitioning, precision
 from .analysis import Analysis
 from .options import Options
 
@@ -46,6 +47,7 @@ class Report:
     regions: list[RegionReport] = field(default_factory=list)
     left_in_tvm: list[LeftInTvm] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
+    products: list[Product] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -61,6 +63,7 @@ class Report:
                 f"{region.name}: {_count(len(region.operators), 'operator')}, "
                 f"({', '.join(region.inputs)}) -> ({', '.join(region.outputs)})"
             )
+        lines += precision.summary(self.products)
         for left in self.left_in_tvm:
             lines.append(f"In TVM: {left.operator} ({left.name}): {left.reason}")
             if left.remedy:

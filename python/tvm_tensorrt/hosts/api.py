@@ -12,6 +12,7 @@ from ..compiler.analysis import Analysis
 from ..compiler.emit import region_graph
 from ..compiler.options import parse, parse_given
 from ..compiler.partitioning import unfit
+from ..compiler.precision import products_of
 from ..compiler.region_spec import ATTRIBUTE, RegionSpec
 from ..compiler.report import Report, Reporter
 from ..compiler.report_nodes import by_node
@@ -88,7 +89,12 @@ def report_calls(
         mod = partition_for_tensorrt(mod, params, target, **options)
     else:
         mod = host.infer_types(mod)
-    reporter = Reporter({s: host.region_program(f) for s, f in host.regions(mod).items()})
+    programs = {s: host.region_program(f) for s, f in sorted(host.regions(mod).items())}
+    reporter = Reporter(programs)
+    for symbol, program in programs.items():
+        with contextlib.suppress(Error):  # building the region will say what is wrong with it
+            graph = region_graph(symbol, program, RegionSpec.of(host.regions(mod)[symbol]))
+            reporter.report.products.extend(products_of(graph))
     for _, function in sorted(host.host_functions(mod).items()):
         for program in host.host_programs(mod, function):
             reporter.add(program, RegionSpec.of(function).options)

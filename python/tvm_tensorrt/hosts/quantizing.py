@@ -1,14 +1,14 @@
 """What TVM computes for the importer's quantized operators, in either generation.
 
-TVM's own lack blocks, packed weights, 8-bit floats and 16-bit scales, and Relay's rounds halves away
-from zero. Each operator here takes a tensor, a scale and a zero point. Those two are scalars,
+TVM's own lack blocks, packed weights, 8-bit floats and 16-bit scales, and Relay's rounds halves
+away from zero. Each operator here takes a tensor, a scale and a zero point. Those two are scalars,
 vectors along ``axis``, or have one value for each ``block`` of elements along it.
 
 | Operator | Gives |
 | --- | --- |
 | ``tensorrt.quantize`` | int8 or uint8 |
-| ``tensorrt.dequantize`` | floats; a weight that is ``packed`` comes as bytes, and has a ``shape`` |
-| ``tensorrt.round_to_fp8`` | floats that went to E4M3 and back, since TVM has no tensors of that type |
+| ``tensorrt.dequantize`` | floats; a ``packed`` weight comes as bytes, and has a ``shape`` |
+| ``tensorrt.round_to_fp8`` | floats that went to E4M3 and back, a type that Relay lacks |
 """
 
 import functools
@@ -30,7 +30,7 @@ def result_shape(x: Any, attrs: Mapping[str, Any]) -> Sequence[Any]:
     return [int(size) for size in attrs["shape"]] if str(attrs["packed"]) else x
 
 
-def compute(name: str, x: Any, scale: Any, zero: Any, attrs: Mapping[str, Any]) -> Any:
+def compute(name: str, attrs: Mapping[str, Any], x: Any, scale: Any, zero: Any) -> Any:
     axis, block = int(attrs["axis"]), int(attrs["block"])
     dtype, packed = str(attrs["dtype"]), str(attrs["packed"])
     shape = result_shape(x.shape, attrs)
@@ -73,7 +73,7 @@ def _nearest_fp8(value: Any) -> Any:
 
 
 def _unpacked(data: Any, dtype: str, shape: Sequence[int], at: Sequence[Any]) -> Any:
-    index = functools.reduce(lambda a, b: a * b[0] + b[1], zip(shape, at, strict=True), 0)
+    index: Any = functools.reduce(lambda a, b: a * b[0] + b[1], zip(shape, at, strict=True), 0)
     if BITS[dtype] == 8:
         code = data(index).astype("int32")
     else:

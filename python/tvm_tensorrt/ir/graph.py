@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import ml_dtypes
@@ -31,6 +31,22 @@ def all_layers(block: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 @dataclass(frozen=True)
+class Product:
+    """A convolution or a matrix product, and what TensorRT is asked to compute it in."""
+
+    name: str  # of its node in the model
+    kind: str
+    layer: str
+    precision: str  # int8 or fp8, or else the type of its floats
+    weights: str = ""  # their type, where they alone are quantized
+    fallback: str = ""  # why it runs in floats though it is quantized
+
+    @property
+    def runs_in(self) -> str:
+        return self.precision + f" with {self.weights} weights" * bool(self.weights)
+
+
+@dataclass(frozen=True)
 class Graph:
     """One region: its JSON document, and an array for each entry of ``document["constants"]``.
 
@@ -40,6 +56,7 @@ class Graph:
 
     document: dict[str, Any]
     constants: list[np.ndarray]
+    products: list[Product] = field(default_factory=list)  # as they are before mixed precision
 
     @property
     def name(self) -> str:

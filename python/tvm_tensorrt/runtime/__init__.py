@@ -6,6 +6,7 @@ from . import registration
 from .library import load_runtime
 from .modules import (
     create_module,
+    layers_in_half,
     live_modules,
     load_module,
     plan_of,
@@ -27,6 +28,7 @@ __all__ = [
     "get_tensorrt_version",
     "gpu_status",
     "is_tensorrt_runtime_enabled",
+    "layers_in_half",
     "live_modules",
     "load_module",
     "native_driver_status",

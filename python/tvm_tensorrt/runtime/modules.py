@@ -25,6 +25,13 @@ def create_module(graph: Graph) -> tvm_ffi.Module:
     return function("tvm_tensorrt.create_module")(graph.to_json().encode(), constants)
 
 
+def layers_in_half(graph: Graph) -> set[str]:
+    """The names of the layers whose results are fp16 under mixed precision."""
+    constants = [_as_bytes(array) for array in graph.constants]
+    names = function("tvm_tensorrt.layers_in_half")(graph.to_json().encode(), constants)
+    return set(map(str, names))
+
+
 def save_module(module: tvm_ffi.Module) -> bytes:
     """The bytes that stand for a region in an exported library."""
     return function("tvm_tensorrt.save_module")(module)

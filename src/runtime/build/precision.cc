@@ -44,8 +44,12 @@ bool FitsHalf(double value) {
 
 class MixedPrecision {
  public:
-  explicit MixedPrecision(const Graph& graph)
-      : source_(graph), names_(graph), states_(graph.values.size()), huge_(graph.values.size()) {
+  MixedPrecision(const Graph& graph, bool converts_weights)
+      : source_(graph),
+        converts_weights_(converts_weights),
+        names_(graph),
+        states_(graph.values.size()),
+        huge_(graph.values.size()) {
     result_.signature = graph.signature;
     result_.values = graph.values;
     result_.outputs = graph.outputs;
@@ -204,7 +208,7 @@ class MixedPrecision {
 
   ValueId DefineHalf(ValueId id) {
     Value value = source_.values[id];
-    if (value.IsConstant()) value.data = ToHalf(value);
+    if (value.IsConstant() && converts_weights_) value.data = ToHalf(value);
     value.name = names_.Take(value.name + "_fp16");
     value.dtype = DType::kFloat16;
     result_.values.push_back(std::move(value));
@@ -257,6 +261,7 @@ class MixedPrecision {
   }
 
   const Graph& source_;
+  const bool converts_weights_;
   Graph result_;
   FreshNames names_;
   std::vector<State> states_;
@@ -267,6 +272,17 @@ class MixedPrecision {
 
 }  // namespace
 
-Graph ToMixedPrecision(const Graph& graph) { return MixedPrecision(graph).Run(); }
+Graph ToMixedPrecision(const Graph& graph) { return MixedPrecision(graph, true).Run(); }
+
+std::vector<std::string> LayersInHalf(const Graph& graph) {
+  const Graph mixed = MixedPrecision(graph, false).Run();
+  std::vector<Layer> flat;
+  Flatten(mixed.layers, false, &flat);
+  std::vector<std::string> names;
+  for (const Layer& layer : flat) {
+    if (mixed.values[layer.outputs[0]].dtype == DType::kFloat16) names.push_back(layer.name);
+  }
+  return names;
+}
 
 }  // namespace tvm_tensorrt

@@ -10,6 +10,9 @@ namespace tvm_tensorrt {
 // and types. docs/precision.md has the rules.
 Graph ToMixedPrecision(const Graph& graph);
 
+// The names of that graph's layers whose results are fp16. It converts no weight.
+std::vector<std::string> LayersInHalf(const Graph& graph);
+
 }  // namespace tvm_tensorrt
 
 #endif  // TVM_TENSORRT_PRECISION_H_

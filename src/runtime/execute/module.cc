@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "build/precision.h"
 #include "errors.h"
 #include "tensorrt/drivers.h"
 
@@ -149,6 +150,13 @@ TVM_FFI_STATIC_INIT_BLOCK() {
       .def("tvm_tensorrt.create_module", Create)
       .def("tvm_tensorrt.save_module",
            [](const ffi::Module& module) { return module->SaveToBytes(); })
+      .def("tvm_tensorrt.layers_in_half",
+           [](const ffi::Bytes& text, ffi::Array<ffi::Tensor> constants) {
+             const GraphSource source = ReadGraph({text.data(), text.size()}, constants);
+             ffi::Array<ffi::String> names;
+             for (const std::string& name : LayersInHalf(source.graph)) names.push_back(name);
+             return names;
+           })
       .def("tvm_tensorrt.view_plan", ViewPlan)
       .def("tvm_tensorrt.live_modules", LiveModules)
       .def("tvm_tensorrt.describe_driver", DescribeDriver)

@@ -51,7 +51,7 @@ def _convert(x: Tensor, dtype: str) -> Tensor:
 
 
 def signed_floats(x: Tensor) -> Tensor:
-    """A constant of bytes as floats from -128 to 127, which are computed only where they are read."""
+    """A constant of bytes as floats from -128 to 127, computed only where they are read."""
     data = (x.data ^ 128).view("int8") if x.dtype == "uint8" else x.data
     return _convert(known(data, "int8", x.name), "float32")
 

@@ -1,8 +1,9 @@
 """Quantize and dequantize layers, in the forms from which TensorRT makes low-precision kernels.
 
-Those layers are symmetric. A byte ``q`` with the zero point ``z`` is held as the int8 ``q - shift``,
-where the shift is 128 for uint8, and so stands for ``dequantize(q - shift) + (shift - z) * scale``.
-That last term is the *offset*. rewrites/quantized.py takes it out of convolutions and products.
+Those layers are symmetric. A byte ``q`` with the zero point ``z`` is held as the int8
+``q - shift``, where the shift is 128 for uint8. So it stands for
+``dequantize(q - shift) + (shift - z) * scale``. That last term is the *offset*, which
+rewrites/quantized.py takes out of convolutions and products.
 """
 
 import math
@@ -90,7 +91,7 @@ def as_int8(weight: Tensor) -> Tensor:
 
 
 def signed(x: Tensor, scale: Tensor) -> Tensor:
-    """Bytes less their shift, as int8 that a dequantize layer with this float32 scale can fuse with."""
+    """Bytes less their shift, as int8 for a dequantize layer with this float32 scale."""
     shift = shift_of(x.dtype)
     found = _quantized_before(x, shift, scale, _DEPTH)
     return found or scaling("quantize", cast(x, "float32") - shift, constant(1, "float32"), "int8")

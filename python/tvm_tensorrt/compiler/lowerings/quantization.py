@@ -80,7 +80,7 @@ def to_bytes(
 
 
 def _symmetric(x: Tensor, scale: Tensor, dtype: str) -> Tensor:
-    """The layer multiplies by a reciprocal of its input's type, which bfloat16 is too coarse for."""
+    """The layer multiplies by a reciprocal in its input's type, and bfloat16 is too coarse."""
     if x.dtype == scale.dtype == "float16" and quantized.holds(x.dtype, cast(scale, "float32")):
         return scaling("quantize", x, scale, dtype)
     return scaling("quantize", single(x), cast(scale, "float32"), dtype)
@@ -111,7 +111,7 @@ def dequantize(
     zero_point = as_scalar(zero_point)
     scale = scale if block else as_scalar(scale)
     if x.dtype not in BYTES and not packed:
-        obstacle = f"TensorRT has no kernels for {x.dtype}"
+        obstacle = "an operand has more than 8 bits"
     elif x.is_constant and zero_point.is_constant and x.rank and (block or scale.rank <= 1):
         axis = normalize_axis(axis, x.rank) if scale.rank or zero_point.rank else 0
         return quantized.dequantized_weight(x, scale, zero_point, axis, block, result_dtype)

@@ -17,8 +17,8 @@ _PASSES = (
     tie_tables,
 )
 _QUANTIZED_PASSES = (
+    lambda xs: rewrite(xs, *quantized.INPUT_RULES),
     lambda xs: rewrite(xs, *quantized.PRODUCT_RULES),
-    lambda xs: rewrite(xs, *quantized.OFFSET_RULES),
     lambda xs: rewrite(xs, *convolutions.RULES),
 )
 

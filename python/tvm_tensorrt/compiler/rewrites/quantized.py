@@ -20,6 +20,7 @@ from ..layers.tensor import Layer, Tensor, constant, known
 from .matching import operands, scalar
 from .rewriting import Uses, altered, rule
 
+CORRECTION = "zero_points:"  # starts the origin of a product that only makes up for them
 _DEPTH = 8
 
 
@@ -136,7 +137,13 @@ def _along_one_axis(offset: Tensor, axis: int) -> Tensor | None:
     return known(line, offset.dtype) if (offset.data == line).all() else None
 
 
-def _untransposed(layer: Layer) -> list[Tensor]:
+def _correcting(x: Tensor, layer: Layer) -> Tensor:
+    assert x.layer
+    x.layer.origin = CORRECTION + layer.origin.partition(":")[2]
+    return x
+
+
+def untransposed(layer: Layer) -> list[Tensor]:
     pairs = zip(layer.inputs, (layer.attrs["op0"], layer.attrs["op1"]), strict=True)
     return [swap_last_axes(x) if operation == "transpose" else x for x, operation in pairs]
 
@@ -150,21 +157,20 @@ def _sums(operand: Dequantized, x: Tensor, axis: int) -> Tensor:
 def _multiplied_out(a: Dequantized, b: Dequantized) -> Tensor | None:
     x, y = a.symmetric("float32"), b.symmetric("float32")
     result = matmul(x, y)
-    if a.offset:
-        if not (offset := _along_one_axis(a.offset, x.rank - 2)):
-            return None
-        offset = cast(offset, "float32")
-        result += offset * _sums(b, y, -2)
-    if b.offset:
-        if not (other := _along_one_axis(b.offset, y.rank - 1)):
-            return None
+    left = a.offset and _along_one_axis(cast(a.offset, "float32"), x.rank - 2)
+    right = b.offset and _along_one_axis(cast(b.offset, "float32"), y.rank - 1)
+    if (a.offset and not left) or (b.offset and not right):
+        return None
+    if left:
+        result += left * _sums(b, y, -2)
+    if right:
         rows = _sums(a, x, -1)
-        result += (rows + offset * x.shape[-1] if a.offset else rows) * cast(other, "float32")
+        result += (rows + left * x.shape[-1] if left else rows) * right
     return in_float32(result)
 
 
 def _for_weight_kernel(weight: Dequantized, y: Tensor) -> Dequantized:
-    """TensorRT widens int4 inside a product's kernel only if it has blocks along the summed axis."""
+    """TensorRT widens int4 inside a product's kernel only with blocks along the summed axis."""
     depth, axis = y.shape[-2], weight.source_axis(y.rank - 2)
     blocks = [n for n in (LARGEST_BLOCK, 64, 32) if depth % n == 0 and depth > n]  # type: ignore[operator]
     if weight.steps.dtype != "int4" or weight.steps.rank != 2 or weight.in_blocks:
@@ -177,7 +183,7 @@ def _for_weight_kernel(weight: Dequantized, y: Tensor) -> Dequantized:
     return replace(weight, scale=known(scale.copy(), weight.scale.dtype), axis=axis)
 
 
-def _with_weights_only(x: Tensor, weight: Dequantized, y: Tensor) -> Tensor | None:
+def _with_weights_only(layer: Layer, x: Tensor, weight: Dequantized, y: Tensor) -> Tensor | None:
     """Each offset of the weights multiplies the sum of those inputs that it applies to."""
     if weight.scale.dtype != y.dtype or sizes.product(y.shape[:-2]) != 1:
         return None
@@ -196,7 +202,7 @@ def _with_weights_only(x: Tensor, weight: Dequantized, y: Tensor) -> Tensor | No
     dtype = x.dtype if block <= LARGEST_BLOCK else "float32"
     totals = reduce("sum", reshape(cast(x, dtype), (*x.shape[:-1], depth // block, block)), [-1])
     rows = known(np.ascontiguousarray(offsets[::block]), dtype)
-    correction = totals * rows if block == depth else matmul(totals, rows)
+    correction = totals * rows if block == depth else _correcting(matmul(totals, rows), layer)
     return matmul(x, fitted.symmetric(y.dtype)) + cast(correction, x.dtype)
 
 
@@ -204,16 +210,16 @@ def _with_weights_only(x: Tensor, weight: Dequantized, y: Tensor) -> Tensor | No
 def product(layer: Layer, uses: Uses) -> Tensor | None:
     if "vector" in layer.attrs.values() or not dequantized(layer.inputs[1]):
         return None
-    x, y = _untransposed(layer)
+    x, y = untransposed(layer)
     a, b = dequantized(x), dequantized(y)
     if not b:
         return None
     if not a:
-        return _with_weights_only(x, b, y) if b.steps.is_constant else None
+        return _with_weights_only(layer, x, b, y) if b.steps.is_constant else None
     if not (pair := _of_one_type(a, b)):
         apart = _kept_apart(layer, a, b)
         assert apart.layer
-        return product(apart.layer, uses) or apart
+        return product.apply(apart.layer, uses) or apart
     if a.offset or b.offset:
         result = _multiplied_out(*pair)
         return result and cast(result, x.dtype)
@@ -242,6 +248,54 @@ def _is_whole_steps(operand: Dequantized) -> bool:
     return abs(steps - round(steps)) < 1e-4 and -128 <= round(steps) <= 127
 
 
+def _convolved(like: Layer, x: Tensor, kernel: Tensor, **weights: Tensor) -> Tensor:
+    """The convolution ``like`` on other operands. An ``x`` that has grown holds the padding."""
+    attrs, shape = dict(like.attrs), list(like.outputs[0].shape)
+    if x.shape != like.inputs[0].shape:
+        attrs["pre_padding"] = attrs["post_padding"] = [0] * (x.rank - 2)
+    if like.kind == "convolution":
+        shape[1] = kernel.shape[0]
+    weights = {role: cast(values, x.dtype) for role, values in weights.items()}
+    result = Tensor(x.dtype, tuple(shape))
+    return altered(like, result, inputs=[x, kernel], attrs=attrs, weights=weights, origin="")
+
+
+def _window_sums(like: Layer, x: Tensor) -> Tensor:
+    """What the inputs of each output element add up to."""
+    kernel: Any = like.inputs[1].shape
+    groups = like.attrs["groups"]
+    ones = constant(np.ones((groups, *kernel[1:]), "int8"))
+    sums = _convolved(like, x, scaling("dequantize", ones, constant(1, x.dtype), x.dtype))
+    _correcting(in_float32(sums), like)
+    if not 1 < groups < kernel[0]:
+        return sums
+    return gather(sums, constant(np.arange(kernel[0]) * groups // kernel[0], "int32"), 1)
+
+
+def _convolved_out(layer: Layer, a: Dequantized, b: Dequantized) -> Tensor | None:
+    x, kernel = a.symmetric("float32"), b.symmetric("float32")
+    right = b.offset and _along_one_axis(cast(b.offset, "float32"), 0)
+    if a.steps.is_constant or not b.steps.is_constant or (b.offset and not right):
+        return None
+    if a.offset and any(layer.attrs["pre_padding"] + layer.attrs["post_padding"]):
+        if not _is_whole_steps(a):
+            return None
+        x = _padded(layer, x, a)
+
+    def per_channel(values: Tensor) -> Tensor:
+        return along(reshape(values, [-1]), [1], x.rank) if values.rank else values
+
+    result, left = _convolved(layer, x, kernel, **layer.weights), a.offset
+    if left := left and cast(left, "float32"):
+        sums = b.values().sum(tuple(range(1, x.rank)), "float64")
+        result += left * per_channel(known(sums, "float32"))
+    if right:
+        totals = _window_sums(layer, x)
+        totals = totals + left * sizes.product(kernel.shape[1:]) if left else totals
+        result += totals * per_channel(right)
+    return in_float32(result)
+
+
 @rule("convolution", "deconvolution")
 def convolution(layer: Layer, uses: Uses) -> Tensor | None:
     found = [dequantized(x) for x in layer.inputs]
@@ -249,49 +303,47 @@ def convolution(layer: Layer, uses: Uses) -> Tensor | None:
         return None
     if not (pair := _of_one_type(a, b)):
         return _kept_apart(layer, a, b)
-    result, offsets = layer.outputs[0], a.offset or b.offset
-    if not offsets and pair == (a, b) and a.scale.dtype == b.scale.dtype == result.dtype:
+    own = layer.outputs[0].dtype
+    if a.offset or b.offset:
+        result = _convolved_out(layer, *pair) if layer.kind == "convolution" else None
+        return result and cast(result, own)
+    if pair == (a, b) and a.scale.dtype == b.scale.dtype == own:
         return None
-    a, b = pair
-    dtype = a.scale.dtype if a.scale.dtype == b.scale.dtype and not offsets else "float32"
-    x, kernel, attrs = a.symmetric(dtype), b.symmetric(dtype), dict(layer.attrs)
-    if offsets and (layer.kind != "convolution" or a.steps.dtype != "int8" or a.axis is not None):
+    dtype = a.scale.dtype if a.scale.dtype == b.scale.dtype else "float32"
+    x, kernel = (operand.symmetric(dtype) for operand in pair)
+    return cast(_convolved(layer, x, kernel, **layer.weights), own)
+
+
+def _picks(layer: Layer) -> bool:
+    """Whether each element of its result is one of its first input's."""
+    return layer.attrs.get("type") == "max" or layer.attrs.get("mode") == "strict_bounds"
+
+
+@rule("convolution", "matrix_multiply")
+def quantized_again(layer: Layer, uses: Uses) -> Tensor | None:
+    """A max pool or a slice of dequantized values gives values that the same scale holds."""
+    x, offset = _offset_of(layer.inputs[0]) or (layer.inputs[0], 0)
+    source, picked = x, False
+    for _ in range(_DEPTH):
+        if not (maker := source.layer) or not (_picks(maker) or maker.kind == "shuffle"):
+            break
+        source, picked = maker.inputs[0], picked or _picks(maker)
+    if not (picked and (maker := source.made_by("dequantize")) and x.dtype != "bfloat16"):
         return None
-    if a.offset and any(attrs["pre_padding"] + attrs["post_padding"]):
-        if not _is_whole_steps(a):
-            return None
-        x = _padded(layer, x, a)
-        attrs["pre_padding"] = attrs["post_padding"] = [0] * (x.rank - 2)
+    steps, scale = maker.inputs
+    if steps.is_constant or len(layer.inputs) < 2 or not dequantized(layer.inputs[1]):
+        return None
+    x = scaling("dequantize", scaling("quantize", x, scale, steps.dtype), scale, x.dtype)
+    return altered(layer, inputs=[in_float32(x + offset) if offset else x, *layer.inputs[1:]])
 
-    def convolved(kernel: Tensor, **weights: Tensor) -> Tensor:
-        like = Tensor(dtype, (result.shape[0], kernel.shape[0], *result.shape[2:]))
-        if layer.kind == "deconvolution":
-            like.shape = result.shape
-        return altered(layer, like, inputs=[x, kernel], attrs=attrs, weights=weights, origin="")
 
-    def per_channel(values: Tensor) -> Tensor:
-        return along(reshape(values, [-1]), [1], x.rank) if values.rank else values
-
-    y = convolved(kernel, **{role: cast(w, dtype) for role, w in layer.weights.items()})
-    if a.offset:
-        if not b.steps.is_constant:
-            return None
-        sums = b.values().reshape(kernel.shape[0], -1).sum(1, "float64")  # type: ignore[arg-type]
-        y += cast(a.offset, dtype) * per_channel(known(sums, dtype))
-    if b.offset:
-        if not (offset := _along_one_axis(b.offset, 0)):
-            return None
-        # What each window adds up to, for each group.
-        groups, size = attrs["groups"], kernel.shape[1:]
-        ones = known(np.ones((groups, *size), "int8"), "int8")
-        totals = convolved(scaling("dequantize", ones, constant(1, dtype), dtype))
-        if a.offset:
-            totals += cast(a.offset, dtype) * sizes.product(size)
-        if 1 < groups < kernel.shape[0]:
-            each = constant(np.arange(kernel.shape[0]) * groups // kernel.shape[0], "int32")
-            totals = gather(totals, each, 1)
-        y += totals * per_channel(cast(offset, dtype))
-    return cast(in_float32(y) if offsets else y, result.dtype)
+def _keeps_offset(layer: Layer) -> bool:
+    """Whether a constant that is added to its first input is added to its result."""
+    if layer.kind == "pooling":
+        return layer.attrs["average_count_excludes_padding"]
+    if layer.kind == "elementwise":
+        return layer.attrs["operation"] == "sum"
+    return layer.kind == "shuffle" or _picks(layer)
 
 
 def _offset_of(x: Tensor, depth: int = 4) -> tuple[Tensor, float] | None:
@@ -303,25 +355,20 @@ def _offset_of(x: Tensor, depth: int = 4) -> tuple[Tensor, float] | None:
     for _ in range(depth):
         if source.made_by("dequantize"):
             return (layer.inputs[0], value) if layer.inputs[0].shape == x.shape else None
-        if not (source.made_by("shuffle") or source.made_by("pooling") or operands(source, "sum")):
+        if not (source.layer and _keeps_offset(source.layer)):
             break
-        assert source.layer
         source = source.layer.inputs[0]
     return None
 
 
-@rule("shuffle", "pooling", "elementwise")
+@rule("shuffle", "slice", "pooling", "elementwise")
 def offset_last(layer: Layer, uses: Uses) -> Tensor | None:
     """Moves an offset towards the next quantize, whose own often cancels it."""
-    if not (first := _offset_of(layer.inputs[0])):
+    if not (_keeps_offset(layer) and (first := _offset_of(layer.inputs[0]))):
         return None
     x, offset = first
     if layer.kind != "elementwise":
-        if layer.kind == "pooling" and not layer.attrs["average_count_excludes_padding"]:
-            return None
         return in_float32(altered(layer, inputs=[x, *layer.inputs[1:]], origin="") + offset)
-    if layer.attrs["operation"] != "sum":
-        return None
     if (value := scalar(layer.inputs[1])) is not None:
         return in_float32(x + (offset + value))
     second = _offset_of(layer.inputs[1])
@@ -330,7 +377,7 @@ def offset_last(layer: Layer, uses: Uses) -> Tensor | None:
 
 @rule("quantize")
 def saturation(layer: Layer, uses: Uses) -> Tensor | None:
-    """Drops a ReLU or clip whose limits the quantize has anyway, and a dequantize that it undoes."""
+    """Drops a ReLU or clip that the quantize implies, and a dequantize that it undoes."""
     (x, scale), result = layer.inputs, layer.outputs[0]
     if (step := scalar(scale)) is None or result.dtype != "int8":
         return None
@@ -347,5 +394,5 @@ def saturation(layer: Layer, uses: Uses) -> Tensor | None:
     return None
 
 
+INPUT_RULES = (offset_last, saturation, quantized_again)
 PRODUCT_RULES = (product, convolution)
-OFFSET_RULES = (offset_last, saturation)

@@ -18,7 +18,7 @@ def _type(call: Any, _: Any) -> Any:
 def _legalize(builder: Any, call: Any) -> Any:
     name = str(call.op.name)
     return builder.call_te(
-        lambda *operands: compute(name, *operands, attrs=call.attrs),
+        lambda *operands: compute(name, call.attrs, *operands),
         *call.args,
         primfunc_name_hint=name.removeprefix("tensorrt."),
     )

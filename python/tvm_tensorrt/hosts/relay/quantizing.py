@@ -23,7 +23,7 @@ def _register(name: str) -> None:
     operator.set_attrs_type_key("DictAttrs")
     operator.add_type_rel(name, _type)
     relay.op.register_pattern(name, relay.op.OpPattern.OPAQUE)
-    relay.op.register_compute(name, lambda attrs, xs, _: [compute(name, *xs, attrs=attrs)])
+    relay.op.register_compute(name, lambda attrs, xs, _: [compute(name, attrs, *xs)])
     relay.op.op.register_injective_schedule(name)
     relay.op.op.register_shape_func(name, False, lambda _, shapes, __: [_copy(shapes[0])])
 

@@ -19,10 +19,10 @@ _FP8 = "float8_e4m3fn"
 
 
 @dataclass(eq=False, repr=False)
-class _Narrow(Tensor):
-    """Computed values of a type that TVM has no tensors of. Only a dequantize can read them."""
+class _Steps(Tensor):
+    """Computed values of a type that TVM or TensorRT lacks. A dequantize reads their source."""
 
-    source: Any = None  # what was quantized to fp8, or else the whole numbers as int8
+    source: Any = None  # what was quantized to fp8, or else the whole numbers in a wider type
     scale: Any = None
 
 
@@ -90,12 +90,14 @@ def _call(
 
 
 def _rounded(scaled: Tensor, zero: Tensor, dtype: str) -> Tensor:
-    """Whole numbers in a type's range. Those of fewer than 8 bits come as int8."""
+    """Whole numbers in a type's range. They come as bytes if they fit, and else as int32."""
     rounded = primitives.round_half_even(primitives.widened(scaled))
     rounded = rounded + primitives.cast(zero, rounded.dtype)
     limits = ml_dtypes.iinfo(numpy_dtype(dtype))
     limited = primitives.clip(rounded, int(limits.min), int(limits.max))
-    return primitives.cast(limited, dtype if dtype in INTEGERS else "int8")
+    return primitives.cast(
+        limited, dtype if dtype in BYTES else "int8" if limits.bits < 8 else "int32"
+    )
 
 
 def quantized(
@@ -110,13 +112,16 @@ def quantized(
         if dtype in BYTES:
             return _call("quantize", x, scale, zero, axis, dtype)
         if dtype == _FP8 and zero.is_all(0):
-            return _Narrow(dtype, x.shape, source=x, scale=(scale, axis))
+            return _Steps(dtype, x.shape, source=x, scale=(scale, axis))
     scaled, zero = x / spread(scale, x, axis, block), spread(zero, x, axis, block)
     if "int" in dtype:
         whole = _rounded(scaled, zero, dtype)
-        if whole.dtype == dtype or whole.is_constant:
-            return constant(whole.data, dtype, x.name) if whole.is_constant else whole
-        return _Narrow(dtype, x.shape, source=whole)
+        if whole.is_constant:
+            return constant(whole.data, dtype, x.name)
+        if dtype not in INTEGERS:
+            return _Steps(dtype, x.shape, source=whole)
+        own = primitives.cast(whole, dtype)
+        return _Steps(dtype, x.shape, own.data, own.expr, own.checked, source=whole)
     if not (scaled.is_constant and zero.is_constant):
         raise Refusal(f"tensors of type {dtype} are supported only as weights")
     largest = float(ml_dtypes.finfo(numpy_dtype(dtype)).max)
@@ -145,7 +150,7 @@ def dequantized(
 ) -> Tensor:
     dtype = dtype or scale.dtype
     scale, zero, axis, block = _parameters(x, scale, zero, axis, block)
-    if isinstance(x, _Narrow) and x.dtype == _FP8:
+    if isinstance(x, _Steps) and x.dtype == _FP8:
         own, own_axis = x.scale
         values = _call("round_to_fp8", x.source, own, constant(0, "int32"), own_axis, dtype)
         same = own is scale or (own.is_constant and scale.is_constant and not scale.rank)
@@ -153,8 +158,9 @@ def dequantized(
             values = primitives.cast(values, "float32") / _floats(own, x, own_axis, 0)
             values = (values - _floats(zero, x, axis, block)) * _floats(scale, x, axis, block)
         return primitives.cast(values, dtype)
-    if isinstance(x, _Narrow):
+    if isinstance(x, _Steps):
         x = x.source
+        zero = zero if zero.dtype in BYTES else primitives.cast(zero, "float32")
     elif x.is_constant and x.rank > 1 and sizes.product(x.shape):  # a vector is a bias or the like
         x, zero = _as_signed(x, zero)
         if x.dtype == "int8" or x.dtype in BITS:

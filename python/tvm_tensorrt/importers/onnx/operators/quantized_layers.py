@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,11 @@ from .convolution import convolution
 from .quantization import BYTES, dequantized, dynamic_quantize, quantized, spread, unpacked
 
 _DOMAIN = "com.microsoft"
+
+
+def _padded(inputs: Sequence[Any], count: int) -> list[Any]:
+    """With None for each optional input that is left off the end."""
+    return [*inputs, *[None] * count][:count]
 
 
 def _real(x: Tensor, scale: Tensor | None, zero: Tensor | None, axis: int = 0) -> Tensor:
@@ -83,8 +88,8 @@ def _conv_integer(
 
     def part(start: int, count: int) -> Tensor:
         own, kernel = (
-            primitives.narrow(t, 1, start, count) if count < depth else t for t in (x, w)
-        )  # type: ignore[operator]
+            primitives.narrow(t, 1, start, count) if count != depth else t for t in (x, w)
+        )
         return convolution(node, _real(own, None, x_zero, 1), _real(kernel, None, w_zero))
 
     return _summed(parts, part)
@@ -94,7 +99,7 @@ def _conv_integer(
 def _matmul_to_float(
     node: Node, a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor, *rest: Tensor | None
 ) -> Tensor:
-    a_zero, b_zero, bias = [*rest, None, None, None][:3]
+    a_zero, b_zero, bias = _padded(rest, 3)
     total = primitives.matmul(_real(a, None, a_zero, -2), _real(b, None, b_zero, -1))
     factor = primitives.widened(a_scale) * primitives.widened(b_scale)
     result = primitives.cast(total * factor, a_scale.dtype)
@@ -109,10 +114,11 @@ def _dynamic_matmul(node: Node, x: Tensor, b: Tensor, b_scale: Tensor, *rest: An
 
 @converts("QLinearMatMul")
 def _qlinear_matmul(node: Node, *inputs: Tensor) -> Tensor:
-    if inputs[0].dtype not in BYTES or inputs[7].dtype not in BYTES:
+    a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = inputs
+    if a.dtype not in BYTES or zero.dtype not in BYTES:
         raise Refusal("8-bit floats are not supported")
-    result = primitives.matmul(_real(*inputs[:3], axis=-2), _real(*inputs[3:6], axis=-1))
-    return _stored(result, *inputs[6:])
+    result = primitives.matmul(_real(a, a_scale, a_zero, -2), _real(b, b_scale, b_zero, -1))
+    return _stored(result, scale, zero)
 
 
 def _bias(bias: Tensor, x_scale: Tensor, w_scale: Tensor) -> Tensor:
@@ -138,7 +144,7 @@ def _qlinear_conv(node: Node, *inputs: Tensor) -> Tensor:
 
 @converts("QGemm", domain=_DOMAIN)
 def _qgemm(node: Node, *inputs: Any) -> Tensor:
-    a, a_scale, a_zero, b, b_scale, b_zero, bias, scale, zero = [*inputs, None, None, None][:9]
+    a, a_scale, a_zero, b, b_scale, b_zero, bias, scale, zero = _padded(inputs, 9)
     flip_a, flip_b = (bool(node.get(name)) for name in ("transA", "transB"))
     x, w = _real(a, a_scale, a_zero), _real(b, b_scale, b_zero, int(not flip_b))
     x, w = (primitives.move_axis(t, 0, 1) if f else t for t, f in ((x, flip_a), (w, flip_b)))
@@ -154,7 +160,7 @@ def _qgemm(node: Node, *inputs: Any) -> Tensor:
 @converts("QLinearAdd", "QLinearMul", domain=_DOMAIN)
 def _qlinear_binary(node: Node, *inputs: Any) -> Tensor:
     a, b = _real(*inputs[:3]), _real(*inputs[3:6])
-    scale, zero = [*inputs[6:], None][:2]
+    scale, zero = _padded(inputs[6:], 2)
     return _stored(a + b if node.op == "QLinearAdd" else a * b, scale, zero, inputs[0].dtype)
 
 
@@ -238,7 +244,7 @@ def _from_fields(
 @converts("MatMulNBits", domain=_DOMAIN)
 def _matmul_nbits(node: Node, x: Tensor, data: Tensor, scale: Tensor, *rest: Any) -> Tensor:
     node.ignore("accuracy_level")  # allows a coarser product, and does not ask for one
-    zero, groups, bias = [*rest, None, None, None][:3]
+    zero, groups, bias = _padded(rest, 3)
     depth, columns, block, bits = node["K"], node["N"], node["block_size"], node.get("bits", 4)
     if min(depth, columns, block) < 1:
         raise Refusal(f"K={depth}, N={columns} and block_size={block} must all be above 0")

@@ -46,6 +46,7 @@ def render(
 {page.strip()}
 <dl>{tensors}</dl>
 {page.reasons()}
+{_precisions(report.products)}
 <h2>Data flow</h2>
 <p class="hint">From top to bottom. Each region is one engine; click it to open or fold it.</p>
 {page.flow()}
@@ -56,6 +57,18 @@ def render(
 
 def _text(kind: str, text: Any) -> str:
     return f'<span class="{kind}">{escape(str(text))}</span>'
+
+
+def _precisions(products: Sequence[Any]) -> str:
+    rows = "".join(
+        "<tr>" + "".join(f"<td>{escape(x)}</td>" for x in (p.name, p.runs_in, p.fallback)) + "</tr>"
+        for p in products
+    )
+    return rows and (
+        f"<h2>Precision</h2><details{' open' * any(p.fallback for p in products)}><summary>"
+        f"Convolutions and products: {len(products)}</summary><table><tr><th>Name</th>"
+        f"<th>Runs in</th><th>Why not quantized</th></tr>{rows}</table></details>"
+    )
 
 
 class _Page:
