@@ -21,7 +21,7 @@ from .tensor import Layer, Tensor, Twin, add_layer, constant, known, walk
 
 FP8 = "float8_e4m3fn"
 LARGEST_BLOCK = 128
-_DEPTH = 12  # how many layers may lie between a quantize and the dequantize that undoes it
+_DEPTH = 10  # how many layers may lie between a quantize and the dequantize that undoes it
 
 
 def shift_of(dtype: str) -> int:
@@ -97,45 +97,67 @@ def signed(x: Tensor, scale: Tensor) -> Tensor:
     return found or scaling("quantize", cast(x, "float32") - shift, constant(1, "float32"), "int8")
 
 
+def _converts(layer: Layer) -> bool:
+    """Whether it only changes the type of whole numbers. casting.py does that with a scale of 1."""
+    if layer.kind not in ("quantize", "dequantize"):
+        return layer.kind == "cast" and layer.outputs[0].dtype != "bool"
+    (x, scale), result = layer.inputs, layer.outputs[0]
+    return "int8" in (x.dtype, result.dtype) and scale.is_constant and bool((scale.data == 1).all())
+
+
+def _picked_from(layer: Layer) -> list[int]:
+    """The slots of the inputs that each element of its result is taken from, if there are such."""
+    if layer.kind == "concatenation" or layer.attrs.get("operation") in ("min", "max"):
+        return [*range(len(layer.inputs))] * (layer.kind != "topk")
+    if layer.kind == "slice":
+        return [0, 4][: 1 + (layer.attrs["mode"] == "fill")]
+    return [0] * (layer.kind == "shuffle" or layer.attrs.get("type") == "max")
+
+
 def _quantized_before(x: Tensor, shift: int, scale: Tensor, depth: int) -> Tensor | None:
     """Finds the quantize behind whole numbers, and repeats on its result what has moved them."""
     layer = x.layer
     if layer and layer.twin and (layer.twin.tensor.dtype, layer.twin.shift) == ("int8", shift):
         return layer.twin.tensor
-    own = x if x.dtype == "int8" and not shift else None
-    if not layer or not depth or x.dtype == "bool":
+    own = x if x.dtype == "int8" and not shift and x.data is None else None
+    if not layer or depth <= 0:
         return own
-    source, operation = layer.inputs[0], layer.attrs.get("operation")
-    converts = layer.kind == "cast" or (
-        layer.kind in ("quantize", "dequantize")
-        and layer.inputs[1].is_constant
-        and {"int8", "float32"} == {x.dtype, source.dtype}
-        and (layer.inputs[1].data == 1).all()
-    )
-    limits = layer.kind == "elementwise" and operation in ("min", "max")
-    limits = limits and layer.inputs[1].is_constant and layer.inputs[1].shape == ()
-    if not (converts or limits or layer.kind == "shuffle" or x.made_by("pooling", type="max")):
+    if _converts(layer):
+        return _quantized_before(layer.inputs[0], shift, scale, depth - 1) or own
+    slots, inputs = _picked_from(layer), list(layer.inputs)
+    if not slots or slots[-1] >= len(inputs):
         return own
-    steps = _quantized_before(source, shift, scale, depth - 1)
-    if not steps or converts:
-        return steps or own
-    if layer.kind == "shuffle":
-        return add_layer("shuffle", [steps, *layer.inputs[1:]], "int8", x.shape, **layer.attrs)
-    inputs = [scaling("dequantize", steps, scale, "float32")]
-    if limits:
-        bound = float(layer.inputs[1].data) - shift
-        if bound != round(bound):
+    for slot in slots:
+        source = inputs[slot]
+        if source.is_constant and not (source.data % 1).any():
+            inputs[slot] = (cast(source, "float32") - shift) * scale
+        elif not (steps := _quantized_before(source, shift, scale, depth - 1)):
             return own
-        if bound >= 127 if operation == "min" else bound <= -128:
-            return steps
-        inputs.append(scale * bound)
+        elif layer.kind == "shuffle":
+            return add_layer("shuffle", [steps, *inputs[1:]], "int8", x.shape, **layer.attrs)
+        else:
+            inputs[slot] = scaling("dequantize", steps, scale, "float32")
     moved = add_layer(layer.kind, inputs, "float32", x.shape, **layer.attrs)
     return scaling("quantize", moved, scale, "int8")
 
 
+def holds_bytes(x: Tensor, depth: int = _DEPTH) -> bool:
+    """Whether these whole numbers are known to be those of bytes."""
+    layer = x.layer
+    if x.dtype in BYTES or (layer and layer.twin and layer.twin.tensor.dtype == "int8"):
+        return True
+    if x.is_constant:
+        return bool((np.abs(x.data) <= 255).all())
+    if not layer or not depth:
+        return False
+    slots = [0] if _converts(layer) else _picked_from(layer)
+    sources = [layer.inputs[slot] for slot in slots if slot < len(layer.inputs)]
+    return bool(sources) and all(holds_bytes(source, depth - 1) for source in sources)
+
+
 def with_twin(x: Tensor, twin: Tensor, shift: int = 0) -> Tensor:
-    assert x.layer
-    x.layer.twin = Twin(twin, shift)
+    if x.layer:
+        x.layer.twin = Twin(twin, shift)
     return x
 
 

@@ -11,6 +11,7 @@ from . import (
     noise,
     normalization,
     pooling,
+    qnn,
     quantization,
     reduction,
     resize,
@@ -20,5 +21,5 @@ from . import (
 
 FAMILIES = (
     convolution, linear, pooling, normalization, activation, elementwise, reduction, shape,
-    slicing, indexing, creation, noise, resize, quantization, control,
+    slicing, indexing, creation, noise, resize, quantization, qnn, control,
 )  # fmt: skip

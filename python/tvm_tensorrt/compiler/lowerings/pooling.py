@@ -13,6 +13,7 @@ from ...ir.sizes import Size
 from ..layers.arithmetic import matmul, reduce
 from ..layers.casting import BYTES, cast, single
 from ..layers.movement import gather, move_axis, reshape, window
+from ..layers.quantized import holds_bytes
 from ..layers.tensor import Tensor, add_layer, constant, require_float
 from .arguments import channels_first, padding_pairs, per_axis, relayout, static
 from .registry import register_lowering
@@ -64,7 +65,10 @@ def _pool(
     if max(dilation) > 1:
         raise Unsupported("TensorRT's pooling has no dilation", "use a dilation of 1 in the model")
     dtype = x.dtype
-    if type == "max" and dtype in BYTES:
+    # Relay's quantized models average their bytes in int32, which drops the fraction.
+    truncates = type == "average" and dtype == "int32" and holds_bytes(x)
+    truncates = truncates and bool(np.prod(per_axis(pool_size, x.rank - 2)) <= 1024)
+    if (type == "max" and dtype in BYTES) or truncates:
         x = cast(x, "float32")
     x = relayout(x, layout, channels_first(layout))
     count = x.rank - 2
@@ -93,6 +97,8 @@ def _pool(
     result = _layer(
         type, x, counted, window=spans, stride=strides, pre_padding=before, post_padding=after
     )
+    if truncates:
+        result *= 1 + 2**-19  # a whole average must not come out just below itself
     return relayout(cast(result, dtype), channels_first(layout), out_layout or layout)
 
 

@@ -89,6 +89,9 @@ def _symmetric(x: Tensor, scale: Tensor, dtype: str) -> Tensor:
 @register_lowering("quantize")
 def quantize(x: Tensor, scale: Tensor, zero_point: Tensor, axis: int, result_dtype: str) -> Tensor:
     """To int8 or uint8. Halves round to even, as in ONNX."""
+    if result_dtype == "int32" and x.is_constant and scale.is_constant:  # a bias
+        steps = unary("round", single(x) / spread(scale, axis, x.rank))
+        return cast(steps + spread(zero_point, axis, x.rank), result_dtype)
     return to_bytes(x, scale, zero_point, axis, result_dtype)
 
 
@@ -117,6 +120,9 @@ def dequantize(
         return quantized.dequantized_weight(x, scale, zero_point, axis, block, result_dtype)
     elif not (obstacle := _obstacle(x, scale, zero_point)) and x.data is None:
         return quantized.dequantized_bytes(x, scale, zero_point, result_dtype)
+    elif x.data is None and x.rank and not (scale.rank or zero_point.rank or scale.is_constant):
+        steps = quantized.dequantized_bytes(x, constant(1, "float32"), zero_point, "float32")
+        return in_float32(unfused(cast(steps * cast(scale, "float32"), result_dtype), obstacle))
     steps = cast(x, "float32") - spread(zero_point, axis, x.rank)
     return in_float32(unfused(cast(steps * spread(scale, axis, x.rank), result_dtype), obstacle))
 

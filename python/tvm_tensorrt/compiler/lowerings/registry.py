@@ -83,6 +83,8 @@ SYNONYMS: Mapping[str, str] = {
 
 def kind_of(operator: str) -> str:
     name = short_name(operator)
+    if operator.startswith("qnn.") and name not in ("quantize", "dequantize"):
+        return operator  # it takes scales and zero points, which its namesake does not
     return SYNONYMS.get(name, name)
 
 

@@ -4,6 +4,7 @@ Both operands must come straight from dequantize layers. So an offset, which sta
 point (see layers/quantized.py), is multiplied out: ``(x + a) w = x w + a sum(w)``.
 """
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -45,9 +46,7 @@ class Dequantized:
         return self.scale.rank > 1
 
     def moved(self, x: Tensor) -> Tensor:
-        for like in self.shuffles:
-            x = _shuffled(x, like)
-        return x
+        return functools.reduce(_shuffled, self.shuffles, x)
 
     def symmetric(self, dtype: str) -> Tensor:
         """The operand without its offset."""
@@ -229,6 +228,21 @@ def product(layer: Layer, uses: Uses) -> Tensor | None:
     return cast(matmul(*(operand.symmetric(dtype) for operand in pair)), x.dtype)
 
 
+@rule("matrix_multiply")
+def scale_last(layer: Layer, uses: Uses) -> Tensor | None:
+    """A scale that is computed at run time multiplies the result in place of the input."""
+    x, shuffles = layer.inputs[0], []
+    while (maker := x.made_by("shuffle")) and len(shuffles) < _DEPTH:
+        x, shuffles = maker.inputs[0], [x, *shuffles]
+    for steps, scale in operands(x, "prod")[:1]:
+        found = dequantized(steps) and dequantized(layer.inputs[1]) and steps.shape == x.shape
+        if found and sizes.product(scale.shape) == 1 and x.layer and x.layer.unfused:
+            steps = functools.reduce(_shuffled, shuffles, steps)
+            result = altered(layer, inputs=[steps, layer.inputs[1]], precise=True)
+            return in_float32(result * reshape(scale, []))
+    return None
+
+
 def _padded(layer: Layer, x: Tensor, operand: Dequantized) -> Tensor:
     """The convolution's padding, as the steps that stand for zero."""
     assert operand.offset
@@ -390,9 +404,10 @@ def saturation(layer: Layer, uses: Uses) -> Tensor | None:
             attrs = limiter.attrs
             low, high = (attrs["alpha"], attrs["beta"]) if attrs["type"] == "clip" else (0, np.inf)
             if (low + added) / step < -127.6 and (high + added) / step > 126.6:
-                return in_float32(altered(layer, inputs=[limiter.inputs[0] + offset, scale]))
+                source = in_float32(limiter.inputs[0] + offset)
+                return altered(layer, inputs=[source, scale])
     return None
 
 
-INPUT_RULES = (offset_last, saturation, quantized_again)
+INPUT_RULES = (offset_last, saturation, quantized_again, scale_last)
 PRODUCT_RULES = (product, convolution)

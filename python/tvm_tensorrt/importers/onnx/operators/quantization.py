@@ -160,12 +160,13 @@ def dequantized(
         return primitives.cast(values, dtype)
     if isinstance(x, _Steps):
         x = x.source
-        zero = zero if zero.dtype in BYTES else primitives.cast(zero, "float32")
     elif x.is_constant and x.rank > 1 and sizes.product(x.shape):  # a vector is a bias or the like
         x, zero = _as_signed(x, zero)
         if x.dtype == "int8" or x.dtype in BITS:
             return _call("dequantize", x, scale, zero, axis, dtype, block)
     if x.data is None and x.dtype in INTEGERS and not block and dtype != "float64":
+        if x.dtype not in BYTES:
+            x, zero = primitives.cast(x, "int32"), primitives.cast(zero, "float32")
         return _call("dequantize", x, scale, zero, axis, dtype)
     values = primitives.cast(unpacked(x), "float32") - _floats(zero, x, axis, block)
     return primitives.cast(values * _floats(scale, x, axis, block), dtype)

@@ -2,12 +2,15 @@
 
 import functools
 import operator
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ....errors import PrecisionWarning
+from ....hosts.builder import current
 from ....hosts.tensor import Refusal, Tensor, constant
 from ....ir.integer_products import exact_parts
 from ....ir.packed import PackedArray
@@ -100,7 +103,7 @@ def _matmul_to_float(
     node: Node, a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor, *rest: Tensor | None
 ) -> Tensor:
     a_zero, b_zero, bias = _padded(rest, 3)
-    total = primitives.matmul(_real(a, None, a_zero, -2), _real(b, None, b_zero, -1))
+    total = primitives.cast(_matmul_integer(node, a, b, a_zero, b_zero), "float32")
     factor = primitives.widened(a_scale) * primitives.widened(b_scale)
     result = primitives.cast(total * factor, a_scale.dtype)
     return result if bias is None else result + bias
@@ -197,17 +200,18 @@ def _qlinear_where(node: Node, condition: Tensor, *inputs: Any) -> Tensor:
 
 @converts("DynamicQuantizeLSTM", domain=_DOMAIN)
 def _quantized_lstm(node: Node, x: Tensor, w: Tensor, r: Tensor, *rest: Any) -> tuple[Tensor, ...]:
-    """Its products are in floats, with no rounding of their inputs to bytes."""
-
     def weights(steps: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
         scale, zero = (primitives.reshape(p, (steps.shape[0], 1, -1)) for p in (scale, zero))
         values = primitives.cast(steps, "float32") - primitives.cast(zero, "float32")
         return primitives.move_axis(values * scale, 1, 2)
 
-    plain = replace(node, op="LSTM", attributes={"direction": "forward"} | node.attributes)
-    return CONVERTERS["", "LSTM"](
-        plain, x, weights(w, *rest[5:7]), weights(r, *rest[7:9]), *rest[:5]
-    )
+    reason = "TensorRT has no LSTM that quantizes its state at each step"
+    message = f"{current().label} is quantized but runs in floats: {reason}"
+    warnings.warn(message, PrecisionWarning, stacklevel=1)
+    inputs = [x, weights(w, *rest[5:7]), weights(r, *rest[7:9]), *rest[:5]]
+    attributes = {"direction": "forward"} | node.attributes
+    plain = replace(node, op="LSTM", inputs=inputs, attributes=attributes)
+    return CONVERTERS["", "LSTM"](plain, *inputs)
 
 
 def _fields(x: Tensor, name: str, bits: int, rows: int, count: int) -> np.ndarray:
