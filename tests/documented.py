@@ -127,7 +127,7 @@ def _quantize(attrs, y, x, scale):
         yield scale.rank == x.rank == 2 and packed, "blocks of a 4-bit matrix"
         return
     yield x.rank, "no scalar"
-    yield scale.dtype == (y if x.dtype == "int8" else x).dtype, "the scale has the floats' dtype"
+    yield scale.dtype == (x if x.dtype in FLOATS else y).dtype, "the scale has the floats' dtype"
     yield scale.data is not None and (scale.data > 0).all(), "a positive constant scale"
     if scale.rank:
         yield x.data is not None, "only weights have a scale for each channel"

@@ -254,7 +254,7 @@ def test_a_product_that_falls_back_to_floats_says_why(reason):
         ("y = DequantizeLinear<axis=0, block_size=4>(w, s)", "does not fit"),
         ("y = com.microsoft.MatMulNBits<K=8, N=9, block_size=16>(x, w, s)", "not 9 rows"),
         ("q = QuantizeLinear<saturate=0>(x, s, z) y = DequantizeLinear(q, s)", "not saturate"),
-        ("y = QuantizeLinear(x, s, z)", "float8_e4m3fn are not supported"),
+        ("y = QuantizeLinear(x, s, z)", "type float8_e4m3fn, which is not supported"),
     ],
 )
 def test_what_cannot_be_imported_is_named(body, message):

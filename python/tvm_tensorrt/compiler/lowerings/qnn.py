@@ -1,6 +1,7 @@
 """Relay's operators on quantized tensors."""
 
 import functools
+import inspect
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -73,12 +74,12 @@ def _integer_product(
 
 
 def _convolution(function: Callable[..., Tensor], *operands: Tensor, **attrs: Any) -> Tensor:
-    own = {name: attrs[name] for name in _CONVOLUTION.split() if name in attrs}
+    own = {name: attrs[name] for name in inspect.signature(function).parameters if name in attrs}
     kernel = attrs["kernel_layout"]
     if not (kernel + attrs["data_layout"]).isalpha() or attrs["result_dtype"] != "int32":
         raise Unsupported("it has a blocked layout, or a result that is not int32")
     return _integer_product(
-        functools.partial(function, out_dtype=None, **own),
+        functools.partial(function, **own | {"out_dtype": None}),
         operands,
         (attrs["data_layout"].index("C"), kernel.index("I")),
         kernel.index("O"),

@@ -231,7 +231,8 @@ def product(layer: Layer, uses: Uses) -> Tensor | None:
 @rule("matrix_multiply")
 def scale_last(layer: Layer, uses: Uses) -> Tensor | None:
     """A scale that is computed at run time multiplies the result in place of the input."""
-    x, shuffles = layer.inputs[0], []
+    x = layer.inputs[0]
+    shuffles: list[Tensor] = []
     while (maker := x.made_by("shuffle")) and len(shuffles) < _DEPTH:
         x, shuffles = maker.inputs[0], [x, *shuffles]
     for steps, scale in operands(x, "prod")[:1]:
