@@ -4,7 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from tvm import relay
+import tvm
+from tvm import relay, topi
 
 from ..quantizing import OPERATORS, compute, result_shape
 from .operators import _call, _copy
@@ -12,6 +13,18 @@ from .operators import _call, _copy
 
 def _type(types: Sequence[Any], attrs: Any) -> Any:
     return relay.TensorType(result_shape(types[0].shape, attrs), str(attrs["dtype"]))
+
+
+@tvm.target.generic_func
+def _schedule(attrs: Any, outputs: Any, target: Any) -> Any:
+    return relay.op.strategy.schedule_injective(attrs, outputs, target)
+
+
+@_schedule.register("cpu")
+def _without_vectors(attrs: Any, outputs: Any, target: Any) -> Any:
+    """TVM 0.19 writes invalid LLVM code for a vector of indices that an expression repeats."""
+    with target:
+        return topi.generic.schedule_injective(outputs)
 
 
 def _register(name: str) -> None:
@@ -24,7 +37,7 @@ def _register(name: str) -> None:
     operator.add_type_rel(name, _type)
     relay.op.register_pattern(name, relay.op.OpPattern.OPAQUE)
     relay.op.register_compute(name, lambda attrs, xs, _: [compute(name, attrs, *xs)])
-    relay.op.op.register_injective_schedule(name)
+    relay.op.op.register_schedule(name, _schedule)
     relay.op.op.register_shape_func(name, False, lambda _, shapes, __: [_copy(shapes[0])])
 
 
