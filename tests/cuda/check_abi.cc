@@ -25,6 +25,7 @@ struct Plain<R (*)(Args...)> {
 };
 
 static_assert(cuda::kSuccess == CUDA_SUCCESS);
+static_assert(cuda::kNotReady == CUDA_ERROR_NOT_READY);
 static_assert(cuda::kComputeCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 static_assert(cuda::kComputeCapabilityMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(cuda::kPointerContext == CU_POINTER_ATTRIBUTE_CONTEXT);

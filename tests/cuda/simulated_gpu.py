@@ -33,8 +33,8 @@ def misuses():
 
 def launch(stream, body):
     """Queues `body()`, which takes 2 ms by the stand-in's clock."""
-    _kernels.append(_Body(lambda _: body()))
-    libcuda.call("stand_in_kernel", stream, _kernels[-1], 0)
+    _kernels.append(kernel := _Body(lambda _: body()))
+    libcuda.call("stand_in_kernel", stream, kernel, 0)
 
 
 def install():
@@ -48,19 +48,26 @@ def install():
 
     def load(*arguments):
         engine = tvm_ffi.get_global_func(simulator + "load")(*arguments)
-        return {**engine, "create_context": lambda: on_the_gpu(engine["create_context"]())}
+        create = engine["create_context"]
+        return {**engine, "create_context": lambda: on_the_gpu(create(), create())}
 
-    def on_the_gpu(context):
-        shapes = []
+    def on_the_gpu(context, deferred):
+        """`deferred` computes, when the stand-in gets to it and on whichever thread."""
+        shapes, profile = [], [0]
+
+        def select_profile(index, stream):
+            profile[0] = index
+            context["select_profile"](index, stream)
 
         def set_shapes(given):
             shapes[:] = [list(shape) for shape in given]
             return context["set_shapes"](shapes)
 
         def enqueue(addresses, stream):
-            def body(shapes=tuple(shapes), addresses=tuple(addresses)):
-                context["set_shapes"](shapes)
-                context["enqueue"](addresses, 0)
+            def body(profile=profile[0], shapes=tuple(shapes), addresses=tuple(addresses)):
+                deferred["select_profile"](profile, 0)
+                deferred["set_shapes"](shapes)
+                deferred["enqueue"](addresses, 0)
 
             launch(stream, body)
 
@@ -69,7 +76,7 @@ def install():
             return json.dumps([{"layer": "first", "ms": 0.5}, {"layer": "second", "ms": 1.5}])
 
         return {
-            "select_profile": context["select_profile"],
+            "select_profile": select_profile,
             "set_shapes": set_shapes,
             "enqueue": enqueue,
             "profile_layers": profile_layers,

@@ -16,7 +16,7 @@ from tests.cuda import native
             marks=pytest.mark.once,
             id="module",
         ),
-        pytest.param(["bench.py", "gpu_benchmark.py"], id="benchmarks"),
+        pytest.param(["bench.py", "gpu_benchmark.py", "library.py"], id="libraries"),
     ],
 )
 def test_with_the_stand_in(stand_in, files, tmp_path):

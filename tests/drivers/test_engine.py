@@ -73,6 +73,12 @@ class ICudaEngine(StandIn):
     def get_tensor_location(self, name):
         return self._world.location
 
+    streamable_weights_size = 1000
+    weight_streaming_budget_v2 = property(fset=lambda self, n: self._world.call(f"keep {n}", None))
+
+    def get_weight_streaming_automatic_budget(self):
+        return 600
+
     def create_runtime_config(self):
         return self._world.call("create_config", IRuntimeConfig(self._world))
 
@@ -190,6 +196,15 @@ def test_a_profile_also_holds_while_layers_are_timed(world):
     world.failing, world.result = "profile 1", False
     with pytest.raises(RuntimeError, match="cannot select profile 1: profile 1 went wrong"):
         engine["select_profile"](1, 7)
+
+
+def test_weights_are_streamed_within_a_budget(world):
+    for budget, kept in [(None, 600), (0, 0), (5000, 1000)]:
+        load_engine()["stream_weights"](budget)
+        assert world.calls[-1] == f"keep {kept}"
+    world.failing = "keep 7"
+    with pytest.raises(RuntimeError, match="7 bytes of weights on the GPU: keep 7 went wrong"):
+        load_engine()["stream_weights"](7)
 
 
 def test_the_runtime_cache_goes_in_and_comes_out(world):

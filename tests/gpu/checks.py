@@ -7,11 +7,11 @@ from unittest import mock
 
 import numpy as np
 
-from tests.gpu import bundle, copy_driver, layer_checks, region_checks
+from tests.gpu import bundle, copy_driver, layer_checks, region_checks, serving_checks
 from tvm_tensorrt import load_region, runtime
 from tvm_tensorrt.ir.graph import Graph
 from tvm_tensorrt.runtime import cuda
-from tvm_tensorrt.tools.bench.machine import simulating
+from tvm_tensorrt.runtime.status import runs_on_host
 
 PREPARED = Path(__file__).with_name("cases.xz")
 
@@ -24,9 +24,10 @@ def all_checks(prepared=PREPARED):
         for name, check in vars(layer_checks).items():
             if name.startswith("check_"):
                 checks[f"{group}/{name[6:]}"] = functools.partial(run_layer_check, check, driver)
-    for name, check in vars(region_checks).items():
-        if name.startswith("check_"):
-            checks[f"region/{name[6:]}"] = check
+    for group, module in (("region", region_checks), ("serving", serving_checks)):
+        for name, check in vars(module).items():
+            if name.startswith("check_"):
+                checks[f"{group}/{name[6:]}"] = check
     for case in bundle.read(prepared):
         checks[f"case/{case['name']}"] = functools.partial(run_case, case)
     return checks
@@ -45,7 +46,7 @@ def run_case(case):
     for run in case["runs"]:
         inputs, expected = ([make() for make in run[key]] for key in ("inputs", "expected"))
         compare(region(*inputs), expected, case["tolerance"])
-        if simulating():
+        if runs_on_host():
             continue
         inputs, outputs = [cuda.upload(x) for x in inputs], [cuda.upload(y) for y in expected]
         for _ in range(3):

@@ -20,6 +20,8 @@ class Spy:
         self.runtime_caches = []
         self.loaded = []  # plans
         self.profiles = []  # that contexts changed to
+        self.budgets = []
+        self.on_run = self.on_context = lambda: None
         self.on_build = self.on_load = lambda _: None
         for name in ("describe", "build", "load"):
             function = getattr(self, name)
@@ -47,6 +49,7 @@ class Spy:
         arrays = [np.frombuffer(bytearray.fromhex(text), "uint8") for text in plan["constants"]]
 
         def create_context():
+            self.on_context()
             context = self.context(plan["network"], arrays)
 
             def select_profile(profile, stream):
@@ -56,11 +59,15 @@ class Spy:
             return {
                 "select_profile": select_profile,
                 "set_shapes": context.set_shapes,
-                "enqueue": context.enqueue,
+                "enqueue": lambda *arguments: (self.on_run(), context.enqueue(*arguments))[1],
                 "profile_layers": lambda addresses, stream: '[{"layer": "all", "ms": 0}]',
             }
 
-        return {"create_context": create_context, "runtime_cache": lambda: b"kernels"}
+        return {
+            "create_context": create_context,
+            "runtime_cache": lambda: b"kernels",
+            "stream_weights": self.budgets.append,
+        }
 
     def context(self, network, constants):
         from tvm_tensorrt.runtime.simulator import SimulatedEngine

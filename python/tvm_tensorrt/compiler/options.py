@@ -28,4 +28,7 @@ def parse_given(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def parse(**keywords: Any) -> Options:
-    return Options(**parse_given(keywords))
+    options = Options(**parse_given(keywords))
+    if conflict := options.conflict():
+        raise OptionError(conflict)
+    return options

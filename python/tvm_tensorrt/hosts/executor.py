@@ -5,8 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
+import tvm_ffi
 
 from ..ir.graph import numpy_dtype
+from ..runtime import cuda
+from ..runtime.exchange import Borrowed, borrow
 
 ExecutorKind = Literal["graph", "vm", "relax"]
 # The median milliseconds of some work.
@@ -22,9 +25,37 @@ class Executor(ABC):
         self.module, self.device, self.names = module, device, names
         self.native = self._create()
 
+    @property
+    def gpu(self) -> int | None:
+        """The GPU that holds its tensors, or None for the host."""
+        kind, index = self._device_numbers()
+        return index if kind == tvm_ffi.DLDeviceType.kDLCUDA else None
+
+    def another(self) -> "Executor":
+        """An executor of the same module, which can run at the same time."""
+        return type(self)(self.module, self.device, self.names)
+
+    def run_tensors(self, inputs: Sequence[tvm_ffi.Tensor]) -> list[Borrowed]:
+        """Like `run`, for tensors on any device. The outputs are valid until the next call."""
+        tensors = [self._empty(tuple(x.shape), str(x.dtype)) for x in inputs]
+        for tensor, source in zip(tensors, inputs, strict=True):
+            cuda.function("copy")(self._borrow(tensor).tensor, source)
+        results = list(_leaves(self._call(tensors)))
+        self.device.sync()
+        return [
+            borrow(result, False) if isinstance(result, np.ndarray) else self._borrow(result)
+            for result in results
+        ]
+
+    def _borrow(self, tensor: Any) -> Borrowed:
+        # Not by DLPack, in which TVM 0.19 has its own bool.
+        view = cuda.view(self._address(tensor), tensor.shape, str(tensor.dtype), self.gpu)
+        return Borrowed(tensor, view, self.gpu)
+
     def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The outputs, in a flat list."""
-        return list(_arrays(self._call([self.tensor(np.asarray(array)) for array in arrays])))
+        results = self._call([self.tensor(np.asarray(array)) for array in arrays])
+        return [_array(result) for result in _leaves(results)]
 
     def fill(self, tensor: Any, array: np.ndarray) -> Any:
         return tensor.copyfrom(array)
@@ -51,6 +82,16 @@ class Executor(ABC):
         """
 
     @abstractmethod
+    def _device_numbers(self) -> tuple[int, int]:
+        """The device's DLPack type and its index."""
+
+    @abstractmethod
+    def _empty(self, shape: tuple[int, ...], dtype: str) -> Any: ...
+
+    @abstractmethod
+    def _address(self, tensor: Any) -> int: ...
+
+    @abstractmethod
     def _create(self) -> Any: ...
 
     @abstractmethod
@@ -62,14 +103,21 @@ def ones(shape: Sequence[int], dtype: Any) -> np.ndarray:
     return np.ones(tuple(shape), numpy_dtype(str(dtype)))
 
 
-def _arrays(result: Any) -> Iterator[np.ndarray]:
+def _array(result: Any) -> np.ndarray:
+    if isinstance(result, np.ndarray):
+        return result
+    array = result.numpy()
+    return array.view(numpy_dtype("bfloat16")) if str(result.dtype) == "bfloat16" else array
+
+
+def _leaves(result: Any) -> Iterator[Any]:
+    """TVM's tensors, and NumPy arrays for its other values."""
     if hasattr(result, "numpy"):
-        array = result.numpy()
-        yield array.view(numpy_dtype("bfloat16")) if str(result.dtype) == "bfloat16" else array
+        yield result
     elif isinstance(result, int | float):
         yield np.asarray(result)
     elif type(result).__name__ == "Shape":
         yield np.array(result, "int64")
     else:
         for part in result:
-            yield from _arrays(part)
+            yield from _leaves(part)

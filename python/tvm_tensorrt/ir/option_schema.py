@@ -60,10 +60,11 @@ def _switch(value: Any) -> bool:
     return text in ("true", "1")
 
 
-def _whole(expected: str, most: int = Type.most) -> Type:
+def _whole(expected: str, most: int = Type.most, least: int = 0) -> Type:
     def parse(value: Any) -> int:
         whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-        if (whole or (isinstance(value, str) and value.isdecimal())) and 0 <= int(value) <= most:
+        whole = whole or (isinstance(value, str) and value.isdecimal())
+        if whole and least <= int(value) <= most:
             return int(value)
         raise ValueError(f"must be {expected}")
 
@@ -250,6 +251,38 @@ class Options:
         "TensorRT chooses.",
         flag="--optimization-level N",
     )
+    weight_streaming: bool = _option(
+        False,
+        SWITCH,
+        Scope.DRIVER,
+        "[Stream the weights](gpu.md#a-model-larger-than-the-card) from host memory, for a model "
+        "that is larger than the card.",
+        flag="--weight-streaming",
+    )
+    weight_budget: int | None = _option(
+        None,
+        BYTES,
+        Scope.RUNTIME,
+        "With `weight_streaming`, the bytes of each engine's weights that stay on the GPU. The "
+        "flag also takes 512M or 2G. Unset, TensorRT goes by the free memory.",
+        flag="--weight-budget SIZE",
+        variable="TVM_TENSORRT_WEIGHT_BUDGET",
+    )
+    max_contexts: int = _option(
+        8,
+        _whole("a whole number from 1 to 256", 256, least=1),
+        Scope.RUNTIME,
+        "The most [calls that overlap](runtime.md#calls-that-overlap) on one engine. Each needs "
+        "its own scratch memory.",
+        flag="--max-contexts N",
+        variable="TVM_TENSORRT_MAX_CONTEXTS",
+    )
+
+    def conflict(self) -> str | None:
+        """What is wrong with these options together."""
+        if self.weight_budget is not None and not self.weight_streaming:
+            return "weight_budget needs weight_streaming"
+        return None
 
     def changed(self) -> dict[str, Any]:
         """The options that differ from their defaults, as they are stored in a module."""

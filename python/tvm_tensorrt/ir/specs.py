@@ -1,6 +1,6 @@
 """A model's inputs and outputs, and whether arrays fit them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,10 +64,23 @@ def by_input_name(given: Mapping[str, Any], names: Sequence[str]) -> dict[str, A
     return renamed
 
 
+def typed_array(array: Any, spec: TensorSpec) -> np.ndarray:
+    array, wanted = np.asarray(array), numpy_dtype(spec.dtype)
+    if spec.dtype == "bfloat16" and array.dtype == "V2":  # as a .npy file stores it
+        array = array.view(wanted)
+    if array.dtype.name != wanted.name:
+        raise ModelError(
+            f"input {spec.name!r} must be {spec.dtype}, not {array.dtype.name}\n"
+            f"Convert it with .astype({spec.dtype!r})."
+        )
+    return np.asarray(array, wanted, order="C")
+
+
 def order_inputs(
     given: Mapping[str, Any],
     specs: Sequence[TensorSpec],
     bounds: Mapping[str, Bounds] | None = None,
+    typed: Callable[[Any, TensorSpec], Any] = typed_array,
 ) -> list[np.ndarray]:
     """The arrays in the inputs' order. Nothing is cast or reshaped to make it fit."""
     named = by_input_name(given, [spec.name for spec in specs])
@@ -76,7 +89,7 @@ def order_inputs(
     sizes: dict[str, tuple[int, str]] = {}
     arrays = []
     for spec in specs:
-        array = _typed(np.asarray(named[spec.name]), spec)
+        array = typed(named[spec.name], spec)
         _check_shape(array.shape, spec, sizes)
         for axis, (low, high) in enumerate((bounds or {}).get(spec.name, ())):
             if not low <= array.shape[axis] <= (array.shape[axis] if high is None else high):
@@ -86,18 +99,6 @@ def order_inputs(
                 )
         arrays.append(array)
     return arrays
-
-
-def _typed(array: np.ndarray, spec: TensorSpec) -> np.ndarray:
-    wanted = numpy_dtype(spec.dtype)
-    if spec.dtype == "bfloat16" and array.dtype == "V2":  # as a .npy file stores it
-        array = array.view(wanted)
-    if array.dtype.name != wanted.name:
-        raise ModelError(
-            f"input {spec.name!r} must be {spec.dtype}, not {array.dtype.name}\n"
-            f"Convert it with .astype({spec.dtype!r})."
-        )
-    return np.asarray(array, wanted, order="C")
 
 
 def _check_shape(

@@ -1,8 +1,9 @@
 """Loads and runs a library that `compile_model` wrote."""
 
+import functools
 import os
 import re
-import threading
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,11 @@ import numpy as np
 
 from ..errors import ModelError
 from ..hosts import loading
-from .inputs import order_inputs
+from ..ir.specs import TensorSpec, order_inputs, typed_array
+from ..messages import quoted
+from ..runtime import cuda, exchange
+from ..runtime.status import runs_on_host
+from .calls import Executors, WholeModel
 from .metadata import read_metadata, verify_checksum
 
 
@@ -27,7 +32,6 @@ class Library:
         self.target = metadata.target
         self.executor_kind = metadata.executor
         self.custom_operators = metadata.custom_operators
-        self._lock = threading.Lock()  # TVM's executors hold the state of one call.
 
         loading.check_generation(self.path, metadata.executor)
         if metadata.checksum is not None:
@@ -38,24 +42,92 @@ class Library:
         )
         self.executor = self.runner.native
         self.module, self.device = self.runner.module, self.runner.device
+        self._executors = Executors(self.runner, self.outputs)
+        self._whole = WholeModel.find(self.module, metadata)
+        self._output_specs = {spec.name: spec for spec in self.outputs}
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        """The outputs by name, for NumPy arrays by name."""
-        arrays = order_inputs(inputs, self.inputs, self.bounds)
-        with self._lock:
-            try:
-                results = self.runner.run(arrays)
-            except Exception as error:
-                # A check of ours that runs in TVM, such as that of an index, failed.
-                if failed := re.search(r"tvm-tensorrt: (.*)", str(error)):
-                    raise ModelError(failed[1]) from error
-                # A region refused its inputs. Relay's executors put their own words first.
-                if isinstance(error, ValueError) and (
-                    refused := re.search(r"TensorRT region '.*", str(error), re.DOTALL)
-                ):
-                    raise ModelError(refused[0].rstrip()) from error
-                raise
-        return {spec.name: result for spec, result in zip(self.outputs, results, strict=True)}
+    def run(
+        self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """The outputs by name, for arrays by name. Calls from several threads overlap.
+
+        `out` names arrays to write outputs to, which may be among the inputs. The other outputs
+        are NumPy's, or on the GPU if an input is. See docs/library.md.
+        """
+        arrays = order_inputs(inputs, self.inputs, self.bounds, _input)
+        targets = {name: self._target(name, array) for name, array in (out or {}).items()}
+        try:
+            results = self._run(arrays, targets)
+        except Exception as error:
+            # A check of ours that runs in TVM, such as that of an index, failed.
+            if failed := re.search(r"tvm-tensorrt: (.*)", str(error)):
+                raise ModelError(failed[1]) from error
+            # A region refused its inputs. Relay's executors put their own words first.
+            if isinstance(error, ValueError) and (
+                refused := re.search(r"TensorRT region '.*", str(error), re.DOTALL)
+            ):
+                raise ModelError(refused[0].rstrip()) from error
+            raise
+        return {spec.name: results[spec.name] for spec in self.outputs}
+
+    def to_device(self, array: Any) -> Any:
+        """A copy of `array` where the engines run: on the GPU, or under the simulator in NumPy."""
+        array = np.asarray(array)
+        gpu = self.runner.gpu
+        if gpu is None and (not self.regions or runs_on_host()):
+            return array.copy()
+        return cuda.upload(array, cuda.function("current_device")() if gpu is None else gpu)
+
+    def to_host(self, array: Any) -> np.ndarray:
+        """A tensor's values in NumPy, once the work on it has finished."""
+        if not exchange.is_on_gpu(array):
+            return np.asarray(array)
+        borrowed = exchange.borrow(array, writable=False)
+        if borrowed.stream is not None:
+            cuda.function("synchronize")(borrowed.gpu, borrowed.stream)
+        return cuda.download(borrowed.tensor)
+
+    def _run(self, arrays: list[Any], targets: dict[str, exchange.Borrowed]) -> dict[str, Any]:
+        like = next((x for x in arrays if isinstance(x, exchange.Borrowed)), None)
+        on_gpu = like is not None or any(each.gpu is not None for each in targets.values())
+        gpu = self.runner.gpu
+        if self._whole and (on_gpu or targets or gpu is not None):
+            run = functools.partial(self._whole.run, arrays, targets, like)
+            return run() if on_gpu or gpu is None else cuda.on_device(gpu, run)
+        if not (on_gpu or targets):
+            return self._executors.run_arrays(arrays)
+        if on_gpu and gpu is None:
+            warnings.warn(
+                f"{self.path}: part of it runs in TVM on the CPU, so GPU tensors are copied "
+                'through the host. Compile with target="cuda", or see `tvm-tensorrt explain`',
+                RuntimeWarning,
+                stacklevel=3,
+            )
+        return self._executors.run(arrays, targets, like)
+
+    def _target(self, name: str, array: Any) -> exchange.Borrowed:
+        if name not in self._output_specs:
+            names = quoted(list(self._output_specs))
+            raise ModelError(f"no output is named {name!r}; the outputs are {names}")
+        return _borrowed(array, self._output_specs[name], "output")
+
+
+def _input(array: Any, spec: TensorSpec) -> Any:
+    return (
+        _borrowed(array, spec, "input") if exchange.is_on_gpu(array) else typed_array(array, spec)
+    )
+
+
+def _borrowed(array: Any, spec: TensorSpec, role: str) -> exchange.Borrowed:
+    try:
+        borrowed = exchange.borrow(array, writable=role == "output")
+    except (TypeError, ValueError, RuntimeError, BufferError) as error:
+        raise ModelError(f"{role} {spec.name!r}: {error}") from error
+    if str(borrowed.tensor.dtype) != spec.dtype:
+        raise ModelError(f"{role} {spec.name!r} must be {spec.dtype}, not {borrowed.tensor.dtype}")
+    if 0 not in borrowed.shape and not borrowed.tensor.is_contiguous():
+        raise ModelError(f"{role} {spec.name!r}: it is strided; pass a compact row-major copy")
+    return borrowed
 
 
 def load_library(path: str | os.PathLike, device: Any = None) -> Library:

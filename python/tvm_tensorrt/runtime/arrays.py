@@ -20,6 +20,7 @@ class Region:
         self.outputs: list[dict[str, Any]] = signature["outputs"]
         self._run = module[self.name]
         self._output_shapes = module["output_shapes"]
+        self._empty = cuda.recycler()
 
     def __call__(self, *inputs: Any, out: Any = None, stream: Any = None) -> Any:
         """Runs on arrays where they are, and returns the output, or a tuple of several.
@@ -40,11 +41,34 @@ class Region:
                     f"{what}s, which are: {names}"
                 )
         borrowed = self._borrow(inputs, self.inputs, writable=False)
-        if given is None:
-            given = self._allocate(borrowed)
-        borrowed += self._borrow(given, self.outputs, writable=True)
-        self._launch(borrowed, None if stream is None else exchange.stream_handle(stream))
-        return given[0] if len(given) == 1 else tuple(given)
+        like = next(
+            (each for each in borrowed if each.gpu is not None), borrowed[0] if borrowed else None
+        )
+        handle = None if stream is None else exchange.stream_handle(stream)
+        results = self.run(borrowed, given or [None] * len(self.outputs), like, handle)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def run(
+        self,
+        inputs: Sequence[Any],
+        out: Sequence[Any],
+        like: exchange.Borrowed | None,
+        stream: int | None = None,
+    ) -> list[Any]:
+        """The outputs. Where `out` has None, one is made of the kind of `like`."""
+        arrays = self._borrow(inputs, self.inputs, writable=False)
+        if any(array is None for array in out):
+            known = [*arrays, *(each for each in out if isinstance(each, exchange.Borrowed))]
+            shapes = self._shapes(arrays, *_place(known, stream))
+            out = [
+                exchange.empty_like(like, tuple(shape), spec["dtype"], self._empty)
+                if array is None
+                else array
+                for array, shape, spec in zip(out, shapes, self.outputs, strict=True)
+            ]
+        outputs = self._borrow(out, self.outputs, writable=True)
+        self._launch(arrays + outputs, stream)
+        return [each.owner for each in outputs]
 
     def _borrow(
         self, arrays: Sequence[Any], specs: list[dict[str, Any]], writable: bool
@@ -61,33 +85,27 @@ class Region:
                 ) from error
         return borrowed
 
-    def _allocate(self, inputs: list[exchange.Borrowed]) -> list[Any]:
-        model = next(
-            (each for each in inputs if each.gpu is not None), inputs[0] if inputs else None
-        )
+    def _shapes(
+        self, inputs: list[exchange.Borrowed], gpu: int | None, stream: int
+    ) -> Sequence[Any]:
         shapes = [spec["shape"] for spec in self.outputs]
-        if any(-1 in shape for shape in shapes):
-            ask = functools.partial(self._output_shapes, [each.tensor.shape for each in inputs])
-            # The answer comes from an engine, which should be loaded on the inputs' GPU.
-            gpu = None if model is None else model.gpu
-            shapes = ask() if gpu is None else cuda.function("with_device")(gpu, ask)
-        return [
-            exchange.empty_like(model, tuple(shape), spec["dtype"])
-            for shape, spec in zip(shapes, self.outputs, strict=True)
-        ]
+        if not any(-1 in shape for shape in shapes):
+            return shapes
+        ask = functools.partial(self._output_shapes, [each.tensor.shape for each in inputs])
+        if gpu is None:
+            return ask()
+        # The answer should come from the execution context that the call is about to use.
+        with tvm_ffi.use_raw_stream(tvm_ffi.device("cuda", gpu), stream):
+            return cuda.on_device(gpu, ask)
 
-    def _launch(self, arrays: list[exchange.Borrowed], stream: int | None) -> None:
+    def _launch(self, arrays: list[exchange.Borrowed], given: int | None) -> None:
         tensors = [each.tensor for each in arrays]
-        gpu = next((each.gpu for each in arrays if each.gpu is not None), None)
-        if gpu is None and stream is None:
+        gpu, stream = _place(arrays, given)
+        if gpu is None:
             self._run(*tensors)
             return
-        gpu = cuda.function("current_device")() if gpu is None else gpu
         device = tvm_ffi.device("cuda", gpu)
-        owners = [each.stream for each in arrays if each.gpu == gpu and each.stream is not None]
-        if stream is None:
-            stream = owners[0] if owners else tvm_ffi.get_raw_stream(device)
-        others = set(owners) - {stream}
+        others = {each.stream for each in arrays if each.gpu == gpu} - {stream, None}
         for other in others:
             cuda.function("order_streams")(gpu, other, stream)
         with tvm_ffi.use_raw_stream(device, stream):
@@ -95,3 +113,14 @@ class Region:
         # An owner may read an output, or reuse an input's memory, in the order of its own stream.
         for other in others:
             cuda.function("order_streams")(gpu, stream, other)
+
+
+def _place(arrays: Sequence[exchange.Borrowed], stream: int | None) -> tuple[int | None, int]:
+    """A call's GPU and stream. There is no GPU to name where all is on the host."""
+    gpu = next((each.gpu for each in arrays if each.gpu is not None), None)
+    if stream is not None:
+        return cuda.function("current_device")() if gpu is None else gpu, stream
+    if gpu is None:
+        return None, 0
+    owners = (each.stream for each in arrays if each.gpu == gpu and each.stream is not None)
+    return gpu, next(owners, tvm_ffi.get_raw_stream(tvm_ffi.device("cuda", gpu)))

@@ -1,12 +1,15 @@
 """GPU memory with no framework, through the functions of src/runtime/cuda."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 import tvm_ffi
 
 from ..ir.graph import numpy_dtype
 from . import library
+
+T = TypeVar("T")
 
 
 def function(name: str) -> tvm_ffi.Function:
@@ -18,6 +21,13 @@ def why_unavailable() -> str:
     return str(function("why_unavailable")())
 
 
+def on_device(device: int, work: Callable[[], T]) -> T:
+    """`work()`, with that GPU as the thread's current one."""
+    results: list[T] = []  # kept in Python, since tvm-ffi would convert it
+    function("with_device")(device, lambda: results.append(work()))
+    return results[0]
+
+
 def view(address: int, shape: Sequence[int], dtype: str, device: int | None) -> tvm_ffi.Tensor:
     """A tensor over compact memory that the caller keeps alive; on the host if `device` is None."""
     where = tvm_ffi.device("cpu") if device is None else tvm_ffi.device("cuda", device)
@@ -26,6 +36,12 @@ def view(address: int, shape: Sequence[int], dtype: str, device: int | None) -> 
 
 def empty(shape: Sequence[int], dtype: str, device: int = 0) -> tvm_ffi.Tensor:
     return function("empty")(tvm_ffi.Shape(tuple(shape)), tvm_ffi.dtype(dtype), device)
+
+
+def recycler() -> Callable[[Sequence[int], str, int], tvm_ffi.Tensor]:
+    """Like `empty`, but it reuses the memory of tensors that were dropped on the same stream."""
+    make = function("recycler")()
+    return lambda shape, dtype, gpu: make(tvm_ffi.Shape(tuple(shape)), tvm_ffi.dtype(dtype), gpu)
 
 
 def upload(array: np.ndarray, device: int = 0, dtype: str | None = None) -> tvm_ffi.Tensor:

@@ -3,9 +3,11 @@
 No library is imported here: an array of one shows that it has been imported already.
 """
 
+import functools
 import math
 import operator
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,9 +29,23 @@ class Borrowed:
     gpu: int | None  # None for host memory
     stream: int | None = None  # where the owner queues its work; None where none is pending
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.tensor.shape)
+
+
+def is_on_gpu(array: Any) -> bool:
+    if isinstance(array, np.ndarray):
+        return False
+    if hasattr(array, "__dlpack_device__"):
+        return array.__dlpack_device__()[0] in _GPU_MEMORY
+    return hasattr(array, "__cuda_array_interface__")
+
 
 def borrow(array: Any, writable: bool) -> Borrowed:
     """`array` as a tensor over the same memory."""
+    if isinstance(array, Borrowed):
+        return array
     if isinstance(array, np.ndarray):
         return _from_numpy(array, writable)
     if isinstance(array, tvm_ffi.Tensor):
@@ -51,7 +67,12 @@ def borrow(array: Any, writable: bool) -> Borrowed:
     raise TypeError(f"a {type(array).__name__} has neither __dlpack__ nor __cuda_array_interface__")
 
 
-def empty_like(model: Borrowed | None, shape: tuple[int, ...], dtype: str) -> Any:
+def empty_like(
+    model: Borrowed | None,
+    shape: tuple[int, ...],
+    dtype: str,
+    allocate: Callable[..., Any] = cuda.empty,
+) -> Any:
     """A new array on `model`'s device: of its library where we know that, else NumPy's or TVM's."""
     library = model and _library(model.owner)
     if model is not None and library == "torch":
@@ -64,7 +85,7 @@ def empty_like(model: Borrowed | None, shape: tuple[int, ...], dtype: str) -> An
         return sys.modules["pycuda.gpuarray"].empty(shape, numpy_dtype(dtype))
     if model is None or model.gpu is None:
         return np.empty(shape, numpy_dtype(dtype))
-    return cuda.empty(shape, dtype, model.gpu)
+    return allocate(shape, dtype, model.gpu)
 
 
 def stream_handle(stream: Any) -> int:
@@ -83,7 +104,12 @@ def stream_handle(stream: Any) -> int:
 
 
 def _library(array: Any) -> str | None:
-    roots = (kind.__module__.partition(".")[0] for kind in type(array).__mro__)
+    return _library_of(type(array))
+
+
+@functools.cache
+def _library_of(array_type: type) -> str | None:
+    roots = (kind.__module__.partition(".")[0] for kind in array_type.__mro__)
     return next((root for root in roots if root in ("torch", "cupy", "pycuda")), None)
 
 

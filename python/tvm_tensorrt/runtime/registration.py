@@ -90,4 +90,8 @@ def _methods(engine: Any) -> dict[str, Callable]:
         names = ("select_profile", "set_shapes", "enqueue", "profile_layers")
         return {name: getattr(context, name) for name in names}
 
-    return {"create_context": create_context, "runtime_cache": engine.runtime_cache}
+    return {
+        "create_context": create_context,
+        "runtime_cache": engine.runtime_cache,
+        "stream_weights": engine.stream_weights,
+    }

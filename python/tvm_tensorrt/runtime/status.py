@@ -40,6 +40,11 @@ def is_simulating() -> bool:
     return os.environ.get("TVM_TENSORRT_SIMULATE", "").lower() in ("1", "true", "yes", "on")
 
 
+def runs_on_host() -> bool:
+    """Whether regions would run in the simulator. The driver that builds them may be another."""
+    return is_simulating() or ((driver := driver_info()) is not None and driver["on_host"])
+
+
 def gpu_status() -> dict[str, Any]:
     """The GPUs' names as `devices`, and `why_not` one can be used ("" where one can)."""
     why_not = str(function("tvm_tensorrt.cuda.why_unavailable")())

@@ -25,6 +25,7 @@ using GraphExecHandle = CUgraphExec_st*;
 using StreamHandle = CUstream_st*;
 
 constexpr Result kSuccess = 0;
+constexpr Result kNotReady = 600;
 constexpr int kComputeCapabilityMajor = 75;
 constexpr int kComputeCapabilityMinor = 76;
 constexpr int kPointerContext = 1;
@@ -74,6 +75,7 @@ constexpr uintptr_t kStreamPerThread = 2;
   F(EventCreate, , (EventHandle*, unsigned))                                          \
   F(EventDestroy, _v2, (EventHandle))                                                 \
   F(EventRecord, , (EventHandle, StreamHandle))                                       \
+  F(EventQuery, , (EventHandle))                                                      \
   F(EventSynchronize, , (EventHandle))                                                \
   F(EventElapsedTime, , (float*, EventHandle, EventHandle))                           \
   F(GraphInstantiateWithFlags, , (GraphExecHandle*, GraphHandle, unsigned long long)) \

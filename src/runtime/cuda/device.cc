@@ -1,6 +1,7 @@
 #include "cuda/device.h"
 
 #include <tvm/ffi/error.h>
+#include <tvm/ffi/extra/c_env_api.h>
 
 #include <map>
 #include <mutex>
@@ -103,6 +104,20 @@ int DeviceOfAddress(const void* address) {
                                  "import pycuda.autoprimaryctx instead of pycuda.autoinit";
   }
   return device;
+}
+
+uintptr_t CurrentStreamKey(int device) {
+  const auto handle = reinterpret_cast<uintptr_t>(TVMFFIEnvGetStream(kDLCUDA, device));
+  if (handle != kStreamPerThread) return handle < kStreamPerThread ? 0 : handle;
+  thread_local char this_thread;
+  return reinterpret_cast<uintptr_t>(&this_thread);
+}
+
+bool CurrentStreamIsCapturing(int device) {
+  int status = kCaptureStatusNone;
+  const auto stream = static_cast<StreamHandle>(TVMFFIEnvGetStream(kDLCUDA, device));
+  // An error is for the call to report, if it uses this stream at all.
+  return Cu().StreamIsCapturing(stream, &status) == kSuccess && status != kCaptureStatusNone;
 }
 
 CaptureModeScope::CaptureModeScope(int mode) : mode_(mode) {

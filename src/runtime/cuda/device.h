@@ -4,6 +4,7 @@
 
 #include <dlpack/dlpack.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,6 +23,10 @@ int ChooseDevice(const std::vector<const DLTensor*>& tensors);
 
 // The GPU that holds `address`. Throws where it is not memory that a region can use.
 int DeviceOfAddress(const void* address);
+
+// Tells the thread's current stream on `device` from every other stream that exists.
+uintptr_t CurrentStreamKey(int device);
+bool CurrentStreamIsCapturing(int device);
 
 // Sets how stream captures restrict this thread's calls, and restores the mode on leaving.
 class CaptureModeScope {

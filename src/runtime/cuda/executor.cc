@@ -28,9 +28,10 @@ bool IsCapturing(StreamHandle stream) {
 
 struct Executor::State {
   State(int device, std::unique_ptr<ExecutionContext> context, size_t num_inputs,
-        std::string region)
+        std::string region, bool streams_weights)
       : device(device),
         region(std::move(region)),
+        streams_weights(streams_weights),
         context(std::move(context)),
         staging(num_inputs) {}
 
@@ -41,6 +42,7 @@ struct Executor::State {
 
   const int device;
   const std::string region;
+  const bool streams_weights;
   // Before the graph and buffers, so that it is destroyed after them.
   const std::unique_ptr<ExecutionContext> context;
   const Stream own_stream = MakeStream();
@@ -81,6 +83,10 @@ void Executor::State::Run(const std::vector<const DLTensor*>& tensors, Trace* tr
 // Adds the engine to the caller's graph. Nothing runs now, and `idle` stays out of it: a capture
 // may not wait for an event from outside, and one recorded inside is of no use afterwards.
 void Executor::State::JoinCapture(StreamHandle stream) {
+  if (streams_weights) {
+    TVM_FFI_THROW(RuntimeError) << "the stream is being captured, and TensorRT cannot be captured "
+                                   "with weight_streaming";
+  }
   staging.RequireInPlace();
   if (!warm) {
     TVM_FFI_THROW(RuntimeError) << "the stream is being captured, and TensorRT cannot be captured "
@@ -102,7 +108,7 @@ void Executor::State::Submit(StreamHandle stream, Trace* trace) {
   };
   TracedCall call;
 
-  // All calls share the engine's scratch memory and our buffers. Equal handles do not show that
+  // All calls share the context's scratch memory and our buffers. Equal handles do not show that
   // the stream is the last call's: handles are reused, and one names a stream for each thread.
   Await(idle, stream);
   mark(0);
@@ -131,7 +137,7 @@ void Executor::State::Submit(StreamHandle stream, Trace* trace) {
 // Queues the engine in the order of `stream`. Returns whether that was by a graph.
 bool Executor::State::Launch(const std::vector<void*>& addresses, StreamHandle stream,
                              std::string* layers) {
-  if (layers) {
+  if (layers || streams_weights) {
     replay.Forget();
   } else if (GraphExecHandle graph = replay.Find(*context, addresses, own_stream.get())) {
     Check(Cu().GraphLaunch(graph, stream), "launch the engine's graph");
@@ -156,8 +162,9 @@ bool Executor::State::Launch(const std::vector<void*>& addresses, StreamHandle s
 }
 
 Executor::Executor(int device, std::unique_ptr<ExecutionContext> context, size_t num_inputs,
-                   std::string region)
-    : state_(std::make_unique<State>(device, std::move(context), num_inputs, std::move(region))) {}
+                   std::string region, bool streams_weights)
+    : state_(std::make_unique<State>(device, std::move(context), num_inputs, std::move(region),
+                                     streams_weights)) {}
 
 Executor::~Executor() {
   try {
@@ -199,6 +206,6 @@ std::string Executor::ProfileLayers(const std::vector<const DLTensor*>& tensors)
   return std::move(trace.calls.back().layers);
 }
 
-Engine& Executor::engine() { return state_->context->engine(); }
+bool Executor::IsFinished() const { return Cu().EventQuery(state_->idle.get()) != kNotReady; }
 
 }  // namespace tvm_tensorrt::cuda

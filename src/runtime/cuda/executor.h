@@ -19,9 +19,10 @@ namespace tvm_tensorrt::cuda {
 // for queued work.
 class Executor {
  public:
-  // `region` labels this engine's calls in a Trace.
+  // `region` labels this engine's calls in a Trace. An engine that streams its weights cannot be
+  // captured in a CUDA graph.
   Executor(int device, std::unique_ptr<ExecutionContext> context, size_t num_inputs,
-           std::string region = "");
+           std::string region = "", bool streams_weights = false);
   ~Executor();
 
   // The outputs' shapes for these inputs. Reaches the engine only when the shapes change.
@@ -36,7 +37,8 @@ class Executor {
   // Like Run, but waits, and returns ExecutionContext::ProfileLayers's answer.
   std::string ProfileLayers(const std::vector<const DLTensor*>& tensors);
 
-  Engine& engine();
+  // Whether the last call has left the GPU. One that failed has.
+  bool IsFinished() const;
 
  private:
   struct State;

@@ -1,5 +1,7 @@
 #include "cuda/resources.h"
 
+#include <tvm/ffi/error.h>
+
 #include <exception>
 #include <string>
 
@@ -80,6 +82,21 @@ void Buffer::Free() {
   }
   data_ = nullptr;
   capacity_ = 0;
+}
+
+std::shared_ptr<Buffer> AllocateOnDevice(int device, size_t bytes) {
+  std::shared_ptr<Buffer> buffer(new Buffer(Buffer::Kind::kDevice), [device](Buffer* freed) {
+    std::optional<DeviceScope> scope;
+    try {
+      scope.emplace(device);
+    } catch (const tvm::ffi::Error&) {
+      // The driver has shut down, and the memory has gone with it.
+    }
+    delete freed;
+  });
+  DeviceScope scope(device);
+  buffer->Reserve(bytes);
+  return buffer;
 }
 
 }  // namespace tvm_tensorrt::cuda

@@ -71,6 +71,9 @@ class Buffer {
   size_t capacity_ = 0;
 };
 
+// GPU memory that selects its device itself, both now and when it is freed.
+std::shared_ptr<Buffer> AllocateOnDevice(int device, size_t bytes);
+
 }  // namespace tvm_tensorrt::cuda
 
 #endif  // TVM_TENSORRT_CUDA_RESOURCES_H_

@@ -6,6 +6,7 @@
 #include <tvm/ffi/reflection/registry.h>
 
 #include <algorithm>
+#include <cstring>
 #include <memory>
 #include <utility>
 
@@ -19,16 +20,8 @@ namespace ffi = tvm::ffi;
 
 struct Owned {
   void AllocData(DLTensor* tensor) { tensor->data = buffer->data(); }
-  void FreeData(DLTensor*) {
-    try {
-      DeviceScope scope(device);
-      buffer.reset();
-    } catch (const ffi::Error&) {
-      // The driver has shut down, and the memory has gone with it.
-    }
-  }
+  void FreeData(DLTensor*) {}
 
-  int device;
   std::shared_ptr<Buffer> buffer;  // tvm-ffi copies an allocator
 };
 
@@ -47,10 +40,8 @@ ffi::Tensor Empty(ffi::Shape shape, DLDataType dtype, int device) {
       TVM_FFI_THROW(ValueError) << "a tensor cannot have a dimension of " << size;
     }
   }
-  DeviceScope scope(device);
-  auto buffer = std::make_shared<Buffer>(Buffer::Kind::kDevice);
-  buffer->Reserve(std::max<size_t>(ffi::GetDataSize(count, dtype), 1));
-  return ffi::Tensor::FromNDAlloc(Owned{device, std::move(buffer)}, shape, dtype,
+  auto buffer = AllocateOnDevice(device, std::max<size_t>(ffi::GetDataSize(count, dtype), 1));
+  return ffi::Tensor::FromNDAlloc(Owned{std::move(buffer)}, shape, dtype,
                                   DLDevice{kDLCUDA, device});
 }
 
@@ -64,22 +55,33 @@ ffi::Any WithDevice(int device, ffi::Function use) {
   return use();
 }
 
-// Copies between the host and a GPU after the work on TVM's current stream, and waits.
+void SynchronizeStream(int device, int64_t stream) {
+  DeviceScope scope(device);
+  Check(Cu().StreamSynchronize(AsStream(stream)), "finish the queued work");
+}
+
+// Copies after the work on TVM's current stream, and waits.
 void Copy(DLTensor* to, DLTensor* from) {
   size_t bytes = ffi::GetDataSize(*to);
-  bool upload = to->device.device_type == kDLCUDA;
-  if (bytes != ffi::GetDataSize(*from) || !ffi::IsContiguous(*to) || !ffi::IsContiguous(*from) ||
-      upload == (from->device.device_type == kDLCUDA)) {
-    TVM_FFI_THROW(ValueError) << "a copy needs compact tensors of one size, one of them on a GPU";
+  if (bytes != ffi::GetDataSize(*from) || !ffi::IsContiguous(*to) || !ffi::IsContiguous(*from)) {
+    TVM_FFI_THROW(ValueError) << "a copy needs compact tensors of one size";
   }
   if (bytes == 0) return;
+  char* target = static_cast<char*>(to->data) + to->byte_offset;
+  const char* source = static_cast<const char*>(from->data) + from->byte_offset;
+  auto on_gpu = [](const DLTensor* tensor) {
+    return tensor->device.device_type == kDLCUDA || tensor->device.device_type == kDLCUDAManaged;
+  };
+  if (!on_gpu(to) && !on_gpu(from)) {
+    std::memmove(target, source, bytes);
+    return;
+  }
   int device = ChooseDevice({to, from});
   DeviceScope scope(device);
   auto stream = static_cast<StreamHandle>(TVMFFIEnvGetStream(kDLCUDA, device));
-  char* target = static_cast<char*>(to->data) + to->byte_offset;
-  const char* source = static_cast<const char*>(from->data) + from->byte_offset;
-  Check(upload ? Cu().MemcpyHtoDAsync(OnDevice(target), source, bytes, stream)
-               : Cu().MemcpyDtoHAsync(target, OnDevice(source), bytes, stream),
+  Check(!on_gpu(from) ? Cu().MemcpyHtoDAsync(OnDevice(target), source, bytes, stream)
+        : !on_gpu(to) ? Cu().MemcpyDtoHAsync(target, OnDevice(source), bytes, stream)
+                      : Cu().MemcpyDtoDAsync(OnDevice(target), OnDevice(source), bytes, stream),
         "copy a tensor");
   Check(Cu().StreamSynchronize(stream), "finish the queued work");
 }
@@ -122,6 +124,7 @@ TVM_FFI_STATIC_INIT_BLOCK() {
       .def("tvm_tensorrt.cuda.empty", Empty)
       .def("tvm_tensorrt.cuda.view", View)
       .def("tvm_tensorrt.cuda.copy", Copy)
+      .def("tvm_tensorrt.cuda.synchronize", SynchronizeStream)
       .def("tvm_tensorrt.cuda.order_streams", OrderStreams);
 }
 

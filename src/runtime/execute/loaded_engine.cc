@@ -6,8 +6,13 @@
 namespace tvm_tensorrt {
 
 LoadedEngine::LoadedEngine(std::shared_ptr<Driver> driver, int device, const Signature& signature,
-                           const Plan& plan, const Network* network, EngineCache cache)
-    : driver_(std::move(driver)), device_(device), range_(plan.range), cache_(std::move(cache)) {
+                           const Plan& plan, const Network* network, EngineCache cache,
+                           std::optional<int64_t> weight_budget)
+    : driver_(std::move(driver)),
+      device_(device),
+      range_(plan.range),
+      cache_(std::move(cache)),
+      kernels_unsaved_(cache_.enabled()) {
   Bindings bindings;
   for (const Input& input : signature.inputs) bindings.inputs.push_back(input.name);
   for (const TensorType& output : signature.outputs) bindings.outputs.push_back(output.name);
@@ -21,59 +26,28 @@ LoadedEngine::LoadedEngine(std::shared_ptr<Driver> driver, int device, const Sig
     known_kernels_ = cache_.Read(kernels_entry_).value_or("");
   }
 
-  std::unique_ptr<ExecutionContext> context;
+  auto load = [&] {
+    auto engine = driver_->Load(plan.blob.bytes, bindings, network, known_kernels_);
+    if (plan.options.weight_streaming) engine->StreamWeights(weight_budget);
+    contexts_.emplace(device, std::move(engine), signature);
+  };
   try {
-    context = driver_->Load(plan.blob.bytes, bindings, network, known_kernels_)->CreateContext();
+    load();
   } catch (const ffi::Error& error) {
     RethrowIfInterrupt(error);
     if (known_kernels_.empty()) throw;
     known_kernels_.clear();  // They may be from before an update of the CUDA driver.
-    context = driver_->Load(plan.blob.bytes, bindings, network, {})->CreateContext();
+    load();
   }
-  if (device == kHost) {
-    host_context_ = std::move(context);
-  } else {
-    executor_.emplace(device, std::move(context), signature.inputs.size(), signature.name);
-  }
-}
-
-const std::vector<Dims>& LoadedEngine::SetShapes(const std::vector<Dims>& inputs, int profile) {
-  if (executor_) return executor_->SetShapes(inputs, profile);
-  if (profile != host_profile_) host_context_->SelectProfile(profile, nullptr);
-  host_profile_ = profile;
-  return host_shapes_ = host_context_->SetShapes(inputs);
-}
-
-void LoadedEngine::Run(const Tensors& tensors) {
-  if (executor_) {
-    executor_->Run(tensors);
-  } else {
-    host_context_->Enqueue(HostAddresses(tensors), nullptr);
-  }
-  if (!kernels_entry_.empty()) SaveKernels();
-}
-
-std::string LoadedEngine::ProfileLayers(const Tensors& tensors) {
-  return executor_ ? executor_->ProfileLayers(tensors)
-                   : host_context_->ProfileLayers(HostAddresses(tensors), nullptr);
-}
-
-const std::vector<void*>& LoadedEngine::HostAddresses(const Tensors& tensors) {
-  host_addresses_.clear();
-  for (const DLTensor* tensor : tensors) {
-    host_addresses_.push_back(static_cast<char*>(tensor->data) + tensor->byte_offset);
-  }
-  return host_addresses_;
 }
 
 // TensorRT-RTX compiles kernels as it loads and first runs, so this is when there are most to keep.
 void LoadedEngine::SaveKernels() {
-  const std::string entry = std::exchange(kernels_entry_, {});
+  if (!kernels_unsaved_ || !kernels_unsaved_.exchange(false)) return;
   const std::string known = std::exchange(known_kernels_, {});
   try {
-    const std::string kernels =
-        (executor_ ? executor_->engine() : host_context_->engine()).RuntimeCache();
-    if (!kernels.empty() && kernels != known) cache_.Write(entry, kernels);
+    const std::string kernels = contexts_->engine().RuntimeCache();
+    if (!kernels.empty() && kernels != known) cache_.Write(kernels_entry_, kernels);
   } catch (const ffi::Error& error) {
     RethrowIfInterrupt(error);
     Warn("cannot save TensorRT's runtime cache: " + error.message());

@@ -1,52 +1,44 @@
-// An engine with the context that runs it: on a GPU, or on the host with the simulator.
+// An engine with the contexts that run it: on a GPU, or on the host with the simulator.
 #ifndef TVM_TENSORRT_LOADED_ENGINE_H_
 #define TVM_TENSORRT_LOADED_ENGINE_H_
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "cuda/executor.h"
+#include "execute/context_pool.h"
 #include "store/cache.h"
 #include "store/export.h"
 
 namespace tvm_tensorrt {
 
-using Tensors = std::vector<const DLTensor*>;
-
-constexpr int kHost = -1;
-
-// On a GPU, the caller holds a DeviceScope while it constructs or calls one.
+// Safe to call from any thread. On a GPU, the caller holds a DeviceScope while it constructs or
+// calls one.
 class LoadedEngine {
  public:
+  // `weight_budget` concerns a plan that streams its weights.
   LoadedEngine(std::shared_ptr<Driver> driver, int device, const Signature& signature,
-               const Plan& plan, const Network* network, EngineCache cache);
+               const Plan& plan, const Network* network, EngineCache cache,
+               std::optional<int64_t> weight_budget);
 
-  // Returns the outputs' shapes.
-  const std::vector<Dims>& SetShapes(const std::vector<Dims>& inputs, int profile);
-  void Run(const Tensors& tensors);
-  std::string ProfileLayers(const Tensors& tensors);
+  ContextPool& contexts() { return *contexts_; }
+
+  // To follow each run. Only the first call does anything.
+  void SaveKernels();
 
   int device() const { return device_; }
   const Range& range() const { return range_; }
 
  private:
-  const std::vector<void*>& HostAddresses(const Tensors& tensors);
-  void SaveKernels();
-
   std::shared_ptr<Driver> driver_;  // outlives its engine
   int device_;
   Range range_;
-
-  std::optional<cuda::Executor> executor_;
-  std::unique_ptr<ExecutionContext> host_context_;
-  int host_profile_ = 0;
-  std::vector<Dims> host_shapes_;
-  std::vector<void*> host_addresses_;
+  std::optional<ContextPool> contexts_;
 
   EngineCache cache_;
-  std::string kernels_entry_;  // until the first run has saved it
+  std::atomic<bool> kernels_unsaved_;
+  std::string kernels_entry_;
   std::string known_kernels_;
 };
 

@@ -23,11 +23,12 @@ Registry& TheRegistry() {
   return *registry;
 }
 
-bool HasShape(const DLTensor* tensor, const Dims& shape) {
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (tensor->shape[axis] != shape[axis]) return false;
-  }
-  return true;
+size_t ContextLimit(const Options& options) { return options.max_contexts.value_or(0); }
+
+[[noreturn]] void RefuseOutput(const TensorType& output, const DLTensor* given, const Dims& shape) {
+  Refuse("output '", output.name, "' has shape ",
+         ShapeText({given->shape, given->shape + given->ndim}), ", but must have ",
+         ShapeText(shape));
 }
 
 bool IsEmpty(const Dims& shape) { return std::count(shape.begin(), shape.end(), 0) != 0; }
@@ -65,29 +66,44 @@ std::vector<std::shared_ptr<Region>> Region::Live() {
 
 template <typename Action>
 void Region::Call(const Tensors& tensors, Action&& action) {
-  const auto lock = Lock(mutex_);
   WithinRegion(signature().name, [&] {
     CheckArguments(signature(), tensors);
+    std::optional<cuda::DeviceScope> scope;
+    auto lock = Lock(mutex_);
     ChooseDrivers();
+    int device = kHost;
     if (on_host_) {
       CheckOnHost(signature(), tensors);
-      if (IsPrepared(kHost, tensors) || Prepare(kHost, tensors)) action(*prepared_);
     } else {
-      const int device = cuda::ChooseDevice(tensors);
-      const cuda::DeviceScope scope(device);
-      if (IsPrepared(device, tensors) || Prepare(device, tensors)) action(*prepared_);
+      scope.emplace(device = cuda::ChooseDevice(tensors));
+    }
+    if (IsPrepared(device, tensors) || Prepare(device, tensors)) {
+      const std::shared_ptr<LoadedEngine> engine = prepared_;
+      const size_t limit = ContextLimit(options_);
+      lock.unlock();
+      const ContextPool::Lease lease = engine->contexts().Acquire(tensors, limit);
+      const std::vector<Dims>& computed = (*lease).SetShapes(tensors);
+      for (size_t i = 0; i < signature().outputs.size(); ++i) {
+        const DLTensor* given = tensors[signature().inputs.size() + i];
+        if (computed.at(i).size() != static_cast<size_t>(given->ndim) ||
+            !HasShape(given, computed[i])) {
+          RefuseOutput(signature().outputs[i], given, computed[i]);
+        }
+      }
+      action(*lease);
+      engine->SaveKernels();
     }
     ++runs_;
   });
 }
 
 void Region::Run(const Tensors& tensors) {
-  Call(tensors, [&](LoadedEngine& engine) { engine.Run(tensors); });
+  Call(tensors, [&](Context& context) { context.Run(tensors); });
 }
 
 std::string Region::ProfileLayers(const Tensors& tensors) {
   std::string profile = "[]";
-  Call(tensors, [&](LoadedEngine& engine) { profile = engine.ProfileLayers(tensors); });
+  Call(tensors, [&](Context& context) { profile = context.ProfileLayers(tensors); });
   return profile;
 }
 
@@ -101,14 +117,16 @@ void Region::ReadEnvironment() {
            "backend does not offer. Unset it, and compile a model quantized with Q/DQ ",
            "(QuantizeLinear and DequantizeLinear) operators");
   }
-  const Options& options = signature().options;
+  Options options = environment.Override(signature().options);
   if (environment.driver != environment_.driver || environment.simulate != environment_.simulate ||
-      PlanKey(environment.Override(options)) != PlanKey(environment_.Override(options))) {
+      PlanKey(options) != PlanKey(options_) ||
+      (options.weight_streaming && options.weight_budget != options_.weight_budget)) {
     engines_.clear();
     runner_.reset();
   }
   prepared_ = nullptr;
   environment_ = std::move(environment);
+  options_ = std::move(options);
   watch_ = std::move(watch);
 }
 
@@ -143,35 +161,26 @@ bool Region::Prepare(int device, const Tensors& tensors) {
       ++tensor;
     }
   }
-  auto refuse_output = [&](size_t i, const Dims& expected) {
-    Refuse("output '", outputs[i].name, "' has shape ", ShapeText(output_shapes_[i]),
-           ", but must have ", ShapeText(expected));
-  };
   signature().CheckInputShapes(input_shapes_);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (!outputs[i].Admits(output_shapes_[i])) refuse_output(i, outputs[i].shape);
+    if (outputs[i].Admits(output_shapes_[i])) continue;
+    RefuseOutput(outputs[i], tensors[input_shapes_.size() + i], outputs[i].shape);
   }
   // An empty batch, such as a detector's when it finds nothing, needs no engine.
   if (std::any_of(input_shapes_.begin(), input_shapes_.end(), IsEmpty) &&
       std::all_of(output_shapes_.begin(), output_shapes_.end(), IsEmpty)) {
     return false;
   }
-
-  LoadedEngine& engine = EngineFor(device, input_shapes_);
-  const std::vector<Dims>& computed =
-      engine.SetShapes(input_shapes_, signature().ProfileFor(input_shapes_));
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (computed.at(i) != output_shapes_[i]) refuse_output(i, computed[i]);
-  }
-  prepared_ = &engine;
+  prepared_ = EngineFor(device, input_shapes_);
   return true;
 }
 
-LoadedEngine& Region::EngineFor(int device, const std::vector<Dims>& inputs) {
+const std::shared_ptr<LoadedEngine>& Region::EngineFor(int device,
+                                                       const std::vector<Dims>& inputs) {
   const Dims sizes = Flatten(inputs);
-  auto found = std::find_if(engines_.begin(), engines_.end(), [&](const LoadedEngine& engine) {
-    return engine.device() == device &&
-           provider_.policy().Serves(engine.range(), sizes, environment_.multi_engine);
+  auto found = std::find_if(engines_.begin(), engines_.end(), [&](const auto& engine) {
+    return engine->device() == device &&
+           provider_.policy().Serves(engine->range(), sizes, environment_.multi_engine);
   });
   if (found != engines_.end()) {
     engines_.splice(engines_.begin(), engines_, found);
@@ -184,9 +193,9 @@ LoadedEngine& Region::EngineFor(int device, const std::vector<Dims>& inputs) {
                       std::optional<Network> network;
                       if (LoadsNeedNetwork(runner_->Info())) network = resolve();
                       MakeRoom(device, plan.range);
-                      engines_.emplace_front(runner_, device, signature(), plan,
-                                             network ? &*network : nullptr,
-                                             EngineCache(environment_.cache_dir));
+                      engines_.push_front(std::make_shared<LoadedEngine>(
+                          runner_, device, signature(), plan, network ? &*network : nullptr,
+                          EngineCache(environment_.cache_dir), options_.weight_budget));
                     });
   return engines_.front();
 }
@@ -194,15 +203,14 @@ LoadedEngine& Region::EngineFor(int device, const std::vector<Dims>& inputs) {
 // Frees GPU memory before the load and not after it. If the load fails, the plans are still held.
 void Region::MakeRoom(int device, const Range& range) {
   size_t kept = 0;
-  engines_.remove_if([&](const LoadedEngine& engine) {
-    if (engine.device() != device) return false;
-    if (range.Contains(engine.range().min) && range.Contains(engine.range().max)) return true;
+  engines_.remove_if([&](const auto& engine) {
+    if (engine->device() != device) return false;
+    if (range.Contains(engine->range().min) && range.Contains(engine->range().max)) return true;
     return !environment_.multi_engine && ++kept >= kMaxEnginesPerDevice;
   });
 }
 
 std::vector<Dims> Region::OutputShapes(const std::vector<Dims>& inputs) {
-  const auto lock = Lock(mutex_);
   return WithinRegion(signature().name, [&] {
     signature().CheckInputShapes(inputs);
     std::vector<Dims> shapes;
@@ -211,13 +219,28 @@ std::vector<Dims> Region::OutputShapes(const std::vector<Dims>& inputs) {
     }
     if (shapes.size() == signature().outputs.size()) return shapes;
 
+    std::optional<cuda::DeviceScope> scope;
+    auto lock = Lock(mutex_);
     ChooseDrivers();
-    if (prepared_ != nullptr && inputs == input_shapes_) return output_shapes_;
+    int device = kHost;
+    if (!on_host_) {
+      scope.emplace(device =
+                        engines_.empty() ? cuda::ChooseDevice({}) : engines_.front()->device());
+    }
     prepared_ = nullptr;
-    if (on_host_) return EngineFor(kHost, inputs).SetShapes(inputs, signature().ProfileFor(inputs));
-    const int device = engines_.empty() ? cuda::ChooseDevice({}) : engines_.front().device();
-    const cuda::DeviceScope scope(device);
-    return EngineFor(device, inputs).SetShapes(inputs, signature().ProfileFor(inputs));
+    const std::shared_ptr<LoadedEngine> engine = EngineFor(device, inputs);
+    const size_t limit = ContextLimit(options_);
+    lock.unlock();
+
+    std::vector<DLTensor> shaped(inputs.size());
+    Tensors tensors;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      shaped[i].ndim = inputs[i].size();
+      shaped[i].shape = const_cast<int64_t*>(inputs[i].data());
+      tensors.push_back(&shaped[i]);
+    }
+    const auto lease = engine->contexts().Acquire(tensors, limit, ContextPool::Purpose::kAskShapes);
+    return shapes = (*lease).SetShapes(tensors);
   });
 }
 
@@ -275,9 +298,11 @@ std::optional<Plan> Region::EmbeddedPlan() {
 json::Object Region::Stats() {
   const auto lock = Lock(mutex_);
   json::Array engines;
-  for (const LoadedEngine& engine : engines_) {
-    json::Object entry = ToJson(engine.range());
-    entry.Set("device", engine.device() == kHost ? json::Value() : json::Value(engine.device()));
+  int64_t contexts = 0;
+  for (const auto& engine : engines_) {
+    contexts += engine->contexts().size();
+    json::Object entry = ToJson(engine->range());
+    entry.Set("device", engine->device() == kHost ? json::Value() : json::Value(engine->device()));
     engines.push_back(entry);
   }
   const BuildStats& stats = provider_.stats();
@@ -288,7 +313,8 @@ json::Object Region::Stats() {
           {"refused_builds", stats.refused_builds},
           {"build_seconds", stats.seconds},
           {"cache_hits", stats.cache_hits},
-          {"runs", runs_},
+          {"runs", runs_.load()},
+          {"contexts", contexts},
           {"plan_bytes", static_cast<int64_t>(plan ? plan->blob.bytes.size() : 0)},
           {"plan_built_by", plan ? json::Value(plan->flavour + " " + plan->version) : nullptr},
           {"engines", engines}};

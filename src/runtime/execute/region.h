@@ -2,6 +2,7 @@
 #ifndef TVM_TENSORRT_REGION_H_
 #define TVM_TENSORRT_REGION_H_
 
+#include <atomic>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -13,7 +14,8 @@
 
 namespace tvm_tensorrt {
 
-// Safe to call from any thread. Errors name the region, and leave it usable.
+// Safe to call from any thread, and calls overlap once each has its engine. Errors name the region,
+// and leave it usable.
 class Region {
  public:
   static std::shared_ptr<Region> Create(RegionContents contents);
@@ -47,20 +49,23 @@ class Region {
   void ChooseDrivers();
   bool IsPrepared(int device, const Tensors& tensors) const;
   bool Prepare(int device, const Tensors& tensors);
-  LoadedEngine& EngineFor(int device, const std::vector<Dims>& inputs);
+  const std::shared_ptr<LoadedEngine>& EngineFor(int device, const std::vector<Dims>& inputs);
   void MakeRoom(int device, const Range& range);
 
-  std::mutex mutex_;
+  std::atomic<int64_t> runs_ = 0;
+
+  std::mutex mutex_;  // for all below. A call holds it until it has an engine.
   PlanProvider provider_;
-  int64_t runs_ = 0;
 
   EnvironmentWatch watch_;  // as it was when environment_ was read
   Environment environment_;
+  Options options_;                 // the signature's, as environment_ overrides them
   std::shared_ptr<Driver> runner_;  // chosen on the first call
   bool on_host_ = false;
 
-  std::list<LoadedEngine> engines_;   // the most recently used first
-  LoadedEngine* prepared_ = nullptr;  // set to the shapes below
+  // The most recently used first. A call shares its engine, which may be replaced meanwhile.
+  std::list<std::shared_ptr<LoadedEngine>> engines_;
+  std::shared_ptr<LoadedEngine> prepared_;  // serves the shapes below, which have been checked
   std::vector<Dims> input_shapes_, output_shapes_;
 };
 

@@ -4,6 +4,7 @@
 #define TVM_TENSORRT_DRIVER_H_
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -59,6 +60,11 @@ class Engine : public std::enable_shared_from_this<Engine> {
  public:
   virtual ~Engine() = default;
 
+  // For a plan that streams its weights, before its first context: how many bytes of them stay on
+  // the GPU. With none given, TensorRT goes by the free memory.
+  virtual void StreamWeights(std::optional<int64_t> budget) = 0;
+
+  // Safe to call from any thread, while other contexts run.
   virtual std::unique_ptr<ExecutionContext> CreateContext() = 0;
 
   // TensorRT-RTX's kernels compiled so far, for a later Load; empty where there are none.

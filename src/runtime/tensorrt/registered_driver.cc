@@ -77,6 +77,10 @@ class RegisteredEngine : public Engine {
  public:
   explicit RegisteredEngine(Functions functions) : functions_(std::move(functions)) {}
 
+  void StreamWeights(std::optional<int64_t> budget) override {
+    functions_.at("stream_weights")(ffi::Optional<int64_t>(budget));
+  }
+
   std::unique_ptr<ExecutionContext> CreateContext() override {
     return std::make_unique<RegisteredContext>(shared_from_this(),
                                                functions_.at("create_context")().cast<Functions>());

@@ -244,4 +244,18 @@ SCENARIO(a_trace_parts_copies_from_compute) {
   EXPECT(Has(Calls(), "GraphExecDestroy") && Trace::Active() == &trace);
 }
 
+SCENARIO(a_change_of_profile_waits_for_the_last_call_and_for_its_own_copies) {
+  Region region;
+  DeviceScope scope(0);
+  Array x(kGpu, 8), y(kGpu, 8);
+  x.Fill(1);
+  region(x, y);
+  Calls();
+  region.executor->SetShapes({{4}}, 1);
+  EXPECT_CALLS("EventSynchronize Kernel StreamSynchronize");
+  EXPECT(y.Answers(1) && region.engine->profile == 1);
+  region.executor->SetShapes({{5}}, 1);
+  EXPECT_CALLS("");
+}
+
 }  // namespace tvm_tensorrt::cuda

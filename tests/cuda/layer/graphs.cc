@@ -142,6 +142,15 @@ SCENARIO(what_a_callers_graph_cannot_hold_is_refused_and_the_capture_survives) {
   EXPECT(How(region, x, y) == 'e');
 }
 
+SCENARIO(an_engine_that_streams_its_weights_is_never_captured) {
+  DeviceScope scope(0);
+  Array x(kGpu, 8), y(kGpu, 8);
+  Stream stream = MakeStream();
+  Region region(0, /*streams_weights=*/true);
+  EXPECT(How(region, x, y, 4) == "eeee");
+  CallersGraph(stream.get(), [&] { EXPECT_ERROR(region(x, y), "with weight_streaming"); });
+}
+
 SCENARIO(an_engine_that_allocates_fails_the_callers_capture_rather_than_go_stale) {
   DeviceScope scope(0);
   Array x(kGpu, 8), y(kGpu, 8);

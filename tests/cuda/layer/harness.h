@@ -208,11 +208,11 @@ class TestContext : public ExecutionContext {
 
 // An executor, called as the module calls it.
 struct Region {
-  explicit Region(int device = 0) : device(device) {
+  explicit Region(int device = 0, bool streams_weights = false) : device(device) {
     DeviceScope scope(device);
     auto made = std::make_unique<TestContext>();
     engine = made.get();
-    executor = std::make_unique<Executor>(device, std::move(made), 1, "region");
+    executor = std::make_unique<Executor>(device, std::move(made), 1, "region", streams_weights);
   }
 
   void operator()(const Array& x, const Array& y) {

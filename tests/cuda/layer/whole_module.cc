@@ -2,15 +2,26 @@
 #include <tvm/ffi/extra/module.h>
 #include <tvm/ffi/function.h>
 
+#include <atomic>
+#include <mutex>
+
 #include "harness.h"
 
 extern thread_local long heap_allocations;
 
 namespace tvm_tensorrt {
 
+// What the test engine's contexts call as they are made, and as they queue a run.
+std::function<void()> on_context, on_run;
+
 class TestEngine : public Engine {
+  void StreamWeights(std::optional<int64_t>) override {}
+
   std::unique_ptr<ExecutionContext> CreateContext() override {
-    return std::make_unique<cuda::TestContext>(shared_from_this());
+    if (on_context) on_context();
+    auto context = std::make_unique<cuda::TestContext>(shared_from_this());
+    context->on_enqueue = on_run;
+    return context;
   }
 };
 
@@ -63,6 +74,103 @@ SCENARIO(threads_on_one_module_give_the_serial_results) {
       EXPECT(y.Answers(100 * thread + call));
     }
   });
+}
+
+// A new module whose first engine serves every size that the scenarios use, and its contexts.
+ffi::Function MakeLoadedModule(int* contexts) {
+  static std::mutex mutex;
+  on_context = [contexts] {
+    std::lock_guard lock(mutex);
+    ++*contexts;
+  };
+  ffi::Function run = MakeModule();
+  Array x(kHost, 64), y(kHost, 64);
+  run(&x.tensor, &y.tensor);
+  return run;
+}
+
+SCENARIO(threads_are_inside_one_engine_at_once) {
+  // Relaxed, so that it does not order the threads for the sanitizer.
+  std::atomic<int> inside = -1;
+  on_run = [&] {
+    if (inside.fetch_add(1, std::memory_order_relaxed) < 0) return;
+    while (inside.load(std::memory_order_relaxed) < 4) std::this_thread::yield();
+  };
+  int contexts = 0;
+  ffi::Function run = MakeLoadedModule(&contexts);
+  InThreads(4, [&](int thread) {
+    for (int call = 0; call < 30; ++call) {
+      Array x(kHost, 1 + thread + call % 3), y(kHost, x.size);
+      x.Fill(100 * thread + call);
+      run(&x.tensor, &y.tensor);
+      EXPECT(y.Answers(100 * thread + call));
+    }
+  });
+  EXPECT(contexts == 4);
+}
+
+SCENARIO(more_threads_than_contexts_take_turns) {
+  setenv("TVM_TENSORRT_MAX_CONTEXTS", "2", 1);
+  on_run = [] { std::this_thread::yield(); };
+  int contexts = 0;
+  ffi::Function run = MakeLoadedModule(&contexts);
+  InThreads(6, [&](int thread) {
+    DeviceScope scope(0);
+    Stream stream = MakeStream();
+    UseStream use(stream.get());
+    Array x(kGpu, 8 + thread, 4), y(kGpu, 8 + thread, 4);  // misaligned, so buffers are shared
+    for (int call = 0; call < 30; ++call) {
+      x.Fill(100 * thread + call);
+      run(&x.tensor, &y.tensor);
+      Cu().StreamSynchronize(stream.get());
+      EXPECT(y.Answers(100 * thread + call));
+    }
+  });
+  EXPECT(contexts <= 2);
+}
+
+SCENARIO(a_stream_does_not_wait_for_another_and_keeps_its_graph) {
+  DeviceScope scope(0);
+  int contexts = 0;
+  ffi::Function run = MakeLoadedModule(&contexts);
+  Stream streams[] = {MakeStream(), MakeStream()};
+  Array x[] = {{kGpu, 8}, {kGpu, 8}}, y[] = {{kGpu, 8}, {kGpu, 8}};
+  for (int call = 0; call < 6; ++call) {
+    UseStream use(streams[call % 2].get());
+    x[call % 2].Fill(call % 2);
+    Calls();
+    run(&x[call % 2].tensor, &y[call % 2].tensor);
+    if (call >= 4) EXPECT_CALLS("StreamIsCapturing StreamWaitEvent GraphLaunch EventRecord");
+  }
+  Cu().StreamSynchronize(streams[1].get());
+  EXPECT(y[1].Answers(1) && !y[0].Answers(0));  // the stand-in runs only what is waited for
+  Cu().StreamSynchronize(streams[0].get());
+  EXPECT(y[0].Answers(0) && contexts == 2);
+}
+
+SCENARIO(streams_that_never_overlap_share_one_context) {
+  DeviceScope scope(0);
+  int contexts = 0;
+  ffi::Function run = MakeLoadedModule(&contexts);
+  Array x(kGpu, 8), y(kGpu, 8);
+  for (const Stream& stream : {MakeStream(), MakeStream(), MakeStream()}) {
+    UseStream use(stream.get());
+    run(&x.tensor, &y.tensor);
+    Cu().StreamSynchronize(stream.get());
+  }
+  EXPECT(contexts == 1);
+}
+
+SCENARIO(a_capture_takes_the_context_that_another_stream_warmed) {
+  DeviceScope scope(0);
+  int contexts = 0;
+  ffi::Function run = MakeLoadedModule(&contexts);
+  Array x(kGpu, 8), y(kGpu, 8);
+  run(&x.tensor, &y.tensor);
+  Stream stream = MakeStream();
+  UseStream use(stream.get());
+  EXPECT(Capture(stream.get(), [&] { run(&x.tensor, &y.tensor); }) != nullptr);
+  EXPECT(contexts == 1);
 }
 
 SCENARIO(a_steady_call_of_the_module_allocates_nothing) {

@@ -108,7 +108,14 @@ def test_a_dlpack_owner_is_told_the_stream(region, streams):
     with use(streams[0]):
         results.append(region(x))
         assert_array_equal(cuda.download(results[1]), noise(1))
+    assert_array_equal(cuda.download(results[0]), noise(1))
     assert x.asked == [1, streams[0]]
+
+
+def test_a_dropped_output_outlives_the_work_on_it(region):
+    inputs = [on_gpu(1, rows) for rows in (1, 8)]
+    region(inputs[0])
+    assert_array_equal(cuda.download(region(inputs[1])), noise(1, 8))
 
 
 @pytest.mark.parametrize("module", ["cupy", "pycuda.gpuarray"])

@@ -51,6 +51,12 @@ int Copy(Stream* stream, void* to, const void* from, size_t bytes, double cost) 
   return result;
 }
 
+// An event is no work of its own, so it has passed once the work before it is done.
+bool IsFinished(const Task* task) {
+  return task == nullptr || task->done ||
+         (!task->work.body && std::all_of(task->after.begin(), task->after.end(), IsFinished));
+}
+
 template <typename T>
 int Destroy(std::set<T*>& live, T* object) {
   if (live.erase(object) == 0) return Misuse("a handle destroyed twice", kInvalidHandle);
@@ -235,6 +241,12 @@ int cuEventRecord(Event* event, void* handle) {
   event->captured = stream->capturing;
   event->task = stream->last;
   return result;
+}
+int cuEventQuery(Event* event) {
+  ENTER(true);
+  if (event->captured) return Misuse("a query of a captured event", kCapturedEvent);
+  REFUSE_IF_CAPTURING();
+  return IsFinished(event->task) ? kOk : kNotReady;
 }
 int cuEventSynchronize(Event* event) {
   ENTER(true);

@@ -56,7 +56,9 @@ struct World {
   std::string logging;  // this call only logs an error, and succeeds
   std::vector<std::string> tensors{"x", "y"};
   TensorLocation location = TensorLocation::kDEVICE;
+  int64_t streamable = 1000;
 
+  int64_t budget = -1;
   std::string freed;
   std::map<std::string, void*> addresses;
   void* stream = nullptr;
@@ -144,6 +146,12 @@ struct ICudaEngine {
   int32_t getNbIOTensors() const { return static_cast<int32_t>(world.tensors.size()); }
   const char* getIOTensorName(int32_t index) const { return world.tensors[index].c_str(); }
   TensorLocation getTensorLocation(const char*) const { return world.location; }
+  int64_t getStreamableWeightsSize() const { return world.streamable; }
+  int64_t getWeightStreamingAutomaticBudget() const { return 600; }
+  bool setWeightStreamingBudgetV2(int64_t bytes) {
+    world.budget = bytes;
+    return world.Call("set_budget");
+  }
   IRuntimeConfig* createRuntimeConfig() {
     return world.Call("create_config") ? new IRuntimeConfig : nullptr;
   }

@@ -102,6 +102,18 @@ void AProfileAlsoHoldsWhileLayersAreTimed() {
                   [&] { context->SelectProfile(1, &stream); }));
 }
 
+void WeightsAreStreamedWithinABudget() {
+  auto kept = [](std::optional<int64_t> budget) {
+    native::LoadPlan("plan", {{"x"}, {"y"}}, "")->StreamWeights(budget);
+    return std::exchange(world.budget, -1);
+  };
+  CHECK(kept(std::nullopt) == 600 && kept(0) == 0 && kept(5000) == 1000);
+  world.failing = "set_budget";
+  CHECK(FailsWith("7 bytes of weights on the GPU: (set_budget went wrong.)", [&] { kept(7); }));
+  world.streamable = 0, world.budget = -1;
+  CHECK(kept(7) == -1);
+}
+
 void ASkippedTacticIsNoFailure() {
   native::Errors errors;
   native::Errors::Scope scope(errors);
@@ -129,9 +141,10 @@ int main() {
     std::puts(error.message().c_str());
     return 1;
   }
-  for (auto check : {RunsAndProfiles, FailedLoadsGiveTheFirstCause, FailedRunsDoNotStick,
-                     ContextsShareAnEngineButNotTheirShapes, AProfileAlsoHoldsWhileLayersAreTimed,
-                     ASkippedTacticIsNoFailure, OtherPlansAreRefused}) {
+  for (auto check :
+       {RunsAndProfiles, FailedLoadsGiveTheFirstCause, FailedRunsDoNotStick,
+        ContextsShareAnEngineButNotTheirShapes, AProfileAlsoHoldsWhileLayersAreTimed,
+        WeightsAreStreamedWithinABudget, ASkippedTacticIsNoFailure, OtherPlansAreRefused}) {
     world = {};
     check();
   }

@@ -20,6 +20,15 @@ class VirtualMachine(Executor):
     def _call(self, tensors: list[Any]) -> Any:
         return self.native["main"](*tensors)
 
+    def _device_numbers(self) -> tuple[int, int]:
+        return self.device.dlpack_device_type(), self.device.index
+
+    def _empty(self, shape: tuple[int, ...], dtype: str) -> Any:
+        return tvm.runtime.empty(shape, dtype, self.device)
+
+    def _address(self, tensor: Any) -> int:
+        return tensor.data_ptr()
+
     def tensor(self, array: np.ndarray) -> Any:
         return tvm.runtime.tensor(array, self.device)
 

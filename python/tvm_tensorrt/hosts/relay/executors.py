@@ -16,6 +16,16 @@ from ..executor import Executor, KernelTimes, Timer, ones
 
 
 class _RelayExecutor(Executor):
+    def _device_numbers(self) -> tuple[int, int]:
+        return self.device.device_type, self.device.device_id
+
+    def _empty(self, shape: tuple[int, ...], dtype: str) -> Any:
+        return tvm.nd.empty(shape, dtype, self.device)
+
+    def _address(self, tensor: Any) -> int:
+        described = tensor.handle.contents
+        return (described.data or 0) + described.byte_offset
+
     def tensor(self, array: np.ndarray) -> Any:
         return self.fill(tvm.nd.empty(array.shape, array.dtype.name, self.device), array)
 

@@ -39,6 +39,8 @@ def create_config(builder: Any, options: dict[str, Any]) -> Any:
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, options["workspace"])
     if options.get("optimization_level") is not None:
         config.builder_optimization_level = options["optimization_level"]
+    if options.get("weight_streaming"):
+        config.set_flag(trt.BuilderFlag.WEIGHT_STREAMING)
     if options.get("gpus"):
         _set_gpus(config, options["gpus"])
     return config

@@ -68,6 +68,16 @@ class Engine:
             self._errors.clear()
         self._errors.check(self._config.set_runtime_cache(self._cache), failure)
 
+    def stream_weights(self, budget: int | None) -> None:
+        with self._errors:
+            if not (size := self._engine.streamable_weights_size):
+                return
+            if budget is None:
+                budget = self._engine.get_weight_streaming_automatic_budget()
+            budget = min(budget, size)
+            self._engine.weight_streaming_budget_v2 = budget
+            self._errors.check(True, f"TensorRT cannot keep {budget} bytes of weights on the GPU")
+
     def runtime_cache(self) -> bytes:
         if self._cache is None:
             return b""

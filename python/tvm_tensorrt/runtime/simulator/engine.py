@@ -44,6 +44,9 @@ class SimulatedEngine:
             shapes = [list(result.shape) for result in self.program.run(zeros, shapes_only=True)]
         return shapes
 
+    def stream_weights(self, budget: int | None) -> None:
+        """The weights are on the host anyway."""
+
     def runtime_cache(self) -> bytes:
         return b""
 

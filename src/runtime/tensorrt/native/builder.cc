@@ -54,6 +54,9 @@ void SetOptions(const Field& options, trt::IBuilderConfig& config) {
   if (const auto level = options.Find("optimization_level")) {
     config.setBuilderOptimizationLevel(level->Int());
   }
+  if (const auto streaming = options.Find("weight_streaming"); streaming && streaming->Bool()) {
+    config.setFlag(trt::BuilderFlag::kWEIGHT_STREAMING);
+  }
   if (const auto gpus = options.Find("gpus")) SetGpus(gpus->Items(kAny), config);
 }
 

@@ -38,6 +38,16 @@ class NativeEngine final : public Engine {
 #endif
   }
 
+  void StreamWeights(std::optional<int64_t> budget) override {
+    Errors::Scope scope(errors_);
+    const int64_t all = engine_->getStreamableWeightsSize();
+    if (all == 0) return;
+    const int64_t bytes =
+        std::min(budget ? *budget : engine_->getWeightStreamingAutomaticBudget(), all);
+    errors_.Check(engine_->setWeightStreamingBudgetV2(bytes), "TensorRT cannot keep ", bytes,
+                  " bytes of weights on the GPU");
+  }
+
   std::unique_ptr<ExecutionContext> CreateContext() override;
 
   // The context reports to `errors`, whose scope the caller has entered.
@@ -61,6 +71,7 @@ class NativeEngine final : public Engine {
 
 #ifdef TRT_MAJOR_RTX
   std::string RuntimeCache() override {
+    const std::lock_guard<std::mutex> lock(mutex_);
     const std::unique_ptr<trt::IHostMemory> memory(cache_->serialize());
     return memory ? std::string(static_cast<const char*>(memory->data()), memory->size()) : "";
   }
@@ -110,7 +121,7 @@ class NativeEngine final : public Engine {
 
   std::vector<std::string> names_;  // the inputs, then the outputs; "" for a dropped input
   size_t num_inputs_ = 0;
-  std::mutex mutex_;  // for errors_, as contexts are made
+  std::mutex mutex_;  // for errors_ and cache_, as contexts are made
 
   // Each of these must outlive those after it.
   Errors errors_;

@@ -1,0 +1,105 @@
+"""The two ways in which a loaded library is run: its one region alone, or TVM's executors."""
+
+import contextlib
+import queue
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import ModelError
+from ..hosts.executor import Executor
+from ..ir.specs import TensorSpec, shape_text
+from ..runtime import cuda, exchange, region_modules
+from ..runtime.arrays import Region
+from .metadata import Metadata
+
+
+class WholeModel:
+    """A region that is all of the model. It takes tensors wherever they are, and calls overlap."""
+
+    def __init__(self, region: Region, metadata: Metadata) -> None:
+        self.region = region
+        inputs = {spec.name: index for index, spec in enumerate(metadata.inputs)}
+        self._inputs = [inputs[entry["name"]] for entry in region.inputs]
+        self._outputs = [entry["name"] for entry in region.outputs]
+
+    @classmethod
+    def find(cls, module: Any, metadata: Metadata) -> "WholeModel | None":
+        # From version 2 on, a region's tensor has a name of the model's only if it is that tensor.
+        if metadata.regions != 1 or metadata.checksum is None:
+            return None
+        region = Region(region_modules(module)[0])
+        inputs, outputs = (
+            {(entry["name"], entry["dtype"], len(entry["shape"])) for entry in entries}
+            for entries in (region.inputs, region.outputs)
+        )
+        wanted_inputs, wanted_outputs = (
+            {(spec.name, spec.dtype, len(spec.shape or ())) for spec in specs}
+            for specs in (metadata.inputs, metadata.outputs)
+        )
+        is_whole = inputs <= wanted_inputs and outputs == wanted_outputs
+        return cls(region, metadata) if is_whole else None
+
+    def arguments(self, inputs: Sequence[Any]) -> list[Any]:
+        """Those of the model's inputs that the region takes, in its order."""
+        return [inputs[index] for index in self._inputs]
+
+    def run(self, inputs: Sequence[Any], out: Mapping[str, Any], like: Any) -> dict[str, Any]:
+        given = [out.get(name) for name in self._outputs]
+        results = self.region.run(self.arguments(inputs), given, like=like)
+        return dict(zip(self._outputs, results, strict=True))
+
+
+class Executors:
+    """TVM's executors hold the state of one call, so each call at a time has its own.
+
+    On a GPU there is only one, since TVM's allocator reuses memory with no regard to streams.
+    """
+
+    def __init__(self, first: Executor, outputs: Sequence[TensorSpec]) -> None:
+        self._first, self._outputs = first, outputs
+        self._idle: queue.LifoQueue[Executor] = queue.LifoQueue()
+        self._idle.put(first)
+        self._making = threading.Lock()
+
+    @contextlib.contextmanager
+    def _lease(self) -> Iterator[Executor]:
+        try:
+            executor = self._idle.get(block=self._first.gpu is not None)
+        except queue.Empty:
+            with self._making:
+                executor = self._first.another()
+        try:
+            yield executor
+        finally:
+            self._idle.put(executor)
+
+    def run_arrays(self, arrays: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        with self._lease() as executor:
+            results = executor.run(arrays)
+        return {spec.name: result for spec, result in zip(self._outputs, results, strict=True)}
+
+    def run(self, inputs: Sequence[Any], out: Mapping[str, Any], like: Any) -> dict[str, Any]:
+        """Copies to and from the executor's own tensors, and waits."""
+        sources = [exchange.borrow(array, writable=False) for array in inputs]
+        for gpu, stream in {(each.gpu, each.stream) for each in (*sources, *out.values())}:
+            if stream is not None:
+                cuda.function("synchronize")(gpu, stream)
+        with self._lease() as executor:
+            results = executor.run_tensors([source.tensor for source in sources])
+            targets = dict(out)
+            for spec, result in zip(self._outputs, results, strict=True):
+                shape = tuple(result.tensor.shape)
+                if spec.name not in targets:
+                    made = exchange.empty_like(like, shape, spec.dtype)
+                    targets[spec.name] = exchange.borrow(made, writable=True)
+                elif targets[spec.name].shape != shape:
+                    raise ModelError(
+                        f"output {spec.name!r} must have the shape {shape_text(shape)}, "
+                        f"not {shape_text(targets[spec.name].shape)}"
+                    )
+            for spec, result in zip(self._outputs, results, strict=True):
+                cuda.function("copy")(targets[spec.name].tensor, result.tensor)
+        return {name: target.owner for name, target in targets.items()}
