@@ -94,3 +94,11 @@ def test_a_custom_operator_is_timed_as_an_engine_of_its_own():
     (entry,) = result.profile["custom_operators"]
     assert (entry["operator"], entry["ran_on"], entry["ms"]) == ("ScaledTanh", "tensorrt", 2)
     assert "Custom operators (each timed alone)" in str(result)
+
+
+@pytest.mark.parametrize("batch", [2, "n"])
+def test_streams_are_timed_together(tmp_path, batch, capsys):
+    model = classifier(tmp_path, batch=batch)
+    assert main(["bench", str(model), "--streams=3", "--warmup=2", "--repeat=8", "--json"]) == 0
+    (row,) = json.loads(capsys.readouterr().out)["results"]
+    assert row["streams"] == 3 and row["streams_throughput"] > 0

@@ -16,6 +16,7 @@ from ...importers.model import Shapes
 from ...library.compiling import Progress
 from ...library.metadata import read_metadata
 from .jobs import Job
+from .overlap import MOST_STREAMS
 from .remote import Local, Remote
 from .result import Benchmark
 from .subject import Arrays, Subject
@@ -34,6 +35,7 @@ def bench(
     precisions: str | Sequence[str] = (),
     against: bool | str | Sequence[str] = (),
     profile: bool = False,
+    streams: int = 1,
     target: Any = None,
     warmup: int | None = None,
     repeat: int | None = None,
@@ -49,6 +51,7 @@ def bench(
     of "tvm" and "tensorrt"; each is timed only if it is within `tolerance` of our outputs.
     `warmup` and `repeat` count calls; by default they fill about two seconds. `rpc` is the
     HOST:PORT of TVM's RPC server. `options` are those of `load_model` and `partition_for_tensorrt`.
+    `streams` above 1 adds the throughput of that many callers at once.
     With no GPU, only what needs none is measured.
     """
     rivals = _choices("against", RIVALS if against is True else against or (), RIVALS)
@@ -57,6 +60,8 @@ def bench(
     batches: list[int | None] = [_count("a batch size", size, 1) for size in sizes]
     warmup = None if warmup is None else _count("warmup", warmup, 0)
     repeat = None if repeat is None else _count("repeat", repeat, 1)
+    if (streams := _count("streams", streams, 1)) > MOST_STREAMS:
+        raise Error(f"streams must be at most {MOST_STREAMS}, not {streams}")
     if tolerance is not None and not tolerance >= 0:
         raise Error(f"tolerance must be a number of at least 0, not {tolerance!r}")
     if not has_tvm():
@@ -81,7 +86,7 @@ def bench(
         place = Local() if rpc is None else Remote(rpc, folder)
         stack.callback(place.close)
         result = Benchmark(str(model), str(target), place.describe())
-        base = Job("", "", 1, warmup, repeat, bool(profile))
+        base = Job("", "", 1, warmup, repeat, bool(profile), streams)
         sweep = Sweep(result, place, folder, base, target, options, rivals, tolerance, progress)
         for case, precision in itertools.product(cases, swept):
             sweep.add(case.source, case.inputs, precision)

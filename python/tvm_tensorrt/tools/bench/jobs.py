@@ -33,6 +33,7 @@ class Job:
     warmup: int | None
     repeat: int | None
     profile: bool = False
+    streams: int = 1
     plain: str | None = None
     onnx: str | None = None
     tf32: bool = False
@@ -56,6 +57,8 @@ def run_job(job: Job, folder: Path) -> dict[str, Any]:
     profile = {}
     if job.profile:
         profile = {"regions": ours.regions(), "layers": ours.layers(), "operators": operators}
+    if job.streams > 1:
+        ours.time_streams(job.batch, job.streams)
     rows, notes, expected = [{"runner": OURS, **ours.row}], ours.notes, ours.outputs
     del ours  # frees its GPU memory
 

@@ -9,14 +9,7 @@ from typing import Any
 
 from ... import runtime
 from ...runtime import cuda
-
-
-def simulating() -> bool:
-    """Whether regions would run on the host. The driver that builds them may be another."""
-    if os.environ.get("TVM_TENSORRT_SIMULATE", "").lower() in ("1", "true", "on", "yes"):
-        return True
-    driver = runtime.driver_info()
-    return driver is not None and driver["on_host"]
+from ...runtime.status import runs_on_host
 
 
 def why_no_gpu() -> str | None:
@@ -25,7 +18,9 @@ def why_no_gpu() -> str | None:
         return reason
     if runtime.driver_info() is None:
         return 'TensorRT is not installed: pip install "tvm-tensorrt[rtx]"'
-    return "regions are set to run in the simulator, which is never timed" if simulating() else None
+    if runs_on_host():
+        return "regions are set to run in the simulator, which is never timed"
+    return None
 
 
 def describe() -> dict[str, Any]:

@@ -16,7 +16,8 @@ from ...library import load_library
 from ...library.metadata import read_metadata
 from ...messages import gist
 from ...runtime import cuda
-from . import machine
+from ...runtime.status import runs_on_host
+from . import machine, overlap
 from .timing import Effort, Work, event_clock, host_clock, speed
 
 _PHASES = ("copy_in_ms", "compute_ms", "copy_out_ms")
@@ -43,7 +44,7 @@ class Measurement:
         start = time.perf_counter()
         loadable = not self._on_cuda or not cuda.why_unavailable()
         self._library = load_library(path) if loadable else None
-        if self._library and (self._timed or (machine.simulating() and not self._on_cuda)):
+        if self._library and (self._timed or (runs_on_host() and not self._on_cuda)):
             self.outputs = list(self._library.run(inputs).values())
         if self._timed:
             self.row["cold_start_s"] = time.perf_counter() - start
@@ -76,6 +77,29 @@ class Measurement:
             self.row["graph_replay"] = all(each["replayed"] for each in self._traces[-1])
         if self._on_cuda:
             self.row |= self._transfers()
+
+    def time_streams(self, batch: int, streams: int) -> None:
+        """The throughput of that many callers at once. To follow `time_runs`."""
+        if self._call is None or self._library is None:
+            return
+        caller = overlap.caller_of(self._library, self._arrays)
+        if caller is None:
+            self.notes.append(
+                "Streams are not timed: part of the model runs in TVM on the GPU, where "
+                "calls take turns."
+            )
+            return
+        calls = max(self.row["latency_ms"]["samples"] // streams, 3)
+        seconds = overlap.seconds(caller, streams, calls)
+        self.row |= {"streams": streams, "streams_throughput": batch * streams * calls / seconds}
+        used = [
+            runtime.stats(each)["contexts"] for each in runtime.region_modules(self._library.module)
+        ]
+        if used and max(used) < streams:
+            self.notes.append(
+                f"At most {max(used)} of the {streams} streams were in an engine at once: the "
+                "calls are short, or max_contexts limits them."
+            )
 
     def operators(self) -> list[dict[str, Any]]:
         """The operators left in TVM, each timed alone. Adds their sum to the row."""

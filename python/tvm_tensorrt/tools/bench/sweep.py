@@ -131,7 +131,9 @@ class Sweep:
             else:
                 library, _ = self._compile(model, offload=False, target="llvm")
             inputs = self._write(sample_inputs(model.inputs))
-            job = dataclasses.replace(self.base, library=library, inputs=inputs, profile=False)
+            job = dataclasses.replace(
+                self.base, library=library, inputs=inputs, profile=False, streams=1
+            )
             row = self.place.run(job, self.folder)["rows"][0]
         if "compute_ms" in row:
             return {**entry, "ran_on": "tensorrt", "ms": row["compute_ms"]}

@@ -32,6 +32,8 @@ _RUNS: list[Column] = [
     ("p99", _latency("p99")),
     ("Samples", _latency("samples")),
     ("Items/s", _key("throughput")),
+    ("Streams", _key("streams")),
+    ("Their items/s", _key("streams_throughput")),
     *_COPIES,
     ("TVM's operators", _key("tvm_operators_ms")),
 ]

@@ -23,6 +23,7 @@ EXAMPLES = """
 tvm-tensorrt bench model.so
 tvm-tensorrt bench model.onnx --batch 1,8,32 --precision fp32,fp16 -o bench.json --plot bench.png
 tvm-tensorrt bench model.onnx --shape x=1,3,224,224 --profile --against
+tvm-tensorrt bench model.so --streams 4
 tvm-tensorrt bench model.so --rpc gpu-host:9090
 """
 
@@ -46,6 +47,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-i", "--inputs", type=Path, metavar="FILE", help="an .npz of inputs (default: noise)")
     add("--warmup", type=lambda text: _count(text, 0), metavar="N", help="calls before timing")
     add("--repeat", type=_count, metavar="N", help="calls to time (default: about 2 s of them)")
+    add(
+        "--streams",
+        type=_count,
+        default=1,
+        metavar="N",
+        help="also time N callers at once, each with its own thread and stream",
+    )
     add(
         "--profile",
         action="store_true",
@@ -98,6 +106,7 @@ def run(args: argparse.Namespace) -> int:
         precisions=args.precision,
         against=args.against or (),
         profile=args.profile,
+        streams=args.streams,
         target=args.target,
         warmup=args.warmup,
         repeat=args.repeat,

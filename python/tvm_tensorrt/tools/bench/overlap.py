@@ -1,0 +1,94 @@
+"""Times several callers of one library at once, each with its own thread and stream."""
+
+import functools
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import tvm_ffi
+
+from ... import runtime
+from ...library import Library
+from ...library.calls import WholeModel
+from ...library.metadata import read_metadata
+from ...runtime import cuda, exchange
+from .timing import Work
+
+MOST_STREAMS = 256
+
+# Sets one thread up, and hands its argument one call and a wait for the calls so far.
+Caller = Callable[[Callable[[Work, Work], None]], Any]
+
+
+def caller_of(library: Library, arrays: Sequence[np.ndarray]) -> Caller | None:
+    """Its calls are those whose latency is measured. None where they cannot overlap."""
+    if library.runner.gpu is None:
+        return functools.partial(_through_tvm, library, arrays, threading.Lock())
+    whole = WholeModel.find(library.module, read_metadata(library.path))
+    return whole and functools.partial(on_the_gpu, library, whole, arrays, library.runner.gpu)
+
+
+def seconds(caller: Caller, threads: int, calls: int) -> float:
+    """From the first thread's start until the last has finished its `calls` calls."""
+    barrier = threading.Barrier(threads)
+    moments: list[float] = []
+
+    def repeat(call: Work, wait: Work) -> None:
+        for is_timed in (False, True):  # The first round makes the contexts and their graphs.
+            barrier.wait()
+            start = time.perf_counter()
+            for _ in range(calls):
+                call()
+            wait()
+            if is_timed:
+                moments.extend((start, time.perf_counter()))
+
+    def work() -> None:
+        try:
+            caller(repeat)
+        except threading.BrokenBarrierError:
+            pass  # Another thread raises the cause.
+        except BaseException:
+            barrier.abort()
+            raise
+
+    with ThreadPoolExecutor(threads) as pool:
+        for future in [pool.submit(work) for _ in range(threads)]:
+            future.result()
+    return max(moments) - min(moments)
+
+
+def _through_tvm(
+    library: Library,
+    arrays: Sequence[np.ndarray],
+    making: threading.Lock,
+    repeat: Callable[[Work, Work], None],
+) -> None:
+    """A call on host tensors runs on its execution context's own stream, and waits."""
+    with making:
+        executor = library.runner.another()
+    executor.run(arrays)
+    repeat(executor.steady_call(arrays), lambda: None)
+
+
+def on_the_gpu(
+    library: Library,
+    whole: WholeModel,
+    arrays: Sequence[np.ndarray],
+    gpu: int,
+    repeat: Callable[[Work, Work], None],
+) -> None:
+    """Calls the region alone, on tensors that stay on the GPU."""
+    function = runtime.region_modules(library.module)[0][whole.region.name]
+
+    def use(stream: int) -> None:
+        with tvm_ffi.use_raw_stream(tvm_ffi.device("cuda", gpu), stream):
+            inputs = [cuda.upload(array, gpu) for array in arrays]
+            outputs = whole.run(inputs, {}, exchange.borrow(inputs[0], writable=False))
+            call = functools.partial(function, *whole.arguments(inputs), *outputs.values())
+            repeat(call, functools.partial(cuda.function("synchronize"), gpu, stream))
+
+    cuda.function("with_stream")(gpu, use)
