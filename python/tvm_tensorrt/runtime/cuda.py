@@ -1,6 +1,7 @@
 """GPU memory with no framework, through the functions of src/runtime/cuda."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from typing import TypeVar
 
 import numpy as np
@@ -23,9 +24,16 @@ def why_unavailable() -> str:
 
 def on_device(device: int, work: Callable[[], T]) -> T:
     """`work()`, with that GPU as the thread's current one."""
-    results: list[T] = []  # kept in Python, since tvm-ffi would convert it
-    function("with_device")(device, lambda: results.append(work()))
-    return results[0]
+    outcome: Future[T] = Future()  # Through C++, a result or an error would lose its type.
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    function("with_device")(device, run)
+    return outcome.result()
 
 
 def view(address: int, shape: Sequence[int], dtype: str, device: int | None) -> tvm_ffi.Tensor:

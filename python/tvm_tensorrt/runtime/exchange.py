@@ -104,7 +104,8 @@ def stream_handle(stream: Any) -> int:
 
 
 def _library(array: Any) -> str | None:
-    return _library_of(type(array))
+    array_type: type = type(array)
+    return _library_of(array_type)
 
 
 @functools.cache

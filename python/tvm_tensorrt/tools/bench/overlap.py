@@ -28,7 +28,9 @@ def caller_of(library: Library, arrays: Sequence[np.ndarray]) -> Caller | None:
     if library.runner.gpu is None:
         return functools.partial(_through_tvm, library, arrays, threading.Lock())
     whole = WholeModel.find(library.module, read_metadata(library.path))
-    return whole and functools.partial(on_the_gpu, library, whole, arrays, library.runner.gpu)
+    if whole is None:
+        return None
+    return functools.partial(on_the_gpu, library, whole, arrays, library.runner.gpu)
 
 
 def seconds(caller: Caller, threads: int, calls: int) -> float:

@@ -7,7 +7,6 @@ Tensors cross through DLPack, since Triton's own NumPy conversions fail silently
 import json
 import math
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -66,16 +65,7 @@ class LibraryModel:
     def _run(self, inputs: Arrays) -> Arrays:
         if self.gpu is None:
             return self.library.run(inputs)
-        outcome: Future[Arrays] = Future()  # An error would lose its type on the way through C++.
-
-        def run() -> None:
-            try:
-                outcome.set_result(self.library.run(inputs))
-            except Exception as error:
-                outcome.set_exception(error)
-
-        cuda.function("with_device")(self.gpu, run)
-        return outcome.result()
+        return cuda.on_device(self.gpu, lambda: self.library.run(inputs))
 
     def _run_together(self, batch: list[Arrays]) -> list[Arrays]:
         ends = np.cumsum([len(next(iter(inputs.values()))) for inputs in batch])
