@@ -1,11 +1,13 @@
 """Compiles random graphs into libraries, loads them, and compares each call with onnxruntime."""
 
 import argparse
+import functools
 import re
 import sys
 import tempfile
 import warnings
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +20,13 @@ from .. import offload
 from ..sweep import PASSED, Result, sweep
 from .draft import session
 from .generate import generate
+from .selections import poisoned
 
 FAULTS = ("wrong", "crashed", "unbuilt")
-# The valid calls that are refused, as docs/dynamic-shapes.md lists them. Each error names an input.
+# The valid calls that are refused, as docs/dynamic-shapes.md lists them. Each error names an input,
+# or a count that depends on data.
 _GUARDED = re.compile(
-    r"(?=.*input ')(?=.*(must be 1 or|in a reshape must be at least 1))", re.DOTALL
+    r"(?=.*(input '|size count))(?=.*(must be 1 or|in a reshape must be at least 1))", re.DOTALL
 )
 
 
@@ -34,11 +38,11 @@ def _difference(got: np.ndarray, wanted: np.ndarray) -> str:
     return "" if same.all() else f"{got[~same][:3]}, not {wanted[~same][:3]}"
 
 
-def check(seed: str) -> Result:
+def check(seed: str, selections: bool = False) -> Result:
     warnings.simplefilter("error", BugWarning)
-    model, calls, guarded = generate(int(seed))
+    model, calls, guarded = generate(int(seed), selections)
     reference = session(model)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, poisoned() if selections else nullcontext():
         onnx.save(model, source := Path(folder, "model.onnx"))
         try:
             report = tvm_tensorrt.compile_model(source, Path(folder, "model.so"))
@@ -74,10 +78,13 @@ def main() -> int:
     parser.add_argument(
         "--results", type=Path, required=True, help="seeds that passed are not run again"
     )
+    parser.add_argument(
+        "--selections", action="store_true", help="start with a selection, and poison the padding"
+    )
     parser.add_argument("--show", action="store_true", help="print the first graph, and stop")
     args = parser.parse_args()
     if args.show:
-        model, calls, _ = generate(args.first)
+        model, calls, _ = generate(args.first, args.selections)
         print(
             onnx.printer.to_text(model.graph),
             *({k: x.shape for k, x in c.items()} for c in calls),
@@ -86,7 +93,8 @@ def main() -> int:
         return 0
     offload.warm_up()
     seeds = map(str, range(args.first, args.first + args.count))
-    results = sweep(check, seeds, args.results, PASSED + FAULTS * args.resume, timeout=300)
+    one = functools.partial(check, selections=args.selections)
+    results = sweep(one, seeds, args.results, PASSED + FAULTS * args.resume, timeout=300)
     print(dict(Counter(result["status"] for result in results.values())))
     print(sum(result.get("guarded", 0) for result in results.values()), "calls met a guard")
     failed = {seed: result for seed, result in results.items() if result["status"] not in PASSED}

@@ -8,6 +8,7 @@ from onnx import helper
 
 from .draft import Draft, Value, model_of
 from .loops import RARE_STEPS
+from .selections import SELECTIONS
 from .steps import STEPS, grow
 
 CALLS = 3
@@ -19,9 +20,9 @@ class Sample(NamedTuple):
     guarded: set[int]  # the calls that may be refused
 
 
-def generate(seed: int) -> Sample:
+def generate(seed: int, selections: bool = False) -> Sample:
     """The first call has ordinary sizes. In the others, sizes of 0 and 1 are common."""
-    g = Draft(seed, CALLS, STEPS + RARE_STEPS * (seed % 4 == 3))
+    g = Draft(seed, CALLS, STEPS + RARE_STEPS * (seed % 4 == 3) + SELECTIONS * selections)
     edges = g.one_of((0, 1, 1, 2, 3, 4), (0, 0, 1, 2, 5), (1, 1, 2, 4, 7))
     usual = g.between(2, 6)
     sizes = {
@@ -42,6 +43,9 @@ def generate(seed: int) -> Sample:
         g.values.append(Value(f"x{index}", [g.noise(one, dtype) for one in shapes]))
         declared.append(g.values[-1].info(shape))
     inputs = list(g.values)
+    for _ in range(20 * selections):
+        if g.attempt(g.one_of(*SELECTIONS)):
+            break
     grow(g, g.between(2, 5))
     used = {name for node in g.nodes for name in node.input}
     outputs = [value.info() for value in g.values[len(inputs) :] if value.name not in used]

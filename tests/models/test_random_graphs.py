@@ -8,9 +8,15 @@ from conformance.random_graphs.generate import generate
 pytestmark = pytest.mark.usefixtures("simulate")
 
 
-@pytest.mark.parametrize("seed", [*range(24), 1161])
+@pytest.mark.parametrize("seed", [*range(24), 471, 1161])
 def test_a_random_graph_is_right(seed):
     result = check(str(seed))
+    assert result["status"] in ("offloaded", "partly", "in TVM"), result
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_random_graph_is_right_with_poison_in_its_padding(seed):
+    result = check(str(seed), selections=True)
     assert result["status"] in ("offloaded", "partly", "in TVM"), result
 
 

@@ -14,6 +14,7 @@ from ..ir.program import Names, Program, Value
 from ..ir.sizes import Shape
 from . import profiles
 from .analysis import Analysis
+from .ceilings import with_counts
 from .options import Options, Range, parse
 from .partitioning import Partition, Region
 
@@ -85,7 +86,7 @@ class RegionNamer:
         """A region has a profile if the user's ranges settle all of its inputs' sizes."""
         shapes = [plan.tensor(value).shape for value in region.inputs]
         unknown = sizes.symbols(size for shape in shapes for size in shape)
-        profile = profiles.shapes_at(shapes, self._points)
+        profile = profiles.shapes_at(shapes, with_counts(plan, region, self._points))
         self.count += 1
         symbol = self._names.fresh(f"{self._prefix}_{self.count - 1}")
         inputs, outputs = ([*map(self._tensor_name, s)] for s in (region.inputs, region.outputs))

@@ -53,6 +53,7 @@ def by_node(report: Report, known: Mapping[str, Origin]) -> Report:
         type_ = parts[origin][-1].type
         result.nodes.append(Node(name, origin.op, [x for x in inputs if x], type_, call.region))
         if left := [refusals[part.name] for part in parts[origin] if part.name in refusals]:
+            left.sort(key=lambda one: one.operator != "tensorrt.trim")  # it explains the others
             why = next((one for one in left if one.reason != FEEDS_TVM.reason), left[0])
             result.left_in_tvm.append(LeftInTvm(origin.op, name, why.reason, why.remedy))
     for region in report.regions:

@@ -3,6 +3,9 @@
 ``tensorrt.check_size`` passes a tensor on once a size is within its limits. ``tensorrt.index``
 counts indices from the start, once they are all in range. ``tensorrt.expand`` broadcasts, also
 along an axis whose size of 1 is known only at run time, which TVM's own operators get wrong.
+``tensorrt.trim`` keeps the start of each axis, up to a size that depends on data.
+``tensorrt.verify`` raises the message of the first flag that is set. In Relay it gives a 0, for
+which ``tensorrt.after`` waits.
 """
 
 from collections.abc import Sequence
@@ -13,6 +16,7 @@ from tvm import te
 from ..ir.conditions import UNBOUNDED
 
 CHECK_SIZE, INDEX, EXPAND = "tensorrt.check_size", "tensorrt.index", "tensorrt.expand"
+TRIM, VERIFY, AFTER = "tensorrt.trim", "tensorrt.verify", "tensorrt.after"
 
 
 def error_text(message: str) -> str:
@@ -35,6 +39,14 @@ def expand(x: Any, shape: Sequence[Any]) -> Any:
         return x(*(te.if_then_else(n == 1, 0, 1) * i for i, n in zip(at, x.shape, strict=True)))
 
     return te.compute(shape, element, name="expand")
+
+
+def trim(x: Any, shape: Sequence[Any]) -> Any:
+    return te.compute(shape, lambda *at: x(*at), name="trim")
+
+
+def one_of(vector: Any, index: int) -> Any:
+    return te.compute((1,), lambda _: vector[index], name="one_of")
 
 
 def strays(indices: Any, size: Any) -> Any:

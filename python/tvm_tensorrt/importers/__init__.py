@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from ..errors import Error, ModelError
+from ..errors import Error, ModelError, OptionError
 from ..hosts.detection import has_tvm, reads_torch_programs
 from ..messages import install_hint
 from . import formats
@@ -29,6 +29,7 @@ def load_model(
     outputs: Sequence[str] | None = None,
     constants: Mapping[str, Any] | None = None,
     example_inputs: Any = None,
+    max_detections: int | None = None,
 ) -> Any:
     """The installed TVM's module for a model, with weights bound and inputs in file order.
 
@@ -38,6 +39,8 @@ def load_model(
     `shapes` maps input names to shapes, in which None, -1 or a name is an unknown dimension.
     `inputs` and `outputs` name the tensors between which to cut the model out of a larger graph.
     `constants` gives inputs fixed values, such as ``{"keep_prob": 1}``.
+    `max_detections` is the most boxes that a NonMaxSuppression has room for. A call that would keep
+    more is an error. Unset, there is room for as many as the model allows.
 
     Raises `errors.ModelError`, naming the file and the cause, where the model cannot be used.
     """
@@ -48,6 +51,7 @@ def load_model(
         outputs=outputs,
         constants=constants,
         example_inputs=example_inputs,
+        max_detections=max_detections,
     ).module
 
 
@@ -59,8 +63,12 @@ def read_model(
     outputs: Sequence[str] | None = None,
     constants: Mapping[str, Any] | None = None,
     example_inputs: Any = None,
+    max_detections: int | None = None,
 ) -> Model:
     """As `load_model`, but also returns what the file says of its inputs and outputs."""
+    is_count = isinstance(max_detections, numbers.Integral) and not isinstance(max_detections, bool)
+    if max_detections is not None and not (is_count and max_detections > 0):
+        raise OptionError(f"max_detections={max_detections!r} must be a whole number above 0")
     given, source = formats.name_of(path), None if isinstance(path, str | os.PathLike) else path
     kind, path = (
         formats.detect(given) if source is None else (formats.format_of_object(path), given)
@@ -72,8 +80,9 @@ def read_model(
         if not has_tvm():
             raise missing_extra("TVM", "relax")
         sizes = {name: _dimensions(name, shape) for name, shape in (shapes or {}).items()}
+        fixed = dict(constants or {})
         model = _read(
-            kind, path, source, example_inputs, sizes, inputs, outputs, dict(constants or {})
+            kind, path, source, example_inputs, sizes, inputs, outputs, fixed, max_detections
         )
         names = json.dumps([spec.name for spec in model.outputs])
         model.module["main"] = model.module["main"].with_attr("tensorrt.output_names", names)
@@ -93,6 +102,7 @@ def _read(
     inputs: list[str],
     outputs: list[str],
     constants: dict[str, Any],
+    max_detections: int | None,
 ) -> Model:
     if kind == "pt2":
         if not reads_torch_programs() and not importlib.util.find_spec("onnxscript"):
@@ -116,11 +126,11 @@ def _read(
         if source is not None and not (source.graph.output and source.opset_import):
             raise ModelError("it has no graph outputs, or names no operator set")
         source = read(path) if source is None else source
-        return import_onnx(path, source, shapes, inputs, outputs, constants)
+        return import_onnx(path, source, shapes, inputs, outputs, constants, max_detections)
 
     from .tensorflow.reading import import_tensorflow
 
-    return import_tensorflow(kind, path, shapes, inputs, outputs, constants)
+    return import_tensorflow(kind, path, shapes, inputs, outputs, constants, max_detections)
 
 
 def missing_extra(what: str, extra: str) -> ModelError:

@@ -29,6 +29,7 @@ def import_onnx(
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
     constants: Mapping[str, Any] | None = None,
+    max_detections: int | None = None,
 ) -> Model:
     """`source` is an `onnx.ModelProto`, or an onnx-ir model, which is edited in place."""
     model = as_model(source)
@@ -42,7 +43,7 @@ def import_onnx(
     check_ends(specs, len(model.graph.outputs))
     calls = expand_custom_operators(model, specs)
     try:
-        module = convert(model, shapes)
+        module = convert(model, shapes, max_detections)
         types = module_types(module)[1]
     except Error:
         raise

@@ -18,6 +18,9 @@ from .files import atomic_write, check_folder, check_output
 from .metadata import Metadata
 from .ranges import bounds_of, checked_options, open_shapes
 
+# The keywords of `read_model`.
+READING = ("inputs", "outputs", "constants", "example_inputs", "max_detections")
+
 
 @weights.mapping()
 def compile_model(
@@ -33,8 +36,7 @@ def compile_model(
 ) -> Any:
     """Writes the library `out` for a model, and returns the partitioner's report.
 
-    `options` are those of `partition_for_tensorrt`, and `inputs`, `outputs`, `constants` and
-    `example_inputs` as for `load_model`.
+    `options` are those of `partition_for_tensorrt`, and the keywords of `load_model`.
     `save_plans` is a folder that receives each region's plain TensorRT plan.
     With ``offload=False`` TVM compiles the whole model, and there is no report.
     An operator that TensorRT cannot build stays in TVM, with a warning and a reason in the report.
@@ -44,15 +46,14 @@ def compile_model(
     check_output(out, path)
     if save_plans is not None:
         check_folder(save_plans)
-    reading = ("inputs", "outputs", "constants", "example_inputs")
-    cuts = {key: options.pop(key) for key in reading if key in options}
+    cuts = {key: options.pop(key) for key in READING if key in options}
     if formats.is_torch_module(model) and "example_inputs" in cuts:
         shapes = {**open_shapes(options), **(shapes or {})}
     if not isinstance(model, Model):
         with progress(f"Reading {path}"):
             model = read_model(model, shapes, **cuts)
     elif shapes or cuts:
-        raise TypeError("shapes, inputs, outputs and constants are given when a model is read")
+        raise TypeError(f"shapes, {', '.join(READING)} are given when a model is read")
     device = device_kind(target)
     options = checked_options(model, options)
 

@@ -4,6 +4,7 @@ from . import (
     activation,
     control,
     convolution,
+    counts,  # noqa: F401  (it offloads nothing)
     creation,
     elementwise,
     indexing,

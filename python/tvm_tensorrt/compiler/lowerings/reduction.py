@@ -5,11 +5,22 @@ from collections.abc import Sequence
 
 from ...errors import Unsupported
 from ...ir import sizes
+from ...ir.conditions import require
 from ..layers.arithmetic import equal, reduce, select, unary
 from ..layers.casting import BYTES, cast, single, widened
-from ..layers.movement import along, arange, reshape, with_rank
-from ..layers.tensor import Tensor, add_layer, constant, normalize_axis, require_float
+from ..layers.control import Body
+from ..layers.movement import along, arange, narrow, reshape, with_rank
+from ..layers.sorting import sorting_order
+from ..layers.tensor import (
+    Tensor,
+    add_layer,
+    constant,
+    normalize_axis,
+    require_float,
+    walk,
+)
 from .arguments import axis_list, int_list
+from .indexing import gather_elements
 from .registry import register_lowering
 
 LARGEST_K = 3840  # TensorRT's limit
@@ -88,13 +99,16 @@ register_lowering("argmin", precise=True)(functools.partial(_position, "min"))
 def topk(
     x: Tensor, k: int | Tensor, axis: int, ret_type: str, dtype: str, largest: bool
 ) -> list[Tensor]:
-    """k up to 3840. Equal values may come in another order than TVM's."""
+    """Equal floats or int32 may come in another order than TVM's. Past 3840, it sorts."""
     axis = normalize_axis(axis, x.rank)
     (wanted,) = int_list(k, "k")
     size = x.shape[axis]
     count = size if wanted < 1 else min(wanted, size) if isinstance(size, int) else wanted
-    if not isinstance(count, int) or count > LARGEST_K:
-        raise Unsupported(f"TensorRT selects a fixed number of values, at most {LARGEST_K}")
+    if not isinstance(count, int) or count > LARGEST_K or x.dtype == "int64":
+        require(size - count, 0, None, f"it asks for {count} of {size} elements")
+        order = narrow(sorting_order(x, axis, largest), axis, 0, count)
+        both = [gather_elements(x, order, axis), cast(order, dtype)]
+        return {"both": both, "values": both[:1], "indices": both[1:]}[ret_type]
     source = with_rank(cast(x, "float32") if x.dtype in BYTES else x, 2)
     if source.dtype != "int32":
         require_float(source)
@@ -113,6 +127,29 @@ def topk(
     values.layer.outputs.append(indices)
     both = [cast(reshape(values, shape), x.dtype), cast(reshape(indices, shape), dtype)]
     return {"both": both, "values": both[:1], "indices": both[1:]}[ret_type]
+
+
+@register_lowering("argsort", precise=True)
+def argsort(
+    x: Tensor, axis: int, result_dtype: str, descending: bool = False, is_ascend: bool = True
+) -> Tensor:
+    """Stable, and of any length."""
+    order = sorting_order(x, normalize_axis(axis, x.rank), descending or not is_ascend)
+    return cast(order, result_dtype)
+
+
+@register_lowering("sort", precise=True)
+def sort(x: Tensor, axis: int, descending: bool = False, is_ascend: bool = True) -> Tensor:
+    return gather_elements(x, argsort(x, axis, "int32", descending, is_ascend), axis)
+
+
+@register_lowering("non_max_suppression")
+def suppress(*inputs: Tensor, blocks: Sequence[Body]) -> list[Tensor]:
+    """ONNX's, as a loop. It stays in float32, since an area soon overflows float16."""
+    results, given = blocks[0](*inputs), {x.layer for x in inputs}
+    for layer in walk(results, stop=given.__contains__):
+        layer.precise = True
+    return results
 
 
 @register_lowering("cumsum", precise=True)

@@ -16,6 +16,7 @@ from .. import blocks
 from ..blocks import COMPOSITE, DECLINED, IF, OPERATORS, SCAN
 
 AddFunction = Callable[[str, Callable[[Any], Any]], Any]
+_TAKEN = "tensorrt.taken_names"
 
 
 def holds_blocks(expr: Any) -> bool:
@@ -175,8 +176,10 @@ def _adder(builder: Any, names: Names) -> AddFunction:
     return add
 
 
-def _names(mod: Any) -> Names:
-    return Names(str(name.name_hint) for name in mod.get_global_vars())
+def _taken(mod: Any) -> list[str]:
+    """The names of a module's functions, and of those that it will be merged with."""
+    others = mod.attrs.get(_TAKEN, ()) if mod.attrs else ()
+    return [*map(str, others), *(str(name.name_hint) for name in mod.get_global_vars())]
 
 
 @relax.expr_functor.mutator
@@ -184,7 +187,7 @@ class _SpellOut(relax.PyExprMutator):
     def __init__(self, mod: Any, reasons: Mapping[Any, Unsupported]) -> None:
         super().__init__(mod)
         self.reasons, self.composites = reasons, []  # type: ignore[var-annotated]
-        self.add = _adder(self.builder_, _names(mod))
+        self.add = _adder(self.builder_, Names(_taken(mod)))
 
     def visit_call_(self, old: Any) -> Any:
         new = self.visit_expr_post_order(old)
@@ -216,8 +219,9 @@ def _legalize(builder: Any, old: Any) -> Any:
     """For a module that is built with no partitioning. TVM legalizes no function added here."""
     outer = builder.get()
     kernels = {name: f for name, f in outer.functions.items() if not isinstance(f, relax.Function)}
-    own = relax.BlockBuilder(tvm.IRModule(kernels))  # so that new ones get other names
-    result = _spelled_out(old, None, _adder(own, _names(outer)))
+    taken = _taken(outer)  # with the kernels, so that new ones get other names
+    own = relax.BlockBuilder(tvm.IRModule(kernels, attrs={_TAKEN: taken}))
+    result = _spelled_out(old, None, _adder(own, Names(taken)))
     mod = relax.transform.LegalizeOps()(relax.backend.DispatchSortScan()(own.get()))
     for name, function in mod.functions.items():
         builder.update_func(name, function)

@@ -218,6 +218,8 @@ def _emitters(builder: RelaxBuilder) -> dict[str, Callable[..., Any]]:
         "check_size": lambda x, size, **attrs: operators.check_size(
             x, builder.shape([size]), **attrs
         ),
+        "trim": lambda x, shape, reason: operators.trim(x, builder.shape(shape), reason),
+        "verify": operators.verify,
         "index": operators.index,
         "random": lambda x, shape, **attrs: noise.random(x, builder.shape(shape), **attrs),
         "concat": lambda *xs, axis: op.concat(xs, axis),
@@ -231,9 +233,6 @@ def _emitters(builder: RelaxBuilder) -> dict[str, Callable[..., Any]]:
         "arange": lambda size: op.arange(0, builder.size(size), 1, "int64"),
         "topk": lambda x, k, axis, largest: builder.blocks.emit(
             op.topk(x, k, axis, "both", largest, "int64")
-        ),
-        "suppress": lambda *xs: builder.blocks.emit(
-            op.vision.all_class_non_max_suppression(*xs, "tensorflow")
         ),
         "item": lambda pair, index: relax.TupleGetItem(pair, index),
         "matmul": op.matmul,

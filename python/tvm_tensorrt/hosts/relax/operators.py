@@ -26,6 +26,14 @@ def expand(x: Any, shape: Any) -> Any:
     return _call(kernels.EXPAND, x, shape)
 
 
+def trim(x: Any, shape: Any, reason: str) -> Any:
+    return _call(kernels.TRIM, x, shape, reason=reason)
+
+
+def verify(x: Any, flags: Any, *, messages: list[str]) -> Any:
+    return _call(kernels.VERIFY, x, flags, messages=messages)
+
+
 def _after_zero(builder: Any, x: Any, shape: Any, message: str) -> Any:
     """``x``, once the VM has found that a shape is ``(0,)``. That works on every device."""
 
@@ -54,6 +62,14 @@ def _legalize_index(builder: Any, call: Any) -> Any:
     return _after_zero(builder, indices, count, call.attrs["message"])
 
 
+def _legalize_verify(builder: Any, call: Any) -> Any:
+    (x, flags), zero = call.args, relax.const([0], "int64")
+    for index, message in enumerate(call.attrs["messages"]):
+        flag = builder.emit(relax.op.tensor_to_shape(builder.emit_te(kernels.one_of, flags, index)))
+        zero = builder.emit(_after_zero(builder, zero, flag, message))
+    return builder.call_te(kernels.after, x, zero)
+
+
 def _expanded_type(call: Any, _: Any) -> Any:
     x, shape = call.args
     return relax.TensorType(shape, x.ty.dtype, x.ty.vdevice)
@@ -63,10 +79,16 @@ def _legalize_expand(builder: Any, call: Any) -> Any:
     return builder.call_te(kernels.expand, call.args[0], list(call.args[1].ty.values))
 
 
+def _legalize_trim(builder: Any, call: Any) -> Any:
+    return builder.call_te(kernels.trim, call.args[0], list(call.args[1].ty.values))
+
+
 for _name, _type, _legalize in (
     (kernels.CHECK_SIZE, lambda call, _: call.args[0].ty, _legalize_check_size),
     (kernels.INDEX, lambda call, _: call.args[0].ty, _legalize_index),
     (kernels.EXPAND, _expanded_type, _legalize_expand),
+    (kernels.TRIM, _expanded_type, _legalize_trim),
+    (kernels.VERIFY, lambda call, _: call.args[0].ty, _legalize_verify),
 ):
     for _key, _value in {"FInferType": _type, "FLegalize": _legalize, "FPurity": True}.items():
         tvm.ir.register_op_attr(_name, _key, _value)

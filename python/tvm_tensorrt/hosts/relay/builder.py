@@ -219,6 +219,8 @@ def _emitters(builder: RelayBuilder) -> dict[str, Callable[..., Any]]:
         "check_size": lambda x, size, **attrs: operators.check_size(
             x, builder.vector([size]), **attrs
         ),
+        "trim": lambda x, shape, reason: operators.trim(x, builder.vector(shape), shape, reason),
+        "verify": operators.verify,
         "index": operators.index,
         "random": lambda x, shape, **attrs: noise.random(x, builder.vector(shape), shape, **attrs),
         "concat": lambda *xs, axis: relay.concatenate(xs, axis),
@@ -230,9 +232,6 @@ def _emitters(builder: RelayBuilder) -> dict[str, Callable[..., Any]]:
         "arange": builder.arange,
         "topk": lambda x, k, axis, largest: relay.topk(
             x, k, axis, "both", not largest, "int64"
-        ).astuple(),
-        "suppress": lambda *xs: relay.vision.all_class_non_max_suppression(
-            *xs, "tensorflow"
         ).astuple(),
         "item": lambda pair, index: relay.TupleGetItem(pair, index),
         "conv": _windowed("conv{}d"),

@@ -27,6 +27,16 @@ def expand(x: Any, vector: Any, shape: Shape) -> Any:
     return _call(kernels.EXPAND, x, vector, known=[n if isinstance(n, int) else -1 for n in shape])
 
 
+def trim(x: Any, vector: Any, shape: Shape, reason: str) -> Any:
+    known = [n if isinstance(n, int) else -1 for n in shape]
+    return _call(kernels.TRIM, x, vector, known=known, reason=reason)
+
+
+def verify(x: Any, flags: Any, *, messages: list[str]) -> Any:
+    """The check has a result of unknown size, so that its shape function runs, on the CPU."""
+    return _call(kernels.AFTER, x, _call(kernels.VERIFY, x, flags, messages=messages))
+
+
 def _asserted(vector: Any, holds: Callable[[Any], Any], message: str) -> Any:
     """A vector of one 0, which is written once the first element of ``vector`` has passed."""
 
@@ -42,6 +52,14 @@ def _asserted(vector: Any, holds: Callable[[Any], Any], message: str) -> Any:
 def _size_asserted(size: Any, attrs: Any) -> Any:
     limits = int(attrs["low"]), int(attrs["high"])
     return _asserted(size, lambda n: kernels.within(n, *limits), attrs["message"])
+
+
+def _verified_shape(attrs: Any, inputs: Sequence[Any], _: Any) -> list[Any]:
+    shape = te.compute((1,), lambda _: tir.const(1, "int64"), name="one")
+    for index, message in enumerate(attrs["messages"]):
+        zero = _asserted(kernels.one_of(inputs[1], index), lambda flag: flag == 0, str(message))
+        shape = kernels.after(shape, zero)
+    return [shape]
 
 
 def _on_cpu() -> bool:
@@ -105,4 +123,24 @@ _register(
     lambda _, inputs, type_: [kernels.expand(inputs[0], type_.shape)],
     lambda _, inputs, __: [_copy(inputs[1])],
     reads_vector=True,
+)
+_register(
+    kernels.TRIM,
+    _expanded_type,
+    lambda _, inputs, type_: [kernels.trim(inputs[0], type_.shape)],
+    lambda _, inputs, __: [_copy(inputs[1])],
+    reads_vector=True,
+)
+_register(
+    kernels.VERIFY,
+    lambda types, _: relay.TensorType([relay.Any()], "int64"),
+    lambda _, __, type_: [te.compute(type_.shape, lambda _: tir.const(0, "int64"))],
+    _verified_shape,
+    reads_vector=True,
+)
+_register(
+    kernels.AFTER,
+    lambda types, _: types[0],
+    lambda _, inputs, __: [kernels.after(*inputs)],
+    lambda _, inputs, __: [_copy(inputs[0])],
 )

@@ -15,12 +15,17 @@ from ...ir.program import Origin
 from ...ir.sizes import symbol, symbol_name
 from ...ir.sums import stated_sums
 from .graphs import as_model
+from .padded import with_padding
 from .primitives.layout import restated
 from .signature import Shapes, TensorSpec, shaped_inputs, signature
 from .walker import Walker
 
 
-def convert(model: onnx.ModelProto | ir.Model, shapes: Shapes | None = None) -> Any:
+def convert(
+    model: onnx.ModelProto | ir.Model,
+    shapes: Shapes | None = None,
+    max_detections: int | None = None,
+) -> Any:
     """The installed TVM's module, with weights bound and inputs in the file's order.
 
     `shapes` maps input names to shapes, in which None, -1 or a name is an unknown size.
@@ -31,7 +36,7 @@ def convert(model: onnx.ModelProto | ir.Model, shapes: Shapes | None = None) -> 
             if spec.dtype not in DTYPES and (kind, spec.dtype) != ("output", "undefined"):
                 raise ModelError(_unsupported_type(model, kind, spec.name, spec.dtype))
     inputs = _name_dimensions(shaped_inputs(model, shapes))
-    builder = installed_host().builder()
+    builder = with_padding(installed_host().builder(), max_detections)
     typed = [
         (
             name,

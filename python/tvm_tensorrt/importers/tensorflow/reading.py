@@ -29,6 +29,7 @@ def import_tensorflow(
     inputs: Sequence[str],
     outputs: Sequence[str],
     constants: Mapping[str, Any],
+    max_detections: int | None,
 ) -> Model:
     source = {
         "format": kind,
@@ -49,7 +50,7 @@ def import_tensorflow(
         bind_constants(converted.graph, constants)
     remove_idle_dropout(converted)
     _refuse_state(converted.graph)
-    model = import_onnx(path, converted, shapes)
+    model = import_onnx(path, converted, shapes, max_detections=max_detections)
 
     def run(arrays: list[np.ndarray]) -> list[np.ndarray]:
         with tempfile.TemporaryDirectory() as folder:

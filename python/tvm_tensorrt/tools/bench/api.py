@@ -23,7 +23,7 @@ from .subject import Arrays, Subject
 from .sweep import PRECISIONS, Sweep
 
 RIVALS = ("tvm", "tensorrt")
-_READING: tuple[str, ...] = ("inputs", "outputs", "constants")
+_READING: tuple[str, ...] = ("inputs", "outputs", "constants", "max_detections")
 
 
 def bench(

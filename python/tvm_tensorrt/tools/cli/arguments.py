@@ -54,6 +54,13 @@ def add_model(parser: argparse.ArgumentParser, help: str = MODEL) -> None:
         **many,
     )
     group.add_argument(
+        "--max-detections",
+        type=natural,
+        metavar="N",
+        help="the most boxes that a NonMaxSuppression has room for; a call that would keep more "
+        "is an error (default: as many as the model allows)",
+    )
+    group.add_argument(
         "--plugin",
         type=lambda text: [Path(text)],
         metavar="FILE",
@@ -128,6 +135,7 @@ def read_model(args: argparse.Namespace) -> importers.Model:
             inputs=args.input_names,
             outputs=args.output_names,
             constants=dict(args.constant),
+            max_detections=args.max_detections,
         )
     for spec in model.inputs if not args.shape else ():
         if 0 in (spec.shape or ()):

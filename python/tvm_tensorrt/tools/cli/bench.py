@@ -96,6 +96,7 @@ def run(args: argparse.Namespace) -> int:
         "inputs": args.input_names or None,
         "outputs": args.output_names or None,
         "constants": dict(args.constant) or None,
+        "max_detections": args.max_detections,
     }
     arguments.load_plugins(args.plugin)
     result = bench(

@@ -155,6 +155,11 @@ CASES = {
         lambda x: [*(emit(op.topk(x, 3))[i] for i in (0, 1)), op.topk(x, 2, 0, "values", False)],
         T(4, 6),
     ),
+    "sort": case(
+        lambda x, n: [op.sort(x, 0), op.argsort(x, descending=True), op.argsort(n)],
+        T(3, 11),
+        ints(13, low=0, high=4),
+    ),
     "cumsum": case(lambda x: [op.cumsum(x, 1), op.cumsum(x, 0, exclusive=True)], T(3, 4)),
     "resize-nearest": case(
         lambda x: [

@@ -161,6 +161,11 @@ CASES = {
         T(4, 6),
         T(5),
     ),
+    "sort": case(
+        lambda x, n: [relay.sort(x, 0), relay.argsort(x, is_ascend=False), relay.argsort(n)],
+        T(3, 11),
+        ints(13, low=0, high=4),
+    ),
     "cumsum": case(
         lambda x, n: [
             relay.cumsum(x, 1, exclusive=False),

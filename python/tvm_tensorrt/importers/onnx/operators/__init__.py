@@ -22,6 +22,8 @@ from . import (  # noqa: F401
     resize,
     rotary,
     sampling,
+    selection,
     sequences,
     shapes,
+    suppression,
 )

@@ -143,7 +143,7 @@ class _Loop:
 
             def work() -> list[Tensor]:
                 again, *results = _tensors(self.step(values[-1], *values[:-1]))
-                rows.extend(results[count - 2 :])
+                rows[:] = results[count - 2 :]
                 return [again, done + 1, *results]
 
             def idle() -> list[Tensor]:

@@ -1,62 +1,22 @@
-"""The operators of detection models."""
+"""The operators of detection models that sample an image."""
 
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ....hosts.builder import current
 from ....hosts.tensor import Refusal, Tensor, constant
+from ....ir.shapes import common
 from ....ir.sizes import Size, product
-from .. import primitives
-from ..node import Node, converts, known
-from .indexing import true_places
+from .. import padded, primitives
+from ..node import Node, converts
+from ..primitives.layout import assume
 from .windows import window_of
 
 
 def _column(x: Tensor, index: int, axis: int = -1) -> Tensor:
     return primitives.squeeze(primitives.narrow(x, axis, index, 1), axis)
-
-
-@converts("NonMaxSuppression")
-def _suppress(
-    node: Node,
-    boxes: Tensor,
-    scores: Tensor,
-    most: Tensor | None = None,
-    overlap: Tensor | None = None,
-    threshold: Tensor | None = None,
-) -> Tensor:
-    first, second = primitives.narrow(boxes, 2, 0, 2), primitives.narrow(boxes, 2, 2, 2)
-    if node["center_point_box"]:
-        first, second = first - second / 2, first + second / 2
-    limit = 0 if most is None else known(most, "max_output_boxes_per_class").item()
-    if limit <= 0 or 0 in scores.shape:
-        return primitives.full((0, 3), 0, "int64")
-    # TVM suppresses at the threshold and not only above it, and not at all with a threshold of 0.
-    iou = np.float32(0 if overlap is None else known(overlap, "iou_threshold").item())
-    iou = max(np.nextafter(iou, np.float32(2)), np.float32(1e-30))
-    # It also never suppresses a box whose score is not positive, so it gets ranks for scores.
-    ranks = primitives.cast(
-        scores.shape[2] - primitives.argsort(primitives.argsort(scores, descending=True)), "float32"
-    )
-    if threshold is not None:
-        ranks = primitives.where(scores > primitives.reshape(threshold, ()), ranks, 0)
-    corners = primitives.concat(
-        [primitives.minimum(first, second), primitives.maximum(first, second)], 2
-    )
-    limits = constant(min(limit, 2**31 - 1), "int64"), constant(iou), constant(0.5, "float32")
-    # Only in TensorFlow's format is the result as large as Relax's type for it says.
-    batch, room = scores.shape[0], product(scores.shape[1:])
-    types = {0: ((batch, room, 2), "int64"), 2: ((batch,), "int64")}
-    pairs, counts = current().call_for_tuple("suppress", [corners, ranks, *limits], types)
-    places = true_places(
-        primitives.reshape(
-            primitives.arange(room) < primitives.unsqueeze(counts, 1), [batch * room]
-        )
-    )
-    pairs = primitives.take(primitives.reshape(pairs, (batch * room, 2)), places, 0)
-    return primitives.concat([primitives.unsqueeze(places / room, 1), pairs], 1)
 
 
 def _neighbours(places: Tensor, size: Size) -> Iterator[tuple[Tensor, Tensor]]:
@@ -86,48 +46,75 @@ def _bilinear(x: Tensor, images: Tensor, rows: Tensor, columns: Tensor) -> list[
 
 @converts("RoiAlign")
 def _roi_align(node: Node, x: Tensor, rois: Tensor, images: Tensor) -> Tensor:
+    """Samples are laid out as (region, bin row, bin column, sample row, sample column)."""
     aligned = node.get("coordinate_transformation_mode") == "half_pixel"
-    rois, ratio = rois * node["spatial_scale"] - 0.5 * aligned, node["sampling_ratio"]
-    axes = []
-    # Samples are laid out as (region, bin row, bin column, sample row, sample column).
-    for index, bins in enumerate((node["output_height"], node["output_width"])):
-        start, end = (primitives.along(_column(rois, k - index), 0, 5) for k in (1, 3))
-        step = (end - start if aligned else primitives.maximum(end - start, 1)) / bins
-        count = constant(ratio, x.dtype) if ratio > 0 else primitives.unary("ceil", step)
-        (most,) = primitives.sizes_of(
-            primitives.maximum(primitives.reduce("max", count, range(count.rank)), 1)
-        )
-        bin_, sample = (
-            primitives.along(primitives.cast(primitives.arange(n), x.dtype), axis + index, 5)
-            for n, axis in ((bins, 1), (most, 3))
-        )
-        places, size = (
-            start + bin_ * step + (sample + 0.5) * step / primitives.maximum(count, 1),
-            x.shape[2 + index],
-        )
-        seen = (places >= -1) & (places <= size)
-        axes.append(
-            (
-                primitives.where(seen, primitives.clip(places, 0, size - 1), -2),
-                sample < count,
-                count,
-            )
-        )
-    (rows, row_used, row_count), (columns, column_used, column_count) = axes
-    terms = _bilinear(x, primitives.along(primitives.cast(images, "int64"), 0, 5), rows, columns)
-    used = primitives.unsqueeze(row_used & column_used, -1)
-    if node["mode"] == "max":
-        peak = primitives.maximum(primitives.maximum(*terms[:2]), primitives.maximum(*terms[2:]))
-        result = primitives.reduce("max", primitives.where(used, peak, -np.inf), [3, 4])
-        result = primitives.where(
-            primitives.unsqueeze((row_count > 0) & (column_count > 0), -1), result, 0
-        )
+    bins, ratio = (node["output_height"], node["output_width"]), node["sampling_ratio"]
+    shape, takes_peak = (common(rois.shape[0], images.shape[0]), *bins), node["mode"] == "max"
+    rois, images = (assume(y, (shape[0], *y.shape[1:])) for y in (rois, images))
+    if not any(map(padded.counts().is_trimmed, (rois, images))):
+        rois, images = padded.filled(rois, 0), padded.filled(images, 0)
+    rois = rois * node["spatial_scale"] - 0.5 * aligned
+    images = primitives.along(primitives.cast(images, "int64"), 0, 5)
+    firsts, steps, counts = [], [], []
+    for side in (0, 1):
+        start, end = (primitives.along(_column(rois, k - side), 0, 5) for k in (1, 3))
+        step = (end - start if aligned else primitives.maximum(end - start, 1)) / bins[side]
+        firsts.append(start + _numbers(bins[side], 1 + side, x.dtype) * step)
+        steps.append(step)
+        counts.append(constant(ratio, x.dtype) if ratio > 0 else primitives.unary("ceil", step))
+
+    def pooled(*samples: Tensor) -> Tensor:
+        """The sum or the peak of these samples of each bin."""
+        places = []
+        for side, size in enumerate(x.shape[2:]):
+            offset = (samples[side] + 0.5) * steps[side] / primitives.maximum(counts[side], 1)
+            at = firsts[side] + offset
+            seen = (at >= -1) & (at <= size)
+            places.append(primitives.where(seen, primitives.clip(at, 0, size - 1), -2))
+        terms = _bilinear(x, images, *places)
+        used = primitives.unsqueeze((samples[0] < counts[0]) & (samples[1] < counts[1]), -1)
+        values = functools.reduce(primitives.maximum if takes_peak else Tensor.__add__, terms)
+        values = primitives.where(used, values, -np.inf if takes_peak else 0)
+        return primitives.reduce("max" if takes_peak else "sum", values, [3, 4])
+
+    if ratio > 0:
+        result = pooled(*(_numbers(ratio, axis, x.dtype) for axis in (3, 4)))
     else:
-        total = primitives.reduce(
-            "sum", primitives.where(used, sum(terms[1:], terms[0]), 0), [3, 4]
-        )
-        result = total / primitives.unsqueeze(primitives.maximum(row_count * column_count, 1), -1)
-    return primitives.move_axis(primitives.squeeze(result, 3, 4), 3, 1)
+        result = _over_samples(pooled, counts, takes_peak)
+    if takes_peak:
+        filled = primitives.unsqueeze((counts[0] > 0) & (counts[1] > 0), -1)
+        result = primitives.where(filled, result, 0)
+    else:
+        result = result / primitives.unsqueeze(primitives.maximum(counts[0] * counts[1], 1), -1)
+    result = padded.padded(primitives.squeeze(result, 3, 4), (*shape, x.shape[1]))
+    return primitives.move_axis(result, 3, 1)
+
+
+def _numbers(count: int, axis: int, dtype: str) -> Tensor:
+    return primitives.along(primitives.cast(primitives.arange(count), dtype), axis, 5)
+
+
+def _over_samples(pooled: Callable[..., Tensor], counts: list[Tensor], takes_peak: bool) -> Tensor:
+    """Takes one sample of every bin in each step, for as long as the largest region has more."""
+
+    def most(count: Tensor) -> Tensor:
+        count = primitives.widened(count)
+        finite = primitives.cast(primitives.where(count < 2**15, count, 0), "int32")
+        return primitives.maximum(primitives.reduce("max", finite, range(5), keep=False), 1)
+
+    rows, columns = map(most, counts)
+
+    def sample(index: Tensor) -> Tensor:
+        row = index / columns
+        places = row, index - row * columns
+        return pooled(*(primitives.cast(at, counts[0].dtype) for at in places))
+
+    def body(_: Tensor, index: Tensor, total: Tensor) -> list[Tensor]:
+        total = primitives.maximum(total, sample(index)) if takes_peak else total + sample(index)
+        return [index + 1 < rows * columns, index + 1, total]
+
+    zero, one = constant(0, "int32"), constant(1, "int32")
+    return primitives.while_loop(body, [one < rows * columns, one, sample(zero)])[2]
 
 
 @converts("DeformConv")

@@ -1,11 +1,9 @@
 """Slices, pads, gathers and scatters."""
 
-import numpy as np
-
 from ....hosts.tensor import Operand, Refusal, Tensor, constant
 from ....ir.shapes import sliced
 from ....ir.sizes import LARGEST, Size, product
-from .. import primitives
+from .. import padded, primitives
 from ..node import Node, converts
 
 
@@ -13,12 +11,16 @@ def _element(vector: Tensor, index: int) -> Tensor:
     return primitives.take(primitives.cast(vector, "int64"), constant(index, "int64"), 0)
 
 
-def _range(start: Tensor, end: Tensor, step: int, size: Size) -> tuple[Operand, Size]:
+def _range(
+    start: Tensor, end: Tensor, step: int, size: Size, is_trimmed: bool
+) -> tuple[Operand, Size]:
     """The first index and the length of a slice."""
     if start.data is not None and end.data is not None:
         return sliced(
             size, primitives.sizes_of(start)[0], primitives.sizes_of(end)[0], step, least=0
         )
+    # With both bounds from data it is usually a window, far shorter than the axis.
+    is_open = start.data is not None or end.data is not None
     # The bounds are clamped first, since an exporter's largest one would overflow.
     start, end = (
         primitives.wrapped(primitives.clip(x, -(2**31), 2**31), size) for x in (start, end)
@@ -28,7 +30,10 @@ def _range(start: Tensor, end: Tensor, step: int, size: Size) -> tuple[Operand, 
         primitives.clip(end, -(step < 0), size - (step < 0)),
     )
     length = primitives.maximum(end - start if step > 0 else start - end, 0)
-    return start, primitives.sizes_of((length + (abs(step) - 1)) / abs(step))[0]
+    count = (length + (abs(step) - 1)) / abs(step)
+    if not is_open or is_trimmed:
+        return start, primitives.sizes_of(count)[0]
+    return start, padded.counted(count, (padded.counts().room(size) + abs(step) - 1) // abs(step))
 
 
 @converts("Slice")
@@ -51,7 +56,8 @@ def _slice(
         if step == 0:
             raise Refusal("a step is 0")
         step = max(-LARGEST, min(step, LARGEST))
-        start, count = _range(_element(starts, index), _element(ends, index), step, size)
+        first, last = _element(starts, index), _element(ends, index)
+        start, count = _range(first, last, step, size, padded.counts().is_trimmed(x))
         ranges[axis] = (start, 0 if size == 0 else count, step)
     return primitives.slices(x, ranges)
 
@@ -194,70 +200,3 @@ def _reverse_sequence(node: Node, x: Tensor, lengths: Tensor) -> Tensor:
     lengths = primitives.along(lengths, node["batch_axis"], x.rank)
     places = primitives.where(steps < lengths, lengths - 1 - steps, steps)
     return primitives.gather_elements(x, primitives.broadcast_to(places, x.shape), time)
-
-
-def true_places(mask: Tensor) -> Tensor:
-    """The indices at which a boolean vector is true, in order."""
-    if mask.is_constant:
-        return constant(np.flatnonzero(mask.data), "int64")
-    ones, (size,) = primitives.cast(mask, "int64"), mask.shape
-    (count,) = primitives.sizes_of(primitives.reduce("sum", ones, [0]))
-    # Each true element goes to its rank among them, and the others to a spare last place.
-    targets = primitives.where(
-        mask, primitives.same_type("cumsum", ones, axis=0, exclusive=True), size
-    )
-    places = primitives.scatter_elements(
-        primitives.full([size + 1], 0, "int64"), targets, primitives.arange(size), 0, "update"
-    )
-    return primitives.take(places, primitives.arange(count), 0)
-
-
-@converts("NonZero")
-def _non_zero(node: Node, x: Tensor) -> Tensor:
-    places = true_places(primitives.reshape(primitives.cast(x, "bool"), [product(x.shape)]))
-    shape = x.shape or (1,)
-    rows = [places / product(shape[axis + 1 :]) % size for axis, size in enumerate(shape)]
-    return primitives.stack(rows, 0)
-
-
-@converts("Compress")
-def _compress(node: Node, x: Tensor, condition: Tensor) -> Tensor:
-    if node.get("axis") is None:
-        return primitives.take(primitives.reshape(x, [product(x.shape)]), true_places(condition), 0)
-    return primitives.take(x, true_places(condition), node["axis"])
-
-
-@converts("Unique")
-def _unique(node: Node, x: Tensor) -> tuple[Tensor, ...]:
-    if node.get("axis") is not None and x.rank != 1:
-        raise Refusal("it compares slices along an axis, and only elements are supported")
-    size = product(x.shape)
-    x = primitives.reshape(x, [size])
-    order = primitives.argsort(x)
-    ordered = primitives.take(x, order, 0)
-    before = primitives.take(ordered, primitives.maximum(primitives.arange(size) - 1, 0), 0)
-    is_first = primitives.equal(primitives.arange(size), 0) | primitives.binary(
-        "not_equal", ordered, before
-    )
-    starts = true_places(is_first)
-    (count,) = starts.shape
-    following = primitives.arange(count) + 1
-    ends = primitives.where(
-        following < count,
-        primitives.take(starts, primitives.minimum(following, count - 1), 0),
-        size,
-    )
-    groups = (
-        primitives.same_type("cumsum", primitives.cast(is_first, "int64"), axis=0, exclusive=False)
-        - 1
-    )
-    firsts, counts, inverse = (
-        primitives.take(order, starts, 0),
-        ends - starts,
-        primitives.take(groups, primitives.argsort(order), 0),
-    )
-    if not node["sorted"]:
-        order = primitives.argsort(firsts)
-        firsts, counts = primitives.take(firsts, order, 0), primitives.take(counts, order, 0)
-        inverse = primitives.take(primitives.argsort(order), inverse, 0)
-    return primitives.take(x, firsts, 0), firsts, inverse, counts

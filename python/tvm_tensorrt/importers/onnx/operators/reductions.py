@@ -1,8 +1,6 @@
-"""Reductions, running sums and selections of the largest."""
+"""Reductions and running sums."""
 
-from ....hosts.builder import current
-from ....hosts.tensor import Refusal, Tensor
-from ....ir.conditions import require
+from ....hosts.tensor import Tensor
 from .. import primitives
 from ..node import Node, converts, known
 
@@ -65,29 +63,3 @@ def _cumulative(node: Node, x: Tensor, given: Tensor) -> Tensor:
     x = _reversed(x, axis) if node["reverse"] else x
     x = primitives.same_type(node.op.lower(), x, axis=axis, exclusive=bool(node["exclusive"]))
     return _reversed(x, axis) if node["reverse"] else x
-
-
-@converts("TopK")
-def _top_k(node: Node, x: Tensor, given: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    axis, largest = primitives.axis_of(node["axis"], x.rank), bool(node.get("largest", 1))
-    node.ignore("sorted")
-    size = x.shape[axis]
-    (count,) = [node["k"]] if given is None else primitives.sizes_of(given)
-    for room in (count, size - count):
-        require(room, 0, None, f"it asks for {count} of {size} elements")
-    # Where k is known only at run time, sort everything and then cut.
-    sorted_count = count if isinstance(count, int) and count else size
-    if not isinstance(sorted_count, int):
-        raise Refusal("both k and the size of its axis are known only at run time")
-    shape = (*x.shape[:axis], sorted_count, *x.shape[axis + 1 :])
-    keys = primitives.sortable(x)
-    types = {0: (shape, keys.dtype), 1: (shape, "int64")}
-    values, indices = current().call_for_tuple(
-        "topk", [keys], types, k=sorted_count, axis=axis, largest=largest
-    )
-    values = (
-        primitives.gather_elements(x, indices, axis)
-        if x.dtype == "uint64"
-        else primitives.cast(values, x.dtype)
-    )
-    return primitives.narrow(values, axis, 0, count), primitives.narrow(indices, axis, 0, count)

@@ -1,0 +1,160 @@
+"""Selections whose number depends on data: by a mask, by rank, or of distinct values."""
+
+from ....hosts.builder import current
+from ....hosts.tensor import Refusal, Tensor, constant
+from ....ir import sizes
+from ....ir.conditions import at_most, require
+from ....ir.sizes import Size, product
+from .. import padded, primitives
+from ..node import Node, converts
+
+_FEW = 3840  # the most values that TensorRT selects in one layer
+
+
+def true_places(mask: Tensor) -> Tensor:
+    """The indices at which a boolean vector is true, in order."""
+    if mask.is_constant:
+        return constant(mask.data.nonzero()[0], "int64")
+    mask = padded.filled(mask, False)
+    ones, (size,) = primitives.cast(mask, "int64"), mask.shape
+    total, order = primitives.reduce("sum", ones, [0]), primitives.arange(size)
+    # The true places go first and the others after them, so no two go to one place.
+    before = primitives.same_type("cumsum", ones, axis=0, exclusive=True)
+    targets = primitives.where(mask, before, total + order - before)
+    places = primitives.scatter_elements(order, targets, order, 0, "update")
+    return primitives.narrow(places, 0, 0, padded.counted(total, size))
+
+
+@converts("NonZero")
+def _non_zero(node: Node, x: Tensor) -> Tensor:
+    """Selections by one mask get one count, so that their sizes are known to agree."""
+    cache = current().cache
+    if ("nonzero", x) not in cache:
+        mask = padded.filled(primitives.cast(x, "bool"), False)
+        shape = mask.shape or (1,)
+        places = true_places(primitives.reshape(mask, [product(shape)]))
+        rows = []
+        for size in shape[:0:-1]:
+            above = places / sizes.maximum(size, 1)
+            rows.append(places - above * size)
+            places = above
+        cache["nonzero", x] = primitives.stack([places, *rows[::-1]], 0)
+    return cache["nonzero", x]
+
+
+@converts("Compress")
+def _compress(node: Node, x: Tensor, condition: Tensor) -> Tensor:
+    if node.get("axis") is None:
+        x = primitives.reshape(x, [product(x.shape)])
+    axis, cache = primitives.axis_of(node.get("axis", 0), x.rank), current().cache
+    length = sizes.minimum(condition.shape[0], x.shape[axis])
+    if ("places", condition, length) not in cache:
+        cache["places", condition, length] = true_places(primitives.narrow(condition, 0, 0, length))
+    return primitives.take(x, cache["places", condition, length], axis)
+
+
+@converts("TopK")
+def _top_k(node: Node, x: Tensor, given: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    axis, largest = primitives.axis_of(node["axis"], x.rank), bool(node.get("largest", 1))
+    node.ignore("sorted")
+    size, room = x.shape[axis], padded.whole(x).shape[axis]
+    k = constant(node["k"], "int64") if given is None else primitives.reshape(given, ())
+    if k.data is None:
+        padded.require_true((k >= 0) & (k <= size), f"its k must be from 0 to {size}")
+        count = padded.counted(primitives.minimum(primitives.maximum(k, 0), size), room, like=k)
+    else:
+        (count,) = primitives.sizes_of(k)
+        for spare in (count, size - count):
+            require(spare, 0, None, f"it asks for {count} of {size} elements")
+    shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
+    if 0 in shape:
+        return primitives.full(shape, 0, x.dtype), primitives.full(shape, 0, "int64")
+
+    # A fixed number is selected, which is then cut to k.
+    most = sizes.bounds(padded.counts().room(count))[1]
+    if most > _FEW and not isinstance(count, int):
+        order = primitives.argsort(primitives.move_axis(x, axis, -1), descending=largest)
+        indices = primitives.narrow(primitives.move_axis(order, -1, axis), axis, 0, count)
+        return primitives.gather_elements(x, indices, axis), indices
+    keys = primitives.sortable(x)
+    values, indices = (
+        _first(y, x, axis, count) for y in _best(keys, axis, most, largest, at_most(most, size))
+    )
+    if x.dtype == "uint64":
+        return primitives.gather_elements(x, indices, axis), indices
+    return primitives.cast(values, x.dtype), indices
+
+
+def _first(selected: Tensor, x: Tensor, axis: int, count: Size) -> Tensor:
+    """From the selection in the whole tensor, that in `x`."""
+    shape = (*x.shape[:axis], selected.shape[axis], *x.shape[axis + 1 :])
+    return primitives.narrow(padded.padded(selected, shape), axis, 0, count)
+
+
+def _select(keys: Tensor, axis: int, k: int, largest: bool) -> list[Tensor]:
+    shape = (*keys.shape[:axis], k, *keys.shape[axis + 1 :])
+    types = {0: (shape, keys.dtype), 1: (shape, "int64")}
+    return current().call_for_tuple("topk", [keys], types, k=k, axis=axis, largest=largest)
+
+
+def _best(keys: Tensor, axis: int, k: int, largest: bool, has_enough: bool) -> list[Tensor]:
+    """The k best values of the whole tensor and their indices. Padding comes last."""
+    if has_enough and axis not in padded.counts().axes(keys):
+        return _select(padded.whole(keys), axis, k, largest)
+    worst = padded.extreme(keys.dtype, largest=not largest)
+    if keys.is_float:  # a selection may put anything on either side of a NaN
+        ordered = primitives.where(primitives.unary("isnan", keys), float("inf"), keys)
+    else:
+        ordered = keys
+    ordered, keys = padded.filled(ordered, worst, [axis]), padded.whole(keys)
+    if not at_most(k, keys.shape[axis]):
+        ordered, keys = (padded.extended(y, axis, k, worst) for y in (ordered, keys))
+    values, indices = _select(ordered, axis, k, largest)
+
+    # TensorRT may prefer padding to a true element that is as bad, so those are found by position.
+    places = primitives.cast(primitives.arange(keys.shape[axis]), "int32")
+    places = primitives.along(places, axis, keys.rank)
+    places = primitives.where(primitives.equal(ordered, worst), places, sizes.LARGEST)
+    earliest = _select(places, axis, k, False)[1]
+    is_worst = primitives.equal(values, worst)
+    rank = primitives.same_type(
+        "cumsum", primitives.cast(is_worst, "int64"), axis=axis, exclusive=True
+    )
+    indices = primitives.where(is_worst, primitives.gather_elements(earliest, rank, axis), indices)
+    return [primitives.gather_elements(keys, indices, axis), indices]
+
+
+@converts("Unique")
+def _unique(node: Node, x: Tensor) -> tuple[Tensor, ...]:
+    if node.get("axis") is not None and x.rank != 1:
+        raise Refusal("it compares slices along an axis, and only elements are supported")
+    size = product(x.shape)
+    x = primitives.reshape(x, [size])
+    order = primitives.argsort(x)
+    ordered = primitives.take(x, order, 0)
+    before = primitives.take(ordered, primitives.maximum(primitives.arange(size) - 1, 0), 0)
+    is_first = primitives.equal(primitives.arange(size), 0) | primitives.binary(
+        "not_equal", ordered, before
+    )
+    starts = true_places(is_first)
+    (count,) = starts.shape
+    following = primitives.arange(count) + 1
+    ends = primitives.where(
+        following < count,
+        primitives.take(starts, primitives.minimum(following, count - 1), 0),
+        size,
+    )
+    groups = (
+        primitives.same_type("cumsum", primitives.cast(is_first, "int64"), axis=0, exclusive=False)
+        - 1
+    )
+    firsts, counts, inverse = (
+        primitives.take(order, starts, 0),
+        ends - starts,
+        primitives.take(groups, primitives.argsort(order), 0),
+    )
+    if not node["sorted"]:
+        order = primitives.argsort(firsts)
+        firsts, counts = primitives.take(firsts, order, 0), primitives.take(counts, order, 0)
+        inverse = primitives.take(primitives.argsort(order), inverse, 0)
+    return primitives.take(x, firsts, 0), firsts, inverse, counts

@@ -1,0 +1,16 @@
+"""Sizes that depend on data, kept inside the engine. docs/data-dependent-sizes.md has the idea.
+
+Converters see a tensor's true shape, in which a *count* is a symbol like any other. Behind it is a
+tensor of the largest shape that the counts allow. `rules` says how each primitive works on that
+one, and a primitive that has no rule is given the trimmed tensor.
+"""
+
+from .builder import with_padding
+from .counts import capped, ceiling, counted, counts, require_true
+from .layout import extended, filled, fitted, padded, whole, with_a_row
+from .rules import extreme
+
+__all__ = [
+    "capped", "ceiling", "counted", "counts", "extended", "extreme", "filled", "fitted",
+    "padded", "require_true", "whole", "with_a_row", "with_padding",
+]  # fmt: skip

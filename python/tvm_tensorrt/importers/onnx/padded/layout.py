@@ -1,0 +1,70 @@
+"""Going between a padded tensor and the whole one behind it."""
+
+import functools
+from collections.abc import Iterable, Sequence
+
+from ....hosts.tensor import Operand, Tensor
+from ....ir import shapes
+from ....ir.conditions import at_most
+from ....ir.sizes import Shape, Size
+from .. import primitives
+from .counts import Padded, counts
+
+
+def room_of(shape: Sequence[Size]) -> Shape:
+    return tuple(map(counts().room, shape))
+
+
+def whole(x: Tensor) -> Tensor:
+    """With its padding as it is."""
+    return x.whole if isinstance(x, Padded) else x
+
+
+def padded(x: Tensor, shape: Sequence[Size]) -> Tensor:
+    """The tensor of this shape with which each axis of `x` starts."""
+    if x.shape == tuple(shape):
+        return x
+    shapes.require_shape(shape)
+    x = fitted(x, room_of(shape))
+    if not counts().among(shape):
+        return x
+    return Padded(x.dtype, tuple(shape), checked=x.checked, whole=x, depth=counts().depth)
+
+
+def fitted(x: Tensor, shape: Sequence[Size], value: float = 0) -> Tensor:
+    """Each axis cut to its size, or continued with `value`."""
+    for axis, size in enumerate(shape):
+        own = x.shape[axis]
+        if not at_most(size, own):
+            x = extended(x, axis, size - own if at_most(own, size) else size, value)
+        x = primitives.narrow(x, axis, 0, size)
+    return x
+
+
+def extended(x: Tensor, axis: int, count: Size, value: float = 0) -> Tensor:
+    more = primitives.full((*x.shape[:axis], count, *x.shape[axis + 1 :]), value, x.dtype)
+    return primitives.concat([x, more], axis)
+
+
+def with_a_row(x: Tensor, axis: int) -> Tensor:
+    """With something to pick along an axis that may be empty."""
+    return x if at_most(1, x.shape[axis]) else extended(x, axis, 1)
+
+
+def inside(shape: Shape, axes: Iterable[int]) -> Tensor:
+    """False in the padding of these axes. It broadcasts against the whole tensor."""
+    known = counts()
+    masks = (
+        primitives.along(
+            primitives.arange(known.room(shape[axis])) < known.value(shape[axis]), axis, len(shape)
+        )
+        for axis in axes
+    )
+    return functools.reduce(Tensor.__and__, masks)
+
+
+def filled(x: Tensor, value: Operand, axes: Iterable[int] | None = None) -> Tensor:
+    """The whole tensor, with `value` in the padding of these axes, or of all."""
+    chosen = range(x.rank) if axes is None else [axis % x.rank for axis in axes]
+    masked = [axis for axis in counts().axes(x) if axis in chosen]
+    return primitives.where(inside(x.shape, masked), whole(x), value) if masked else whole(x)
