@@ -1,6 +1,7 @@
 """Writes the prepared cases: python -m tests.gpu.prepare [OUT]. Needs Relay, and no GPU.
 
-The graphs are the partitioner's. The expected values are plain TVM's, on the CPU.
+The graphs are the partitioner's. The expected values are plain TVM's, on the CPU, or for an ONNX
+graph onnxruntime's.
 """
 
 import math
@@ -13,9 +14,11 @@ from tvm import relay
 
 from tests.gpu import bundle
 from tests.gpu.checks import PREPARED
+from tests.gpu.flow_cases import FLOWS
 from tests.harness import TOLERANCE
 from tests.hosts.relay.cases import CASES
-from tvm_tensorrt import explain, partition_for_tensorrt
+from tests.importers.onnx.models import reference
+from tvm_tensorrt import explain, load_model, partition_for_tensorrt
 from tvm_tensorrt.hosts import api
 
 
@@ -117,6 +120,17 @@ def operator_cases(cases, compute=True):
             yield prepared_case(f"{name}/dynamic", module, runs, tolerance, use_tf32=False)
 
 
+def onnx_cases(cases, compute=True):
+    for name, case in cases.items():
+        model = case.model()
+        runs = [
+            ([*feed.values()], reference(model, feed) if compute else []) for feed in case.feeds()
+        ]
+        prepared = prepared_case(name, load_model(model), runs, case.tolerance, use_tf32=False)
+        assert prepared, f"{name} is not one region"
+        yield prepared
+
+
 def all_cases(compute=True):
     """The cases and their seeds. Without `compute` there are no expected values, which is quick."""
     cases, all_seeds = [], []
@@ -129,6 +143,7 @@ def all_cases(compute=True):
             prepared_case(f"{model.__name__}-fp16", module, runs, 2e-2, use_fp16=True),
         ]
         assert all(cases), f"{model.__name__} is not one region"
+    cases += onnx_cases(FLOWS, compute)
     offloaded = {name: case for name, case in CASES.items() if not case.left}
     return [*cases, *filter(None, operator_cases(offloaded, compute))], all_seeds
 
