@@ -1,8 +1,9 @@
 """Checks of whole regions on a real engine: guards, empty inputs and the choice of GPUs."""
 
+import os
 import re
 import warnings
-from unittest import SkipTest, TestCase
+from unittest import SkipTest, TestCase, mock
 
 import numpy as np
 from numpy.testing import assert_array_equal
@@ -107,3 +108,17 @@ def check_a_refused_card_is_named_without_a_build():
         assert module is None or runtime.stats(module)["builds"] == 0
     else:
         raise SkipTest("this TensorRT-RTX takes the card, though it does not list it")
+
+
+def check_the_first_calls_calibrate_on_tensors_in_gpu_memory():
+    x, w = np.random.default_rng(0).standard_normal((2, 32, 32), np.float32)
+    matrix = {"dtype": "float32", "shape": [32, 32]}
+    layer = {"kind": "matrix_multiply", "name": "product", "inputs": ["x", "w"]}
+    layer |= {"attrs": {"op0": "none", "op1": "none"}, "outputs": [{"name": "y", **matrix}]}
+    document = {"format": FORMAT, "version": VERSION, "name": "product", "layers": [layer]}
+    document |= {"inputs": [{"name": "x", **matrix}], "constants": [{"name": "w", **matrix}]}
+    region = load_region(exported(Graph(document | {"outputs": ["y"]}, [w])))
+    with mock.patch.dict(os.environ, TVM_TENSORRT_USE_INT8="1", TENSORRT_NUM_CALI_INT8="1"):
+        first, second = (cuda.download(region(cuda.upload(x))) for _ in range(2))
+    errors = [np.abs(y - x @ w).max() / np.abs(x @ w).max() for y in (first, second)]
+    assert errors[0] < 1e-4 < errors[1] < 0.03, errors

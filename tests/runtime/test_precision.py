@@ -167,14 +167,16 @@ def test_guarded_attention_keeps_the_values_of_masked_rows(simulate, masked, pre
     np.testing.assert_allclose(mixed, full, atol=1e-2)
 
 
-def test_quantized_products_keep_their_pattern(spy):
+@pytest.mark.parametrize("step", [0.1, 1e-6])
+def test_a_product_has_the_precision_of_its_dequantize(spy, step):
     writer = Writer(fp16=True)
-    scale = writer.constant(0.1)
+    scale = writer.constant(step)
     before = dense(writer, writer.input("x", [1, 8]))
     quantized = writer.layer("quantize", [before, scale], dtype="int8")
     x = writer.layer("dequantize", [quantized, scale], dtype="float32")
-    dense(writer, writer.layer("shuffle", [x], [2, 4], reshape=[2, 4]))
-    assert halves(spy, writer) == {before}
+    moved = writer.layer("shuffle", [x], [2, 4], reshape=[2, 4])
+    after = dense(writer, moved)
+    assert halves(spy, writer) == ({before, x, moved, after} if step == 0.1 else {before})
 
 
 def test_an_embedding_table_is_halved_but_a_small_lookup_is_not(spy):

@@ -44,7 +44,7 @@ def test_a_chosen_driver_builds_even_when_the_simulator_runs(spy, simulate):
         ("USE_FP16", "2x", "USE_FP16 must be 0 or 1, not '2x'"),
         ("MAX_WORKSPACE_SIZE", "1GB", "must be a number of bytes"),
         ("MAX_WORKSPACE_SIZE", "-1", "must be a number of bytes"),
-        ("USE_INT8", "1", "calibration, which TensorRT 11 removed.*Q/DQ"),
+        ("USE_INT8", "1", "needs TENSORRT_NUM_CALI_INT8"),
     ],
 )
 def test_a_setting_that_cannot_be_honoured_is_an_error(spy, monkeypatch, name, value, message):

@@ -13,6 +13,7 @@ from ..ir.graph import FORMAT, VERSION, Graph
 from ..ir.program import Names, Program
 from . import precision, profiles, rewrites, verify
 from .analysis import Analysis
+from .calibration.placing import quantized
 from .guards import Guards
 from .layers.casting import narrowed, widened
 from .layers.nesting import order_loops
@@ -60,7 +61,7 @@ def region_graph(name: str, program: Program, settings: RegionSpec) -> Graph:
         "layers": [writer.layer(layer) for layer in walk(outputs)],
         "outputs": [writer.names[tensor] for tensor in outputs],
     }
-    graph = Graph(document, writer.arrays)
+    graph = quantized(Graph(document, writer.arrays), settings.recipes or {})
     return precision.with_products(graph, writer.sources, program)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +29,7 @@ class RegionSpec:
     profile: list[Range] | None = None  # each input's three shapes, for each profile in turn
     inputs: list[str] | None = None  # the names of the plan's tensors
     outputs: list[str] | None = None
+    recipes: Mapping[str, Any] | None = None  # from calibration
 
     def to_json(self) -> str:
         shapes = [[sizes.to_json(size) for size in shape] for shape in self.shapes or ()]
@@ -37,7 +38,7 @@ class RegionSpec:
             "shapes": shapes,
             "profile": self.profile,
         }
-        fields |= {"inputs": self.inputs, "outputs": self.outputs}
+        fields |= {"inputs": self.inputs, "outputs": self.outputs, "recipes": self.recipes}
         return json.dumps({name: value for name, value in fields.items() if value})
 
     @staticmethod
@@ -46,7 +47,7 @@ class RegionSpec:
         attrs = function.attrs
         fields = json.loads(str(attrs[ATTRIBUTE])) if attrs and ATTRIBUTE in attrs else {}
         shapes = [tuple(map(sizes.from_json, shape)) for shape in fields.get("shapes", ())]
-        rest = map(fields.get, ("profile", "inputs", "outputs"))
+        rest = map(fields.get, ("profile", "inputs", "outputs", "recipes"))
         return RegionSpec(parse(**fields.get("options", {})), shapes or None, *rest)
 
 

@@ -12,6 +12,7 @@ from ..ir.graph import Product
 from ..ir.program import Names, Operator, Origin, Program, Value, nested, type_text
 from . import partitioning, precision
 from .analysis import Analysis
+from .calibration.report import CalibrationReport
 from .options import Options
 
 _OUTSIDE = Unsupported("it is supported, but was taken out of its region", "partition again")
@@ -48,6 +49,7 @@ class Report:
     left_in_tvm: list[LeftInTvm] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     products: list[Product] = field(default_factory=list)
+    calibration: CalibrationReport | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -68,6 +70,8 @@ class Report:
             lines.append(f"In TVM: {left.operator} ({left.name}): {left.reason}")
             if left.remedy:
                 lines.append(f"  To offload it, {left.remedy}")
+        if self.calibration:
+            lines.append(str(self.calibration))
         return "\n".join(lines)
 
 

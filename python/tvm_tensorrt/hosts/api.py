@@ -1,6 +1,7 @@
 """The entry points that take a module of either TVM generation."""
 
 import contextlib
+import dataclasses
 import gc
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -9,8 +10,10 @@ import numpy as np
 
 from .. import runtime
 from ..compiler.analysis import Analysis
+from ..compiler.calibration.data import Progress
+from ..compiler.calibration.report import CalibrationReport
 from ..compiler.emit import region_graph
-from ..compiler.options import parse, parse_given
+from ..compiler.options import check_calibration, parse, parse_given
 from ..compiler.partitioning import unfit
 from ..compiler.precision import products_of
 from ..compiler.region_spec import ATTRIBUTE, RegionSpec
@@ -18,7 +21,9 @@ from ..compiler.report import Report, Reporter
 from ..compiler.report_nodes import by_node
 from ..errors import Error
 from ..ir.graph import Graph
+from ..ir.option_schema import QUANTIZED
 from . import detection, installed_host
+from .calibrating import quantized
 from .pass_config import configured_options
 from .target import current_target, get_tensorrt_version, target_options  # noqa: F401
 
@@ -51,20 +56,31 @@ def as_module(mod: Any) -> Any:
 
 
 def partition_for_tensorrt(
-    mod: Any, params: Mapping[str, Any] | None = None, target: Any = None, **options: Any
+    mod: Any,
+    params: Mapping[str, Any] | None = None,
+    target: Any = None,
+    *,
+    calibration: Any = None,
+    progress: Progress = contextlib.nullcontext,
+    **options: Any,
 ) -> Any:
     """Return a copy of a Relay or Relax module in which supported operators form regions.
 
     ``params`` are bound to main's inputs by name. Options come as keywords or in a ``tensorrt``
-    target, and travel inside the result; docs/usage.md lists them.
+    target, and travel inside the result; docs/usage.md lists them. ``calibration`` holds the
+    samples for a ``precision`` of int8, fp8 or int4, and ``progress`` is told of each step.
     """
     mod = as_module(mod)
     if params is not None and not isinstance(params, Mapping):
         raise TypeError(f"params must map input names to arrays, and is a {type(params).__name__}")
     targeted = target_options(current_target() if target is None else target)
     parsed = parse(**{**configured_options(), **targeted, **options})
+    check_calibration(parsed, calibration is not None)
     with _without_collection():
-        return installed_host().partition(mod, params, parsed)
+        mod = installed_host().partition(mod, params, parsed)
+    if parsed.precision in QUANTIZED:
+        return quantized(mod, calibration, parsed, progress)
+    return mod
 
 
 def explain(
@@ -98,6 +114,8 @@ def report_calls(
     for _, function in sorted(host.host_functions(mod).items()):
         for program in host.host_programs(mod, function):
             reporter.add(program, RegionSpec.of(function).options)
+    found = filter(None, map(CalibrationReport.of, host.host_functions(mod).values()))
+    reporter.report = dataclasses.replace(reporter.report, calibration=next(found, None))
     return reporter
 
 

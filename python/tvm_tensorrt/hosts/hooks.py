@@ -65,7 +65,16 @@ def _register_with_relay() -> None:
     offer_target_kind()
 
 
+def _start_calibration(text: str, constants: Any) -> Any:
+    from ..compiler.calibration import online
+
+    return online.start(text, constants)
+
+
 def register() -> None:
+    tvm_ffi.register_global_func(
+        "tvm_tensorrt.start_calibration", _start_calibration, override=True
+    )
     if detection.generation() == "relay":
         when_imported("tvm", _register_with_relay)
         when_imported("tvm.relay", _refuse_aot)

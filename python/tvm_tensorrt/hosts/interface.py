@@ -47,6 +47,9 @@ class Host(Protocol):
     def inline(self, mod: Any, symbols: Collection[str]) -> Any:
         """A copy in which these regions are TVM's again."""
 
+    def annotate(self, mod: Any, name: str, key: str, text: str) -> Any:
+        """A copy in which one of the `host_functions` has this attribute."""
+
     def infer_types(self, mod: Any) -> Any:
         """The module with a type on every expression, which reading it needs."""
 
@@ -78,6 +81,9 @@ class Host(Protocol):
 
     def executor(self, built: Any, device: Any) -> Executor:
         """Runs what `build` returned."""
+
+    def in_memory(self, built: Any) -> Executor:
+        """The same on the CPU, with the very modules that were built and not with copies."""
 
     # Reproducing a mismatch
 

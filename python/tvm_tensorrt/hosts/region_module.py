@@ -1,6 +1,9 @@
 """What both code generators make of a region."""
 
+import contextlib
+import contextvars
 import dataclasses
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .. import runtime
@@ -8,12 +11,26 @@ from ..compiler.emit import region_graph
 from ..compiler.region_spec import RegionSpec
 from ..ir.program import Program
 
+_stand_ins: contextvars.ContextVar[Mapping[str, Any]] = contextvars.ContextVar("stand_ins")
+
+
+@contextlib.contextmanager
+def standing_in(modules: Mapping[str, Any]) -> Iterator[None]:
+    """Meanwhile the code generators give these runtime modules, by symbol, and build nothing."""
+    token = _stand_ins.set(modules)
+    try:
+        yield
+    finally:
+        _stand_ins.reset(token)
+
 
 def region_module(symbol: str, program: Program, function: Any, **options: Any) -> Any:
     """A region's runtime module, with its engine built wherever TensorRT can do that here.
 
     ``options`` are checked ones, which win over those that the region was partitioned with.
     """
+    if symbol in _stand_ins.get({}):
+        return _stand_ins.get()[symbol]
     settings = RegionSpec.of(function)
     settings = dataclasses.replace(
         settings, options=dataclasses.replace(settings.options, **options)

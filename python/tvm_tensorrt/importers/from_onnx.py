@@ -1,5 +1,6 @@
 """The last step for every format but .pt2: from an ONNX model in memory to a `Model`."""
 
+import functools
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -54,7 +55,8 @@ def import_onnx(
         for declared, found in zip(signature(model)[1], types, strict=True)
     ]
 
-    def run(arrays: list[np.ndarray]) -> list[np.ndarray]:
+    @functools.cache
+    def session() -> Any:
         try:
             import onnxruntime
         except ImportError:
@@ -67,12 +69,14 @@ def import_onnx(
             # Without VNNI its products of uint8 and int8 saturate, unless an optimizer mends them.
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
             options.add_session_config_entry("session.x64quantprecision", "1")
+        with tempfile.TemporaryDirectory() as folder:  # A message holds at most 2 GB.
+            file = str(Path(folder, "model.onnx"))
+            ir.save(model, file, external_data="weights", size_threshold_bytes=4096)
+            return onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+
+    def run(arrays: list[np.ndarray]) -> list[np.ndarray]:
         try:
-            with tempfile.TemporaryDirectory() as folder:  # A message holds at most 2 GB.
-                file = str(Path(folder, "model.onnx"))
-                ir.save(model, file, external_data="weights", size_threshold_bytes=4096)
-                session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
-                return session.run(None, {s.name: a for s, a in zip(specs, arrays, strict=True)})
+            return session().run(None, {s.name: a for s, a in zip(specs, arrays, strict=True)})
         except Exception as error:
             raise Error(gist(error)) from error
 

@@ -19,6 +19,7 @@ MAX_PROFILES = 32
 
 # The architectures that either flavour of TensorRT serves, from Turing on.
 GPUS = [f"sm_{number}" for number in (75, 80, 86, 87, 89, 90, 100, 101, 103, 110, 120, 121)]
+QUANTIZED = ("int8", "fp8", "int4")
 
 
 class Scope(enum.IntEnum):
@@ -91,8 +92,17 @@ def _version(value: Any) -> list[int] | None:
 
 def _no_calibration(value: Any) -> bool:
     if _switch(value):
-        raise ValueError("asks for calibration, which TensorRT 11 removed; use an int8 Q/DQ model")
+        raise ValueError('has no effect: give precision="int8" and calibration, or a Q/DQ model')
     return False
+
+
+def _positive(value: Any) -> float:
+    try:
+        if not isinstance(value, bool) and 0 < float(value) < float("inf"):
+            return float(value)
+    except ValueError:
+        pass
+    raise ValueError("must be a number above 0, such as 0.02")
 
 
 def _names(value: Any) -> list[str]:
@@ -196,11 +206,34 @@ class Options:
         key="tf32",
         always_stored=True,
     )
+    precision: str | None = _option(
+        None,
+        _one_of("fp32", "tf32", "fp16", *QUANTIZED),
+        Scope.PARTITIONER,
+        "`fp32`, `tf32` or `fp16`; or `int8`, `fp8` or `int4` to [quantize](calibration.md) a "
+        "float model, with the samples in `calibration=`.",
+    )
+    calibration_method: str | None = _option(
+        None,
+        _one_of("mse", "max", "percentile", "entropy"),
+        Scope.PARTITIONER,
+        "How calibration [picks a range](calibration.md#methods): `mse` (the default for int8), "
+        "`max` (for fp8), `percentile` or `entropy`.",
+        flag="--calibration-method M",
+    )
+    max_error: float | None = _option(
+        None,
+        Type(_positive),
+        Scope.PARTITIONER,
+        "Keep the most sensitive layers in fp16 until each output is [within this "
+        "share](calibration.md#an-error-budget) of its largest value.",
+        flag="--max-error E",
+    )
     use_uint8: bool = _option(
         False,
         Type(_no_calibration),
         Scope.COMPILER,
-        "Accepted for old scripts. `True` is an error: use a Q/DQ model.",
+        "Accepted for old scripts. `True` is an error: use `precision`.",
     )
     tensorrt_version: list[int] | None = _option(
         None, Type(_version), Scope.COMPILER, "Accepted for old scripts."

@@ -116,7 +116,7 @@ class _Region:
     """Builds parts of one region, to see which of them fail."""
 
     def __init__(self, program: Program, settings: RegionSpec) -> None:
-        self.program, self.settings = program, settings
+        self.program, self.settings = program, dataclasses.replace(settings, recipes=None)
         self.tensors = Analysis(program).tensors
 
     def operator_of(self, layer: str | None) -> Operator | None:

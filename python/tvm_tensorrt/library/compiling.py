@@ -13,6 +13,7 @@ from ..importers.model import Shapes
 from ..ir import weights
 from ..runtime import region_modules
 from .building import Progress, build_offloaded
+from .data_sets import with_data_set
 from .exporting import export
 from .files import atomic_write, check_folder, check_output
 from .metadata import Metadata
@@ -59,6 +60,7 @@ def compile_model(
 
     report = None
     if offload:
+        options = with_data_set(model, options, progress)
         built, report = build_offloaded(model.module, target, options, progress)
     else:
         with progress("Compiling"):

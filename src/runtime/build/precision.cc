@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <memory>
+#include <numeric>
 
 #include "build/layer_traits.h"
 #include "build/sensitivity.h"
@@ -72,6 +73,7 @@ class MixedPrecision {
       if (Computes(layer, "unary", {"isnan"})) states_[layer.inputs[0]].guarded = true;
     }
     needs_float32_ = LayersThatNeedFloat32(source_, flat);
+    JoinDequantized(flat);
     result_.layers = Converted(source_.layers, source_.outputs);
     return std::move(result_);
   }
@@ -96,6 +98,38 @@ class MixedPrecision {
     for (ValueId operand : OperandsOf(layer)) {
       if (!huge_[operand] || Saturates(layer)) continue;
       for (ValueId id : layer.outputs) huge_[id] = IsFloat32(id);
+    }
+  }
+
+  // A cast between a dequantize layer and its product would keep TensorRT from 8-bit kernels.
+  // So where one of them needs fp32, all that are joined to it get that too.
+  void JoinDequantized(const std::vector<Layer>& flat) {
+    std::vector<ValueId> leaders(source_.values.size());
+    std::iota(leaders.begin(), leaders.end(), 0);
+    auto leader = [&](ValueId id) {
+      while (leaders[id] != id) id = leaders[id] = leaders[leaders[id]];
+      return id;
+    };
+    std::vector<bool> dequantized(leaders.size()), wide(leaders.size());
+    for (const Layer& layer : flat) {
+      const ValueId result = layer.outputs[0];
+      if (layer.kind == "dequantize") dequantized[result] = true;
+      if (!MovesData(layer) && !IsProduct(layer)) continue;
+      for (ValueId id : OperandsOf(layer)) {
+        if (!dequantized[id]) continue;
+        leaders[leader(result)] = leader(id);
+        if (MovesData(layer)) dequantized[result] = true;
+      }
+    }
+    for (const Layer& layer : flat) {
+      if (layer.kind != "dequantize" && !IsProduct(layer)) continue;
+      bool needs = needs_float32_[layer.outputs[0]];
+      for (ValueId id : OperandsOf(layer)) needs = needs || huge_[id] || states_[id].pinned;
+      if (needs) wide[leader(layer.outputs[0])] = true;
+    }
+    for (const Layer& layer : flat) {
+      const ValueId result = layer.outputs[0];
+      if (layer.kind == "dequantize" && wide[leader(result)]) needs_float32_[result] = true;
     }
   }
 
@@ -160,7 +194,7 @@ class MixedPrecision {
       if (huge_[id] || states_[id].pinned) return false;
       if (!source_.values[id].IsConstant()) (states_[id].born_half ? any_half : any_full) = true;
     }
-    if (IsProduct(layer)) return true;
+    if (IsProduct(layer) || layer.kind == "quantize" || layer.kind == "dequantize") return true;
     const Value& first = source_.values[operands[0]];
     if (layer.kind == "gather" && first.IsConstant()) {
       return first.shape.size() > 1 && CountElements(first.shape) >= kEmbeddingElements;
@@ -194,8 +228,8 @@ class MixedPrecision {
     for (ValueId& id : layer.outputs) {
       if (!IsFloat32(id)) continue;
       State& state = states_[id];
-      // A cast between a dequantize layer and its product would keep TensorRT from int8 kernels.
-      state.pinned = layer.kind == "dequantize" || (MovesData(layer) && any(&State::pinned));
+      state.pinned =
+          (layer.kind == "dequantize" && !half) || (MovesData(layer) && any(&State::pinned));
       // For the same reason as in IsGuardedAttention, an fp32 guard keeps its product in fp32.
       state.pinned |= layer.kind == "softmax" && state.guarded && !half;
       state.born_half = half;

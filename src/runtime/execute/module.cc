@@ -157,6 +157,16 @@ TVM_FFI_STATIC_INIT_BLOCK() {
              for (const std::string& name : LayersInHalf(source.graph)) names.push_back(name);
              return names;
            })
+      .def("tvm_tensorrt.replace_region",
+           [](const ffi::Module& module, ffi::Function function) {
+             RegionOf(module)->calibration().Replace(std::move(function));
+           })
+      .def("tvm_tensorrt.network_of",
+           [](const ffi::Module& module) {
+             const GraphSource* source = RegionOf(module)->source();
+             if (source == nullptr) Refuse("the region holds only a plan");
+             return NetworkOf(*source);
+           })
       .def("tvm_tensorrt.view_plan", ViewPlan)
       .def("tvm_tensorrt.live_modules", LiveModules)
       .def("tvm_tensorrt.describe_driver", DescribeDriver)

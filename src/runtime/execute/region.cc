@@ -98,7 +98,9 @@ void Region::Call(const Tensors& tensors, Action&& action) {
 }
 
 void Region::Run(const Tensors& tensors) {
+  if (calibration_.Forward(tensors)) return;
   Call(tensors, [&](Context& context) { context.Run(tensors); });
+  calibration_.Observe(tensors);
 }
 
 std::string Region::ProfileLayers(const Tensors& tensors) {
@@ -112,11 +114,7 @@ void Region::ReadEnvironment() {
   EnvironmentWatch watch;
   watch.Record();
   Environment environment = Environment::Read();
-  if (environment.int8) {
-    Refuse("TVM_TENSORRT_USE_INT8 asks for int8 calibration, which TensorRT 11 removed and this ",
-           "backend does not offer. Unset it, and compile a model quantized with Q/DQ ",
-           "(QuantizeLinear and DequantizeLinear) operators");
-  }
+  if (environment.int8) calibration_.Request(source());
   Options options = environment.Override(signature().options);
   if (environment.driver != environment_.driver || environment.simulate != environment_.simulate ||
       PlanKey(options) != PlanKey(options_) ||

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "build/plan_provider.h"
+#include "execute/calibration.h"
 #include "execute/loaded_engine.h"
 
 namespace tvm_tensorrt {
@@ -40,6 +41,8 @@ class Region {
   // Null where the export dropped the graph.
   const GraphSource* source() const { return provider_.contents().source.get(); }
 
+  Calibration& calibration() { return calibration_; }
+
  private:
   explicit Region(RegionContents contents) : provider_(std::move(contents)) {}
 
@@ -53,6 +56,7 @@ class Region {
   void MakeRoom(int device, const Range& range);
 
   std::atomic<int64_t> runs_ = 0;
+  Calibration calibration_;
 
   std::mutex mutex_;  // for all below. A call holds it until it has an engine.
   PlanProvider provider_;

@@ -280,7 +280,7 @@ def test_a_write_that_stops_midway_leaves_nothing(cli, monkeypatch, how):
         ("--shape x=8..1,113", "MIN..MAX"),
         ("--shape x=1..8,?", "each that varies"),
         ("--shape x=1,113 --shape x=2,113", "twice"),
-        ("--precision fp8", "fp16"),
+        ("--precision fp64", "fp16"),
         ("--precision int8", "Q/DQ"),
         ("--workspace lots", "512M"),
         ("--gpu t4", "sm_75"),

@@ -29,3 +29,7 @@ def runtime_module(built: Any) -> tuple[ExecutorKind, Any]:
 
 def executor(built: Any, device: Any) -> Executor:
     return VirtualMachine(built, device)
+
+
+def in_memory(built: Any) -> Executor:
+    return VirtualMachine(built.mod, tvm.cpu())

@@ -11,8 +11,9 @@ from ...ir.program import Operator
 from ..interface import TorchFrontend
 from . import noise, operators  # importing them registers them
 from .builder import RelaxBuilder as builder
-from .codegen import build, compile_region, executor, runtime_module
+from .codegen import build, compile_region, executor, in_memory, runtime_module
 from .partition import (
+    annotate,
     host_functions,
     host_programs,
     infer_types,

@@ -147,6 +147,12 @@ def partition(mod: Any, params: Mapping[str, Any] | None, options: Options) -> A
     return with_lifted_branches(mod, sorted(host_functions(mod)))
 
 
+def annotate(mod: Any, name: str, key: str, text: str) -> Any:
+    mod = _copy(mod)
+    mod[name] = mod[name].with_attr(key, text)
+    return mod
+
+
 def infer_types(mod: Any) -> Any:
     return mod
 

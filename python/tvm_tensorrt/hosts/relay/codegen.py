@@ -76,3 +76,7 @@ def executor(built: Any, device: Any) -> Executor:
     if isinstance(built, vm.Executable):
         return VirtualMachine(built, device)
     return GraphExecutor(built, device, [var.name_hint for var in built.ir_mod["main"].params])
+
+
+def in_memory(built: Any) -> Executor:
+    return executor(built, tvm.cpu())

@@ -13,7 +13,8 @@ from ...ir.program import Operator
 from ..spans import source_name
 from . import noise, operators, output_shapes, shape_functions  # importing operators registers them
 from .builder import RelayBuilder as builder
-from .codegen import build, compile_region, executor, runtime_module
+from .codegen import build, compile_region, executor, in_memory, runtime_module
+from .notes import annotate
 from .partition import (
     host_functions,
     host_programs,

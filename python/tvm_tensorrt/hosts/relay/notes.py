@@ -10,6 +10,7 @@ from typing import Any
 
 import tvm
 
+from ...compiler.calibration import report
 from ...compiler.region_spec import ATTRIBUTE, OUTPUT_NAMES
 from ..blocks import DECLINED
 from .reader import DIM_NAMES, is_region
@@ -22,7 +23,7 @@ def put_away(like: Any, functions: Mapping[Any, Any]) -> Any:
     notes: dict[str, dict[str, str]] = {}
     bare = {}
     for name, function in functions.items():
-        for key in (ATTRIBUTE, DIM_NAMES, OUTPUT_NAMES, DECLINED):
+        for key in (ATTRIBUTE, DIM_NAMES, OUTPUT_NAMES, DECLINED, report.ATTRIBUTE):
             if function.attrs and key in function.attrs and not is_region(function):
                 notes.setdefault(str(name.name_hint), {})[key] = str(function.attrs[key])
                 function = function.without_attr(key)
@@ -41,3 +42,9 @@ def with_notes(mod: Any) -> dict[Any, Any]:
                 function = function.with_attr(key, value)
         functions[name] = function
     return functions
+
+
+def annotate(mod: Any, name: str, key: str, text: str) -> Any:
+    functions, variable = with_notes(mod), mod.get_global_var(name)
+    functions[variable] = functions[variable].with_attr(key, text)
+    return tvm.relay.transform.InferType()(put_away(mod, functions))

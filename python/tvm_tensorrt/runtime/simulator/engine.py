@@ -10,13 +10,15 @@ import numpy as np
 from ...ir.graph import all_layers, numpy_dtype
 from ...ir.profiles import of_input
 from ..drivers.definition import Definition
-from .program import Program
+from .program import Program, Watch
 
 
 class SimulatedEngine:
     """Like `drivers.engine.Engine`: a network and its weights, which its contexts share."""
 
-    def __init__(self, document: dict[str, Any], constants: Sequence[Any]) -> None:
+    def __init__(
+        self, document: dict[str, Any], constants: Sequence[Any], watch: Watch | None = None
+    ) -> None:
         self.document = document
         self._constants = list(constants)
         self._definition = Definition(document, self._constants)
@@ -28,7 +30,7 @@ class SimulatedEngine:
             if "weights" in layer
         }
         with self._definition.errors:
-            self.program = Program(self._definition.network, weights)
+            self.program = Program(self._definition.network, weights, watch)
 
     def output_shapes(self, inputs: list[list[int]]) -> list[list[int]]:
         """Asks TensorRT, so that its checks apply and `enqueue` can compare NumPy's shapes."""

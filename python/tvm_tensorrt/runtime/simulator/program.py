@@ -1,7 +1,7 @@
 """A network as NumPy steps, in order."""
 
 from collections import defaultdict
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,10 @@ import numpy as np
 from ...ir.graph import numpy_dtype
 from . import contraction, movement, pointwise, reduction, resize, windows  # noqa: F401
 from .control import BOUNDARIES, ENTRIES, EXITS, SHAPES_ONLY, control_step, owner_of
-from .reader import Layer, Weights
+from .reader import Kernel, Layer, Weights
 from .steps import Block, Step, rounded, typed
+
+Watch = Callable[[str, Sequence[np.ndarray], Any], None]  # a layer's name, operands and result
 
 
 class Program:
@@ -19,11 +21,19 @@ class Program:
     `weights` holds, by layer name and role, the constants that cannot be read back.
     """
 
-    def __init__(self, network: Any, weights: Weights | None = None) -> None:
+    def __init__(
+        self, network: Any, weights: Weights | None = None, watch: Watch | None = None
+    ) -> None:
         self.inputs = [typed(network.get_input(i)) for i in range(network.num_inputs)]
         self.outputs = [typed(network.get_output(i)) for i in range(network.num_outputs)]
         layers = [Layer(network.get_layer(i), weights or {}) for i in range(network.num_layers)]
-        self._block = _Planner(layers).whole([name for name, _ in self.outputs])
+        self._block = _Planner(layers, watch).whole([name for name, _ in self.outputs])
+        self._folded: dict[str, np.ndarray] = {}
+
+    def fold_constants(self) -> None:
+        """Keeps what depends on no input, such as dequantized weights, from one run to the next."""
+        with np.errstate(all="ignore"):
+            self._block, self._folded = self._block.folded()
 
     def run(self, inputs: Mapping[str, np.ndarray], shapes_only: bool = False) -> list[np.ndarray]:
         """With `shapes_only`, the results have the right shapes and any values."""
@@ -31,7 +41,7 @@ class Program:
         token = SHAPES_ONLY.set(shapes_only)
         try:
             with np.errstate(all="ignore"):  # a GPU yields inf and nan in silence
-                results = self._block.run(values)
+                results = self._block.run(self._folded | values)
         finally:
             SHAPES_ONLY.reset(token)
         pairs = zip(results, self.outputs, strict=True)
@@ -43,8 +53,8 @@ class _Planner:
     if it depends on one of its entries.
     """
 
-    def __init__(self, layers: list[Layer]) -> None:
-        self._layers = layers
+    def __init__(self, layers: list[Layer], watch: Watch | None) -> None:
+        self._layers, self._watch = layers, watch
         self._producers = {x.name: layer for layer in layers for x in layer.outputs}
         self._owners = {layer: owner_of(layer) for layer in layers if layer.kind in BOUNDARIES}
         self._boundaries: dict[Any, list[Layer]] = defaultdict(list)
@@ -85,7 +95,7 @@ class _Planner:
         else:
             step = Step(
                 f"layer {layer.name} ({layer.kind.lower()})",
-                layer.read(),
+                _watched(layer.read(), layer.name, self._watch) if self._watch else layer.read(),
                 [None if tensor is None else tensor.name for tensor in layer.inputs],
                 [typed(tensor) for tensor in layer.outputs],
             )
@@ -112,3 +122,12 @@ class _Planner:
                 seen.add(step)
                 stack += [(step, True), *makers(step.inputs[::-1])]
         return Block(order, outputs)
+
+
+def _watched(kernel: Kernel, name: str, watch: Watch) -> Kernel:
+    def run(*operands: np.ndarray) -> Any:
+        result = kernel(*operands)
+        watch(name, operands, result)
+        return result
+
+    return run

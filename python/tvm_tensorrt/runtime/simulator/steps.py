@@ -33,6 +33,20 @@ class Block:
         made = {name for step in steps for name, _ in step.outputs}
         self.inputs = [name for name in needed if name not in made]
 
+    def folded(self) -> tuple["Block", dict[str, np.ndarray]]:
+        """The steps that depend on an input, and the values that the others give them."""
+        known: set[str | None] = {None}
+        constant, rest = [], []
+        for step in self._steps:
+            if known.issuperset(step.inputs):
+                constant.append(step)
+                known.update(name for name, _ in step.outputs)
+            else:
+                rest.append(step)
+        block = Block(rest, self._outputs)
+        names = [name for name in block.inputs if name in known]
+        return block, dict(zip(names, Block(constant, names).run({}), strict=True))
+
     def run(self, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         values = dict(inputs)
         for step in self._steps:

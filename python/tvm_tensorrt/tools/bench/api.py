@@ -13,6 +13,7 @@ from ...errors import Error
 from ...hosts.detection import has_tvm
 from ...importers import missing_extra
 from ...importers.model import Shapes
+from ...ir.option_schema import QUANTIZED
 from ...library.compiling import Progress
 from ...library.metadata import read_metadata
 from .jobs import Job
@@ -55,6 +56,9 @@ def bench(
     With no GPU, only what needs none is measured.
     """
     rivals = _choices("against", RIVALS if against is True else against or (), RIVALS)
+    if options.get("precision") in QUANTIZED:
+        raise Error("to time a calibrated model, compile it and give bench the library")
+    precisions = precisions or options.pop("precision", None) or ()
     precisions = _choices("precisions", precisions, tuple(PRECISIONS))
     sizes: Any = batch_sizes if isinstance(batch_sizes, Iterable) else [batch_sizes]
     batches: list[int | None] = [_count("a batch size", size, 1) for size in sizes]

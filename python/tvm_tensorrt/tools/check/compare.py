@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...compiler.calibration.agreement import Agreement
 from ...errors import Error
 from ...hosts import api
 from ...hosts.slicing import Slicer
@@ -33,6 +34,8 @@ class Comparison:
     difference: float
     passed: bool
     inputs: Arrays = field(repr=False)
+    cosine: float | None = None
+    top1: float | None = None
 
 
 @dataclass
@@ -40,6 +43,7 @@ class Outcome:
     comparisons: list[Comparison] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # why a reference did not run
     warnings: list[str] = field(default_factory=list)
+    samples: int | None = None  # of a data set
 
     @property
     def failures(self) -> list[Comparison]:
@@ -53,7 +57,9 @@ def default_tolerance(model: Model, options: Mapping[str, Any]) -> Tolerance:
         types.add("float16")
     if options.get("use_tf32"):
         types.add("tf32")
-    return [DEFAULTS[name] for name in DEFAULTS if name in types | {"float32"}][-1]
+    types |= {"float32", options.get("precision", "")}
+    usual = [DEFAULTS[name] for name in DEFAULTS if name in types][-1]
+    return usual.replaced(options["max_error"], None) if "max_error" in options else usual
 
 
 def sample_cases(
@@ -118,8 +124,11 @@ def compare(
                     both = (each[number][index] for each in references.values())
                     if passed := gap <= rounding(array, *both):
                         amplified.add(name)
+                agreement = Agreement()
+                agreement.add(array, wanted)
+                figures = agreement.cosine, agreement.top1
                 outcome.comparisons.append(
-                    Comparison(reference, name, array.shape, gap, passed, case)
+                    Comparison(reference, name, array.shape, gap, passed, case, *figures)
                 )
     if not outcome.failures:
         outcome.warnings += _doubts(results[-1], amplified, tolerance)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...importers import Model
+from ...ir.option_schema import QUANTIZED
 from ...messages import gist
 from . import reproducer
 from .compare import TVM, Outcome
@@ -16,7 +17,7 @@ from .tolerance import Tolerance
 
 @dataclass(frozen=True)
 class Diagnosis:
-    stage: str  # "offload", "import", "conversion", "library" or "unknown"
+    stage: str  # "offload", "import", "conversion", "library", "quantization" or "unknown"
     explanation: str
     reproducer: str
     command: str = ""
@@ -35,7 +36,14 @@ def diagnose(
     folder = reproducer.unused_name(folder)
     failure = outcome.failures[0]
     try:
-        if failure.reference == TVM:
+        if options.get("precision") in QUANTIZED:
+            found = None
+            stage, text = (
+                "quantization",
+                f"Check the model without --precision {options['precision']}. If it passes, lower "
+                "the error with --max-error, or with calibration data that is more like this.",
+            )
+        elif failure.reference == TVM:
             found = _in_offload(model, outcome, options, tolerance, folder, plugins)
             stage, text = (
                 "library",

@@ -42,6 +42,9 @@ DEFAULTS = {
     "tf32": Tolerance(1e-2, 1e-3),
     "float16": Tolerance(2e-2, 1e-3),
     "bfloat16": Tolerance(1e-1, 1e-2),
+    "int8": Tolerance(0.2, 1e-2),
+    "fp8": Tolerance(0.2, 1e-2),
+    "int4": Tolerance(0.4, 1e-2),
 }
 
 _MOST_ROUNDING = 1e-2

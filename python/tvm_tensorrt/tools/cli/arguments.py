@@ -12,21 +12,24 @@ from typing import Any
 import numpy as np
 
 from ... import importers
-from ...compiler.options import parse_given
+from ...compiler.options import check_calibration, parse, parse_given
 from ...errors import Error, OptionError
 from ...importers.model import gist
 from ...ir import option_schema
+from ...library.data_sets import with_data_set
 from ...library.ranges import checked_options
 from . import console
 from .shapes import parse_shapes, shape_ranges
 
-PRECISIONS: dict[str, dict[str, bool]] = {
+PRECISIONS: dict[str, dict[str, Any]] = {
     "fp32": {"use_tf32": False},
     "tf32": {"use_tf32": True},
     "fp16": {"use_fp16": True},
+    **{name: {"precision": name} for name in option_schema.QUANTIZED},
 }
 # The partitioner's options that `add_partitioning` stores under their own names.
 OPTIONS = [name for name, option in option_schema.OPTIONS.items() if option.flag]
+CALIBRATION_OPTIONS = ("calibration_method", "max_error")
 MODEL = "an .onnx, .pb, .keras, .h5, .tflite or .pt2 file, or a SavedModel folder"
 
 
@@ -77,10 +80,18 @@ def add_partitioning(parser: argparse.ArgumentParser, precision: bool = True) ->
             type=_precision,
             choices=list(PRECISIONS),
             help="what the engines compute an fp32 model in (default: fp32). Inputs and outputs "
-            "keep their types",
+            "keep their types. int8 and fp8 need --calibration",
+        )
+        group.add_argument(
+            "--calibration",
+            type=Path,
+            metavar="DATA",
+            help="sample inputs: an .npz with the samples stacked on the first axis, or a folder "
+            "of them",
         )
     for name in OPTIONS:
-        _add_option(group, name)
+        if precision or name not in CALIBRATION_OPTIONS:
+            _add_option(group, name)
 
 
 def _add_option(group: Any, name: str) -> None:
@@ -126,6 +137,7 @@ def read_model(args: argparse.Namespace) -> importers.Model:
     given = [shape.name for shape in args.shape]
     if twice := [name for name in given if given.count(name) > 1]:
         raise console.UsageError(f"--shape is given twice for {twice[0] or 'the input'!r}")
+    _check_calibration(args)
     importers.formats.detect(args.model)
     load_plugins(args.plugin)
     with console.step(f"Reading {args.model}"):
@@ -143,16 +155,27 @@ def read_model(args: argparse.Namespace) -> importers.Model:
     return model
 
 
+def _check_calibration(args: argparse.Namespace) -> None:
+    if hasattr(args, "calibration"):
+        given = {key: getattr(args, key) for key in ("precision", *CALIBRATION_OPTIONS)}
+        try:
+            check_calibration(parse(**given), args.calibration is not None)
+        except OptionError as error:
+            raise console.UsageError(str(error)) from None
+
+
 def partition_options(args: argparse.Namespace, model: importers.Model) -> dict[str, Any]:
     """The keywords of `partition_for_tensorrt` that the arguments ask for."""
-    options = {key: getattr(args, key) for key in OPTIONS}
+    options = {key: getattr(args, key, None) for key in OPTIONS}
     options["shape_ranges"] = shape_ranges(args.shape)
     precision = getattr(args, "precision", None)
     if isinstance(precision, str):
         options |= PRECISIONS.get(precision, {})
-    return checked_options(
+    options["calibration"] = getattr(args, "calibration", None)
+    options = checked_options(
         model, {key: value for key, value in options.items() if value is not None}
     )
+    return with_data_set(model, options, console.step)
 
 
 def load_plugins(paths: list[Path]) -> None:
@@ -198,9 +221,10 @@ def _option(name: str, text: str) -> Any:
 
 
 def _precision(text: str) -> str:
-    if text.lower() in ("int8", "bf16"):
-        how = "quantize it to a Q/DQ model" if text.lower() == "int8" else "export it in bfloat16"
-        raise argparse.ArgumentTypeError(f"{text} comes from the model: {how}, and omit this flag")
+    if text.lower() == "bf16":
+        raise argparse.ArgumentTypeError(
+            f"{text} comes from the model: export it in bfloat16, and omit this flag"
+        )
     return text.lower()
 
 

@@ -41,7 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--precision",
         type=lambda text: _among(text, list(PRECISIONS)),
         metavar="P,P",
-        help=f"precisions to sweep, of {', '.join(PRECISIONS)} (default: fp32)",
+        help=f"precisions to sweep, of {', '.join(PRECISIONS)} (default: fp32). For int8, fp8 "
+        "or int4, give a compiled library",
         **many,
     )
     add("-i", "--inputs", type=Path, metavar="FILE", help="an .npz of inputs (default: noise)")
@@ -91,7 +92,7 @@ def run(args: argparse.Namespace) -> int:
         check_plot(args.plot)
         if args.output and args.output.resolve() == args.plot.resolve():
             raise console.UsageError("--output and --plot name the same file")
-    options = {key: getattr(args, key) for key in arguments.OPTIONS} | {
+    options = {key: getattr(args, key, None) for key in arguments.OPTIONS} | {
         "shape_ranges": shape_ranges(args.shape),
         "inputs": args.input_names or None,
         "outputs": args.output_names or None,

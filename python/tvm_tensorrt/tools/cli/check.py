@@ -1,7 +1,8 @@
 """Compare the offloaded model with plain TVM and with its own framework.
 
-Compiles the model into a library, loads that, and runs it on seeded or given inputs. On a
-mismatch it names the first operator that differs, saves a small reproducer, and exits with 1.
+Compiles the model into a library, loads that, and runs it on seeded or given inputs, or on a
+data set. On a mismatch it names the first operator that differs, saves a small reproducer, and
+exits with 1.
 """
 
 import argparse
@@ -11,9 +12,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ...errors import Error
+from ...errors import Error, ModelError
 from ...importers.model import find_name, shape_text
+from ...ir.option_schema import QUANTIZED
 from ...library import compile_model, load_library
+from ...library.data_sets import open_data_set
 from ...library.files import check_folder
 from ...library.inputs import read_arrays, sample_inputs
 from ...library.metadata import read_metadata
@@ -25,6 +28,7 @@ tvm-tensorrt check model.onnx --shape x=1,3,224,224
 tvm-tensorrt check model.onnx --library model.so --simulate
 tvm-tensorrt check model.keras --inputs in.npz --precision fp16 --rtol 0.005
 tvm-tensorrt check model.onnx --value-range input_ids=0..30521
+tvm-tensorrt check model.onnx --library int8.so --data test.npz
 """
 
 
@@ -38,6 +42,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "-i", "--inputs", type=Path, metavar="FILE", help="an .npz of inputs (default: seeded ones)"
+    )
+    parser.add_argument(
+        "--data",
+        type=Path,
+        metavar="DATA",
+        help="a data set in place of one call's inputs: an .npz with the samples stacked on the "
+        "first axis, or a folder of them (default: that of --calibration)",
     )
     parser.add_argument("--seed", type=arguments.natural, default=0, help="for those inputs")
     parser.add_argument(
@@ -54,14 +65,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_tolerance,
         metavar="T",
         help="the largest difference allowed, over the output's largest magnitude (default: 1e-4 "
-        "in fp32, 1e-2 in tf32, 2e-2 in fp16, 0.1 in bf16)",
+        "in fp32, 1e-2 in tf32, 2e-2 in fp16, 0.1 in bf16, "
+        "0.2 in int8 and fp8, 0.4 in int4; or --max-error)",
     )
     parser.add_argument(
         "--atol",
         type=_tolerance,
         metavar="T",
         help="a difference that is allowed however small the output is (default: 1e-5 in fp32, "
-        "1e-3 in tf32 and fp16, 1e-2 in bf16)",
+        "1e-3 in tf32 and fp16, 1e-2 in the others)",
     )
     parser.add_argument(
         "--reproducer",
@@ -79,6 +91,8 @@ def run(args: argparse.Namespace) -> int:
     values = dict(args.value_range)
     if values and args.inputs:
         raise console.UsageError("--value-range is for seeded inputs, and --inputs replaces those")
+    if args.data and (values or args.inputs):
+        raise console.UsageError("--data replaces --inputs and --value-range")
     if len(values) != len(args.value_range):
         raise console.UsageError("--value-range is given twice for one input")
     if args.reproducer:
@@ -97,25 +111,39 @@ def run(args: argparse.Namespace) -> int:
                 b.name for b in theirs
             ]:
                 raise Error(f"{args.library}: its inputs or outputs are not those of {args.model}")
-    given = args.inputs and read_arrays(args.inputs, model.inputs, warn=console.warn)
+    given = args.inputs and _read_inputs(args.inputs, model)
+    data = None if given or values else options.get("calibration")
+    if args.data:
+        data = open_data_set(model, args.data, options, console.step)
     # A mistake in the ranges shows before the long work.
     sample_inputs([dataclasses.replace(s, shape=()) for s in model.inputs], value_ranges=values)
 
-    from ..check import compare, diagnose
+    from ..check import compare, data_set, diagnose
 
     with engines.running(args.simulate) as ran_on, tempfile.TemporaryDirectory() as folder:
         path = args.library or Path(folder, "model.so")
         if not stored:
             compile_model(model, path, target=args.target, progress=_compiling, **options)
         library = load_library(path)
-        cases = (
-            [given]
-            if given
-            else compare.sample_cases(library, options.get("shape_ranges", {}), args.seed, values)
-        )
         tolerance = compare.default_tolerance(model, options).replaced(args.rtol, args.atol)
         strict = args.rtol is not None
-        outcome = compare.compare(model, library, cases, tolerance, console.step, strict)
+        if data:
+            outcome = suspect = data_set.compare_all(model, library, data, tolerance)
+            if outcome.failures and options.get("precision") not in QUANTIZED:
+                worst = [outcome.failures[0].inputs]  # Only both references tell the stage.
+                suspect = compare.compare(model, library, worst, tolerance, console.step, True)
+            if not args.data:
+                outcome.warnings.append("these are the samples of calibration; --data gives others")
+        else:
+            ranges = options.get("shape_ranges", {})
+            cases = [given] if given else compare.sample_cases(library, ranges, args.seed, values)
+            outcome = suspect = compare.compare(
+                model, library, cases, tolerance, console.step, strict
+            )
+            if options.get("precision") in ("int8", "fp8") and not given:
+                outcome.warnings.append(
+                    "seeded inputs are unlike those of calibration; give --data"
+                )
         if not library.regions:
             ran_on = "tvm"
             outcome.warnings.append("nothing is offloaded, so TensorRT was not checked")
@@ -124,7 +152,12 @@ def run(args: argparse.Namespace) -> int:
             place = args.reproducer or Path(f"{args.model.absolute().stem}-mismatch")
             with console.step("Looking for the first operator that differs"):
                 diagnosis = diagnose.diagnose(
-                    model, outcome, options, tolerance, place, args.plugin
+                    model,
+                    suspect if suspect.failures else outcome,
+                    options,
+                    tolerance,
+                    place,
+                    args.plugin,
                 )
     if diagnosis and diagnosis.command and ran_on == "simulator":
         diagnosis = dataclasses.replace(
@@ -134,6 +167,15 @@ def run(args: argparse.Namespace) -> int:
         console.warn(warning)
     (_print_json if args.json else _print)(outcome, diagnosis, tolerance, ran_on)
     return 1 if diagnosis else 0
+
+
+def _read_inputs(path: Path, model: Any) -> dict[str, Any]:
+    try:
+        return read_arrays(path, model.inputs, warn=console.warn)
+    except ModelError as error:
+        if path.is_dir() or "must have the shape" in str(error):
+            raise ModelError(f"{error}\nFor a data set of many samples, use --data.") from None
+        raise
 
 
 def _compiling(title: str) -> Any:
@@ -147,17 +189,22 @@ def _print(outcome: Any, diagnosis: Any, tolerance: Any, ran_on: str) -> None:
             shape_text(c.shape),
             c.reference,
             _gap(c.difference),
+            "-" if c.cosine is None else f"{c.cosine:.5f}",
+            "-" if c.top1 is None else f"{c.top1:.1%}",
             "ok" if c.passed else "DIFFERS",
         )
         for c in outcome.comparisons
     ]
-    console.say(console.table(rows, ("Output", "Shape", "Against", "Difference", "")))
+    console.say(
+        console.table(rows, ("Output", "Shape", "Against", "Difference", "Cosine", "Top-1", ""))
+    )
     for reference, why in outcome.skipped.items():
         console.say(f"Not compared with {reference}: {why}")
     verdict = "Failed" if diagnosis else "Passed"
+    samples = f" for {console.count(outcome.samples, 'sample')}" if outcome.samples else ""
     console.say(
-        f"{verdict} on {engines.PLACES[ran_on]}, with a tolerance of {tolerance.relative:g} "
-        f"relative or {tolerance.absolute:g} absolute."
+        f"{verdict}{samples} on {engines.PLACES[ran_on]}, with a tolerance of "
+        f"{tolerance.relative:g} relative or {tolerance.absolute:g} absolute."
     )
     if diagnosis:
         console.say(diagnosis.explanation)
@@ -178,6 +225,8 @@ def _print_json(outcome: Any, diagnosis: Any, tolerance: Any, ran_on: str) -> No
             "shape": c.shape,
             "reference": c.reference,
             "difference": c.difference if math.isfinite(c.difference) else None,
+            "cosine_similarity": c.cosine,
+            "top1_agreement": c.top1,
             "passed": c.passed,
         }
         for c in outcome.comparisons
@@ -186,6 +235,7 @@ def _print_json(outcome: Any, diagnosis: Any, tolerance: Any, ran_on: str) -> No
         {
             "passed": diagnosis is None,
             "ran_on": ran_on,
+            "samples": outcome.samples,
             "tolerance": tolerance.relative,
             "absolute_tolerance": tolerance.absolute,
             "comparisons": comparisons,

@@ -17,6 +17,7 @@ from . import arguments, console
 EXAMPLES = """
 tvm-tensorrt compile model.onnx -o model.so --shape x=1,3,224,224
 tvm-tensorrt compile model.onnx -o model.so --shape x=1..8..32,3,224,224 --precision fp16
+tvm-tensorrt compile model.onnx -o model.so --precision int8 --calibration samples.npz
 tvm-tensorrt compile graph.pb -o model.so --input-names batch:0 --output-names y:0
 tvm-tensorrt compile model.tflite -o model.so --plugin operators.py --save-plans plans
 """
@@ -47,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @weights.mapping()
 def run(args: argparse.Namespace) -> int:
-    check_output(args.output, args.model, *args.plugin)
+    check_output(args.output, args.model, *args.plugin, *filter(None, [args.calibration]))
     if args.save_plans:
         check_folder(args.save_plans)
     model = arguments.read_model(args)
@@ -76,12 +77,15 @@ def run(args: argparse.Namespace) -> int:
                 "offloaded": sum(len(region.operators) for region in report.regions),
                 "left_in_tvm": len(report.left_in_tvm),
                 "plans": plans,
+                "calibration": report.calibration and asdict(report.calibration),
             }
         )
         return 0
     console.say(f"Wrote {args.output} ({size / 1e6:.2f} MB): {console.summary(report)}.")
     rows = [("input", spec) for spec in model.inputs] + [("output", s) for s in model.outputs]
     console.say(console.table([("", *row) for row in rows + [("plan", plan) for plan in plans]]))
+    if report.calibration:
+        console.say(str(report.calibration))
     if report.left_in_tvm:
         flag = " --build" * any(left.reason.startswith(UNBUILDABLE) for left in report.left_in_tvm)
         console.say(f"`tvm-tensorrt explain{flag}` says why operators are left in TVM.")

@@ -15,6 +15,7 @@ from ...errors import Error
 
 _quiet = False
 _SECONDS_BETWEEN_LINES = 30
+_steps: list[threading.Event] = []  # those under way; only the innermost counts aloud
 
 
 class UsageError(Error):
@@ -78,6 +79,8 @@ def step(title: str) -> Iterator[None]:
 
     def tick() -> None:
         while not done.wait(0.5 if in_place else _SECONDS_BETWEEN_LINES):
+            if _steps[-1] is not done:
+                continue
             show("\r")
             if not in_place:
                 note(f"{title} ... {time.monotonic() - start:.0f} s so far")
@@ -86,12 +89,14 @@ def step(title: str) -> Iterator[None]:
     if not in_place:
         note(f"{title} ...")
     ticker = threading.Thread(target=tick, daemon=True)
+    _steps.append(done)
     ticker.start()
     try:
         yield
     finally:
         done.set()
         ticker.join()
+        _steps.remove(done)
         show("\n")
 
 

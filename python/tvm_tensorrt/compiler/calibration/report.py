@@ -1,0 +1,56 @@
+"""What calibration did to each convolution and product."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+ATTRIBUTE = "tensorrt.calibration"  # on the calibrated function, as JSON
+
+
+@dataclass(frozen=True)
+class CalibratedLayer:
+    region: str
+    name: str
+    quantized: bool
+    smoothed: bool
+    reason: str  # why it is not quantized
+
+
+@dataclass(frozen=True)
+class CalibrationReport:
+    precision: str
+    method: str | None
+    samples: int
+    held_out: int  # samples that only measured the errors
+    errors: dict[str, float | None]  # by output; None where a result was not finite
+    max_error: float | None
+    kept: list[str]  # the layers that `max_error` keeps in fp16, the most sensitive first
+    layers: list[CalibratedLayer]
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @staticmethod
+    def of(function: Any) -> "CalibrationReport | None":
+        if not function.attrs or ATTRIBUTE not in function.attrs:
+            return None
+        fields = json.loads(str(function.attrs[ATTRIBUTE]))
+        fields["layers"] = [CalibratedLayer(**layer) for layer in fields["layers"]]
+        return CalibrationReport(**fields)
+
+    def __str__(self) -> str:
+        done, smoothed = (
+            sum(getattr(x, k) for x in self.layers) for k in ("quantized", "smoothed")
+        )
+        line = f"{done} of {len(self.layers)} convolutions and products are {self.precision}"
+        if self.samples:
+            line += f", calibrated on {self.samples} samples"
+        line += f" by {self.method}" * bool(self.method) + f"; {smoothed} smoothed" * bool(smoothed)
+        lines = [line]
+        where = f"{self.held_out} held-out samples" if self.held_out else "the first samples"
+        limit = "" if self.max_error is None else f", within {self.max_error:g}"
+        for name, error in self.errors.items():
+            text = "NaN or inf" if error is None else f"{error:.2g}"
+            lines.append(f"Error of {name} on {where}: {text}{limit}")
+        lines += (f"Kept in fp16 for max_error: {name}" for name in self.kept)
+        return "\n".join(lines)
