@@ -8,13 +8,14 @@ import json
 import sys
 from pathlib import Path
 
-from benchmarks.gpu import contenders, tokens
+from benchmarks.gpu import PRECISIONS, contenders, tokens
 from tests.gpu import bundle
 from tvm_tensorrt.importers.model import gist
 from tvm_tensorrt.tools.bench import machine, text
 from tvm_tensorrt.tools.bench.timing import Effort
 
 MOST_RATIO = 1.03
+LEAST_SPEEDUPS = {("resnet50", 32, "int8"): 1.5}  # throughput, over that of fp16
 COLUMNS = {
     "model": "Model",
     "batch": "Batch",
@@ -23,6 +24,7 @@ COLUMNS = {
     "direct_graph": "TensorRT, graph",
     "direct_enqueue": "TensorRT, enqueue",
     "ratio": "Ratio",
+    "speedup": "Over fp16",
     "met": "Targets met",
     "eager": "PyTorch eager",
     "compiled": "torch.compile",
@@ -40,6 +42,16 @@ def columns_of(case):
     return tokens.COLUMNS if "capacity" in case else COLUMNS
 
 
+def against_fp16(row, rows):
+    """A row's throughput over that of the same model and batch in fp16, and its target if any."""
+    key = row["model"], row["batch"]
+    half = [r["ours"] for r in rows if (r["model"], r["batch"], r["precision"]) == (*key, "fp16")]
+    if not (row["ours"] and any(half)):
+        return {}
+    speedup, least = half[0] / row["ours"], LEAST_SPEEDUPS.get((*key, row["precision"]))
+    return {"speedup": speedup, "met": speedup >= least if least else row["met"]}
+
+
 def measure(case, row, effort, pytorch_modes):
     try:
         if "capacity" in case:
@@ -50,6 +62,9 @@ def measure(case, row, effort, pytorch_modes):
         row["notes"].append(gist(error))
         return
     row |= times
+    if "recipes" in case:  # Its only rival is fp16, without which a target is not known to be met.
+        row["met"] = (row["model"], row["batch"], row["precision"]) not in LEAST_SPEEDUPS
+        return
     row |= judge(row)
     for mode in pytorch_modes:
         try:
@@ -80,14 +95,16 @@ def main(argv=None):
     add = parser.add_argument
     add("prepared", type=Path, help="what benchmarks.gpu.prepare wrote")
     add("--models", nargs="+", help="only these")
+    add("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS)
     add("--pytorch", nargs="*", choices=["eager", "compiled"], default=["eager", "compiled"])
     add("--seconds", type=float, default=0.5, help="for each round of each contender")
     add("-o", "--output", type=Path, help="JSON, written again after each case")
     args = parser.parse_args(argv)
 
     cases = [c for c in bundle.read(args.prepared) if not args.models or c["model"] in args.models]
+    cases = [case for case in cases if case["precision"] in args.precisions]
     if not cases:
-        parser.error(f"{args.prepared} holds none of these models")
+        parser.error(f"{args.prepared} holds none of these models and precisions")
     rows = [{key: case.get(key) for key in columns_of(case)} | {"notes": []} for case in cases]
     reason = machine.why_no_gpu()
     for case, row in zip(cases, rows, strict=True):
@@ -96,6 +113,9 @@ def main(argv=None):
                 f"{row['model']}, batch {row.get('batch', 1)}, {row['precision']}", file=sys.stderr
             )
             measure(case, row, Effort(seconds=args.seconds), args.pytorch)
+            latencies = [each for each in rows if columns_of(each) is COLUMNS]
+            for each in latencies:
+                each |= against_fp16(each, latencies)
         if args.output:
             report = {"machine": machine.describe(), "results": rows}
             args.output.write_text(json.dumps(report, indent=2) + "\n")

@@ -9,11 +9,13 @@ import tvm_ffi
 
 from benchmarks.gpu import WEIGHTS_FILE
 from tvm_tensorrt import runtime
+from tvm_tensorrt.compiler.calibration.placing import quantized
 from tvm_tensorrt.ir.graph import Graph
 from tvm_tensorrt.runtime import cuda
 from tvm_tensorrt.tools.bench import direct
 from tvm_tensorrt.tools.bench.agreement import TOLERANCES, difference
 from tvm_tensorrt.tools.bench.timing import event_clock
+from tvm_tensorrt.tools.check.tolerance import DEFAULTS
 
 # The engines take turns, so that a card which warms up or throttles treats them alike.
 ROUNDS = 3
@@ -28,31 +30,41 @@ def parser_plan(case):
 
 
 def require_agreement(case, ours, theirs, who):
-    gap = difference([ours], [theirs])
-    if not (gap <= TOLERANCES[case["precision"]] and np.isfinite(ours).all()):
+    gap, precision = difference([ours], [theirs]), case["precision"]
+    if not (
+        gap <= (TOLERANCES.get(precision) or DEFAULTS[precision].relative)
+        and np.isfinite(ours).all()
+    ):
         raise RuntimeError(f"{who} differs from tvm-tensorrt by {gap:.2g}")
 
 
 def engines(case, effort):
     """Our output, and the milliseconds of `ours`, `direct_enqueue` and `direct_graph`."""
     graph = Graph(case["graph"], [make() for make in case["constants"]])
-    module = runtime.create_module(graph)
+    module = runtime.create_module(quantized(graph, case.get("recipes", {})))
     inputs = {name: make() for name, make in case["inputs"].items()}
     tensors = [cuda.upload(array) for array in inputs.values()]
     (shape,) = module["output_shapes"]([array.shape for array in inputs.values()])
     tensors.append(cuda.empty(shape, "float32"))
-    run, plan = module[graph.name], parser_plan(case)
+    run = module[graph.name]
     run(*tensors)
     output = cuda.download(tensors[-1])
+    plan = None if "recipes" in case else parser_plan(case)  # The parser cannot calibrate.
+    if plan is None:
+        runtime.create_module(graph)[graph.name](*tensors)
+        require_agreement(case, output, cuda.download(tensors[-1]), "fp16")
+        run(*tensors)
     medians = {"ours": [], "direct_enqueue": [], "direct_graph": []}
 
     def measure(stream):
-        rival = direct.DirectEngine(plan, inputs, 0, stream)
-        require_agreement(case, output, *rival.run().values(), "TensorRT used directly")
+        if rival := plan and direct.DirectEngine(plan, inputs, 0, stream):
+            require_agreement(case, output, *rival.run().values(), "TensorRT used directly")
         for _ in range(ROUNDS):
             with tvm_ffi.use_raw_stream(tvm_ffi.device("cuda", 0), stream):
                 times = effort.sample(lambda: run(*tensors), event_clock(0, stream))
             medians["ours"].append(statistics.median(times))
+            if not rival:
+                continue
             medians["direct_enqueue"].append(rival.enqueue_speed(effort, 1)["latency_ms"]["median"])
             if replayed := rival.graph_speed(effort, 1):
                 medians["direct_graph"].append(replayed["latency_ms"]["median"])

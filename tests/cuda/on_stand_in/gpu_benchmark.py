@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.gpu import contenders
-from benchmarks.gpu.__main__ import judge, main
+from benchmarks.gpu.__main__ import against_fp16, judge, main
 from tests.cuda.on_stand_in import direct_runtime
 from tests.gpu import bundle
 from tvm_tensorrt.tools.bench.timing import Effort
@@ -20,7 +20,7 @@ def prepared(tmp_path_factory):
     from benchmarks.gpu import prepare
 
     path = tmp_path_factory.mktemp("prepared") / "benchmark.xz"
-    prepare.main([str(path), "--small", "--batch", "2"])
+    prepare.main([str(path), "--small", "--batch", "2", "--precisions", "fp32", "fp16"])
     return path
 
 
@@ -40,6 +40,20 @@ def test_every_model_is_checked_and_timed(prepared, tmp_path, monkeypatch, capsy
     assert "not measured" in capsys.readouterr().out
 
 
+def test_quantized_engines_are_checked_and_timed_beside_fp16(prepared, tmp_path, monkeypatch):
+    from benchmarks.gpu import prepare
+
+    path, report = tmp_path / "benchmark.xz", tmp_path / "report.json"
+    prepare.main([str(path), "--small", "--batch", "2", "--models", "minilm"])
+    direct_runtime.install(monkeypatch)
+    monkeypatch.setattr(contenders, "ROUNDS", 1)
+    precisions = ["fp16", "int8", "fp8", "int4"]
+    main([str(path), "--seconds=0", f"--output={report}", "--precisions", *precisions, "--pytorch"])
+    rows = json.loads(report.read_text())["results"]
+    found = [(row["precision"], row["speedup"], row["notes"]) for row in rows]
+    assert found == [(precision, 1, []) for precision in precisions]
+
+
 def test_pytorch_runs_the_same_weights(prepared):
     for case in bundle.read(prepared)[:8:4]:
         with pytest.MonkeyPatch.context() as patch:
@@ -53,7 +67,7 @@ def test_pytorch_runs_the_same_weights(prepared):
 
 def test_with_no_gpu_every_row_is_not_measured(prepared, simulate, capsys):
     assert main([str(prepared), "--models", "minilm", "smollm2"]) == 0
-    assert capsys.readouterr().out.count("not measured") == 2 * 7 + 2 * 2
+    assert capsys.readouterr().out.count("not measured") == 2 * 8 + 2 * 2
 
 
 def test_the_targets():
@@ -63,3 +77,7 @@ def test_the_targets():
     assert not judge(row | {"direct_enqueue": 1.01})["met"]
     assert judge(row | {"direct_enqueue": 1.01, "batch": 32})["met"]
     assert judge(row | {"direct_graph": None})["ratio"] == 1.02 / 1.1
+    int8 = {"model": "resnet50", "batch": 32, "precision": "int8", "ours": 2.0, "met": True}
+    for ms, met in ((3.0, True), (2.9, False)):
+        half = int8 | {"precision": "fp16", "ours": ms}
+        assert against_fp16(int8, [half]) == {"speedup": ms / 2, "met": met}
