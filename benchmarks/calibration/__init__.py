@@ -1,0 +1,3 @@
+"""Calibration beside NVIDIA's Model Optimizer, on labelled data. See docs/calibration.md."""
+
+BATCH = 8
