@@ -38,14 +38,14 @@ ffi::Any Calibration::Call(const ffi::Function& function, const Arguments& tenso
   return result;
 }
 
-// The observer gives the int8 region's function once it has seen enough.
+// The observer gives the int8 region's function once it has seen enough, or false if there is none.
 void Calibration::Record(const Arguments& tensors) {
   const auto lock = Lock(mutex_);
   if (state_ != kObserving) return;
   if (const ffi::Any result = Call(observer_, tensors); result != nullptr) {
-    replacement_ = result.cast<ffi::Function>();
+    replacement_ = result.as<ffi::Function>().value_or(nullptr);
     observer_ = nullptr;
-    state_ = kReplaced;
+    state_ = replacement_ != nullptr ? kReplaced : kDeclined;
   }
 }
 

@@ -10,7 +10,7 @@ from tests.compiler import either
 from tests.compiler.calibration.models import error, mlp, noise, residual, write
 from tests.support import run_plain
 from tvm_tensorrt import explain, load_model, partition_for_tensorrt, runtime
-from tvm_tensorrt.errors import ModelError, OptionError
+from tvm_tensorrt.errors import ModelError, OptionError, PrecisionWarning
 from tvm_tensorrt.hosts import api, detection
 from tvm_tensorrt.ir.graph import all_layers
 from tvm_tensorrt.runtime.simulation import resolved
@@ -73,7 +73,9 @@ def test_int4_needs_no_data_and_stays_packed(path):
     module, x = load_model(mlp(path, w1=(128, 2048), w2=(2048, 128))), noise(4, 128)
     narrow = partition_for_tensorrt(module, precision="int4")
     assert products(narrow) == [("float16", None, "int4")] * 3
-    assert {product.runs_in for product in explain(narrow).products} == {"float16 with int4 weights"}
+    assert {product.runs_in for product in explain(narrow).products} == {
+        "float16 with int4 weights"
+    }
     assert 0.02 < error(run(narrow, x), run(module, x)) < 0.25
     half = partition_for_tensorrt(module, precision="fp16")
     (small,), (large,) = (tvm_tensorrt.build_engines(one).values() for one in (narrow, half))
@@ -223,3 +225,16 @@ def test_the_first_calls_calibrate_a_compiled_library(path, monkeypatch):
     newest = runtime.live_modules()[-1]
     assert runtime.stats(newest)["runs"] == 1 and '"int8"' in newest["get_graph"]()
     assert library.run({"x": noise(9, 16, 8, 8)})["y"].shape == (9, 16)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(("width", "reason"), [(4, "fewer than 16"), (16, "anything but zeros")])
+def test_first_calls_that_quantize_nothing_say_so_once(path, monkeypatch, width, reason):
+    graph = f"g (float[1,16] x) => (float[1,{width}] y) {{ y = MatMul(x, w) }}"
+    w, x = noise(16, width), noise(1, 16)
+    built = api.build(partition_for_tensorrt(load_model(write(path, graph, w=w))))
+    monkeypatch.setenv("TVM_TENSORRT_USE_INT8", "1")
+    monkeypatch.setenv("TENSORRT_NUM_CALI_INT8", "1")
+    with pytest.warns(PrecisionWarning, match=f"does not switch to int8: .*{reason}"):
+        api.run(built, [x * 0])
+    assert all(error(api.run(built, [x])[0], x @ w) < 1e-5 for _ in range(2))

@@ -2,14 +2,15 @@
 
 import json
 import os
+import statistics
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ... import runtime
-from ...errors import ModelError
+from ...errors import ModelError, PrecisionWarning
 from ...ir.graph import all_layers
 from ...runtime.simulation import Simulation, array_of, graph_of
 from .biases import SAMPLES, correct_biases
@@ -33,9 +34,16 @@ def start(text: str, constants: Sequence[Any]) -> Any:
     if any(layer["kind"] == "dequantize" for layer in all_layers(document)):
         return None
     observer = Observer(graph_of(document, constants))
-    if all(objection(site, "int8") for site in observer.sites):
+    if all(reasons := [objection(site, "int8") for site in observer.sites]):
+        if reasons:
+            _warn_unchanged(observer, reasons)
         return None
     return _Calls(observer, int(count))
+
+
+def _warn_unchanged(observer: Observer, reasons: Iterable[str]) -> None:
+    message = f"region {observer.graph.name} does not switch to int8: {statistics.mode(reasons)}"
+    warnings.warn(message, PrecisionWarning, stacklevel=3)
 
 
 class _Calls:
@@ -45,7 +53,7 @@ class _Calls:
         self._firsts: list[list[np.ndarray]] = []
 
     def __call__(self, *tensors: Any) -> Any:
-        """After the last call that counts, gives the function of the int8 region."""
+        """After the last call that counts, gives the int8 region's function, or else False."""
         graph = self._observer.graph
         inputs = graph.document["inputs"]
         arrays = [array_of(x, entry["dtype"]) for x, entry in zip(tensors, inputs, strict=False)]
@@ -67,6 +75,9 @@ class _Calls:
         if self._left > 0:
             return None
         plan = plan_for(self._observer, "int8", None)
+        if len(plan.reasons) == len(plan.sites):
+            _warn_unchanged(self._observer, plan.reasons.values())
+            return False
         correct_biases({"": graph}, {"": plan}, lambda only, xs: only[""](xs), self._firsts)
         narrow = quantized(with_options(graph, fp16=True), plan.keyed())
         return runtime.create_module(narrow)[graph.name]
