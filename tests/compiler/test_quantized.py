@@ -193,6 +193,15 @@ def test_integer_products_are_exact_past_what_float32_holds():
 
 
 @pytest.mark.once
+def test_mixed_precision_holds_the_sums_of_a_dynamically_quantized_product():
+    """They pass 65,504. onnxruntime is no reference here, since it saturates on some CPUs."""
+    x, w = np.float32([[1, 0.9, 0.8, 0.7]]), np.int8([[127], [100], [90], [120]])
+    body = """q, s, z = DynamicQuantizeLinear(x) m = MatMulInteger(q, w, z)
+        f = Cast<to=1>(m) y = Mul(f, s)"""
+    check(model_of(body, x, w=w), x, "int8", 3e-3, x @ w, use_fp16=True)
+
+
+@pytest.mark.once
 def test_bytes_that_leave_the_engine_round_halves_to_even():
     x = np.arange(-16, 16, dtype="float32").reshape(2, 16) / 2
     model = model_of("y = QuantizeLinear(x, s, z)", x, s=np.float32(1), z=np.uint8(33))

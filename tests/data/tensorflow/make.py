@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow.lite.tools import flatbuffer_utils
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 v1 = tf.compat.v1
 random = np.random.default_rng(0)
@@ -101,6 +102,35 @@ def mediapipe():
     record("mediapipe", inputs, {graph.tensors[graph.outputs[0]].name.decode(): model(inputs["x"])})
 
 
+def quantized():
+    """One network, with everything in int8 and with only its weights so."""
+    keras.utils.set_random_seed(0)
+    layers, x = keras.layers, keras.Input((8, 8, 3), batch_size=1, name="x")
+    a = layers.Conv2D(16, 3, padding="same", activation="relu")(x)
+    b = layers.DepthwiseConv2D(3, padding="same", activation="relu6")(a)
+    y = layers.MaxPool2D()(layers.Add()([a, layers.Conv2D(16, 1)(b)]))
+    y = layers.Concatenate()([y, layers.Conv2D(16, 3, 2, "same", activation="sigmoid")(a)])
+    model = keras.Model(x, layers.Dense(32)(layers.GlobalAveragePooling2D()(y)))
+    model.set_weights([rand(*weight.shape) * 0.2 for weight in model.weights])
+    function = tf.function(model, input_signature=[tf.TensorSpec(x.shape, name="x")])
+    frozen = convert_variables_to_constants_v2(function.get_concrete_function())
+    for name in ("int8", "int8_weights"):
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([frozen])
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        value = rand(*x.shape)
+        if name == "int8":
+            converter.representative_dataset = lambda: ([rand(*x.shape)] for _ in range(16))
+            converter.inference_input_type, converter.inference_output_type = tf.uint8, tf.int8
+            value = random.integers(60, 200, x.shape, "uint8")
+        Path(f"{name}.tflite").write_bytes(converter.convert())
+        lite = tf.lite.Interpreter(f"{name}.tflite")
+        (source,), (result,) = lite.get_input_details(), lite.get_output_details()
+        lite.allocate_tensors()
+        lite.set_tensor(source["index"], value)
+        lite.invoke()
+        record(name, {source["name"]: value}, {result["name"]: lite.get_tensor(result["index"])})
+
+
 if __name__ == "__main__":
     os.chdir(Path(__file__).parent)
     shutil.rmtree("session", ignore_errors=True)
@@ -109,3 +139,4 @@ if __name__ == "__main__":
     switches()
     session()
     mediapipe()
+    quantized()

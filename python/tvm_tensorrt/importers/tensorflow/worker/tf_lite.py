@@ -45,6 +45,20 @@ def ordinary(content: bytes) -> bytes:
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
+def with_float_inputs(content: bytes) -> bytes:
+    """The same model, in which no operator quantizes its own input.
+
+    TFLite does that for each row. tf2onnx would do it for the whole batch, so that one sample
+    changes another's result, and to the bias too.
+    """
+    model = schema.ModelT.InitFromPackedBuf(content, 0)
+    options = [op.builtinOptions for graph in model.subgraphs for op in graph.operators or ()]
+    dynamic = [own for own in options if getattr(own, "asymmetricQuantizeInputs", False)]
+    for own in dynamic:
+        own.asymmetricQuantizeInputs = False
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model)) if dynamic else content
+
+
 def _store(model: Any, array: np.ndarray) -> int:
     model.buffers.append(schema.BufferT())
     model.buffers[-1].data = np.frombuffer(array.tobytes(), np.uint8)

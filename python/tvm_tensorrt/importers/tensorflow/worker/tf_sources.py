@@ -13,7 +13,7 @@ from google.protobuf import text_format
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 from tensorflow.python.saved_model.loader_impl import parse_saved_model
 from tf_convert import graph_to_onnx, tflite_to_onnx
-from tf_lite import ordinary
+from tf_lite import ordinary, with_float_inputs
 from tf_request import Refusal, Request, by_input, pin_shape, quoted, resolve
 
 Arrays = dict[str, np.ndarray]
@@ -278,5 +278,5 @@ class Lite:
 
     def convert(self) -> Any:
         path = Path(self.request.folder, "model.tflite")
-        path.write_bytes(self.content)
+        path.write_bytes(with_float_inputs(self.content))
         return tflite_to_onnx(str(path), self.inputs, self.outputs)
