@@ -3,7 +3,7 @@
 import functools
 import os
 from pathlib import Path
-from unittest import mock
+from unittest import SkipTest, mock
 
 import numpy as np
 
@@ -39,9 +39,15 @@ def run_layer_check(check, driver):
         check(runtime.create_module(copy_driver.graph()))
 
 
+def has_fp8(document):
+    return any(entry["dtype"] == "float8_e4m3fn" for entry in document["constants"])
+
+
 def run_case(case):
     """Builds the graph and runs it on host tensors; on a GPU, also in place and then replayed."""
     graph = Graph(case["graph"], [make() for make in case["constants"]])
+    if has_fp8(case["graph"]) and not runs_on_host() and int(region_checks.card()[1][3:]) < 89:
+        raise SkipTest("fp8 needs sm_89 or later")
     region = load_region(runtime.create_module(graph))
     for run in case["runs"]:
         inputs, expected = ([make() for make in run[key]] for key in ("inputs", "expected"))

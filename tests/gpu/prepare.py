@@ -114,6 +114,7 @@ def operator_cases(cases, compute=True):
         ]
         arrays = [array for side in runs[0] for array in side]
         tolerance = max((TOLERANCE.get(array.dtype.name, 1e-4) for array in arrays), default=1e-4)
+        tolerance = 5e-3 if name.endswith("/fp8") else tolerance  # Some GPUs sum fp8 in few bits.
         yield prepared_case(name, case.module(), runs[:1], tolerance, use_tf32=False)
         if case.can_be_dynamic:
             module = case.module(dynamic=True)

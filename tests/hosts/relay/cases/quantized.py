@@ -72,7 +72,7 @@ CASES = {
         lambda x: [
             conv2d(x, byte_weight(4, 6, 3, 3, dtype="uint8"), (7, 120), 4, padding=1),
             conv2d(x, byte_weight(6, 1, 3, 3, dtype="uint8"), (7, 120), 6, groups=6, padding=1),
-            conv2d(x, byte_weight(3, 3, 6, 4), (130, 0), 4, strides=2, padding=1, **NHWC),
+            conv2d(x, byte_weight(3, 3, 6, 4), (130, 0), 4, strides=(2, 2), padding=1, **NHWC),
         ],
         octets(2, 6, 6, 6),
     ),
