@@ -48,8 +48,8 @@ def quantized(mod: Any, data: Any, options: Options, progress: Progress) -> Any:
             recipes, summary = calibrating.calibrate(graphs, run, data, names, options)
     if not any(layer.quantized for layer in summary.layers):
         reasons = Counter(layer.reason for layer in summary.layers).most_common(1)
-        why = f"of most layers, {reasons[0][0]}" if reasons else "no region has a product"
-        warnings.warn(f"nothing runs in {options.precision}: {why}", stacklevel=3)
+        why = f"{reasons[0][0]} (the commonest reason)" if reasons else "no region has a product"
+        warnings.warn(f"precision={options.precision!r} quantizes no layer: {why}", stacklevel=3)
     for symbol, function in host.regions(mod).items():
         settings = dataclasses.replace(specs[symbol], recipes=recipes[symbol])
         mod[symbol] = function.with_attr(ATTRIBUTE, settings.to_json())

@@ -151,6 +151,23 @@ def test_a_branch_is_calibrated_if_the_data_takes_it(path):
     assert error(api.run(built, [-x])[0], -x @ v) < 0.002
 
 
+def test_what_the_model_has_quantized_is_left_as_it_is(path):
+    graph = """g (float[4,32] x) => (float[4,32] y) <float s = {0.02}, uint8 z = {100}> {
+        q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  k = DequantizeLinear(v, s)
+        first = MatMul(d, k)  y = MatMul(first, w) }"""
+    steps = (noise(32, 32) * 20).astype("int8")
+    module, x = load_model(write(path, graph, v=steps, w=(32, 32))), noise(4, 32)
+    narrow = partition_for_tensorrt(module, precision="int8", calibration={"x": noise(32, 32)})
+    report = explain(narrow)
+    assert [(one.name, one.quantized) for one in report.calibration.layers] == [
+        ("first", False),
+        ("y", True),
+    ]
+    assert "1 of 1 " in str(report.calibration) and "quantized 1 more" in str(report.calibration)
+    assert [one.precision for one in report.products] == ["int8", "int8"]
+    assert error(run(narrow, x), run(module, x)) < 0.03
+
+
 def cancelling(path):
     """Its second layer takes small differences of large inputs, which 8 bits lose."""
     twins = np.repeat(abs(noise(128, 64)), 2, 1) + noise(128, 128) * np.float32(0.1)
@@ -171,7 +188,7 @@ def test_max_error_keeps_the_most_sensitive_layers_in_fp16(path):
     assert error(run(calibrated(), x), exact) > 0.15
     narrow = calibrated(max_error=0.06, progress=lambda t: contextlib.nullcontext(titles.append(t)))
     report = explain(narrow).calibration
-    assert "second" in report.kept[0] and len(report.kept) <= 2 and report.kept[0] in str(report)
+    assert report.kept[0] == "second" and len(report.kept) <= 2 and report.kept[0] in str(report)
     assert (report.samples, report.held_out) == (48, 16) and report.errors["y"] <= 0.06
     assert sum(one[1] == "int8" for one in products(narrow)) == 4 - len(report.kept)
     assert error(run(narrow, x), exact) < 0.06
@@ -203,11 +220,11 @@ def test_options_that_do_not_go_together_are_refused(path, options, message):
 def test_what_goes_wrong_inside_the_model_is_said(path):
     graph = "g (float[1,16] x) => (float[1,16] y) { r = Sqrt(x) y = MatMul(r, w) }"
     module, x = load_model(write(path, graph, w=(16, 16))), noise(1, 16)
-    with pytest.raises(ModelError, match="NaN or infinity before the layer"):
+    with pytest.raises(ModelError, match="^the model computes NaN or infinity before"):
         partition_for_tensorrt(module, precision="int8", calibration=[{"x": x}])
     with pytest.raises(ModelError, match="at least 2 samples"):
         partition_for_tensorrt(module, precision="int8", calibration={"x": abs(x)}, max_error=1)
-    with pytest.warns(UserWarning, match="nothing runs in int4: .* whole blocks"):
+    with pytest.warns(UserWarning, match="quantizes no layer: .* whole blocks"):
         partition_for_tensorrt(module, precision="int4")
 
 
@@ -220,6 +237,8 @@ def test_the_first_calls_calibrate_a_compiled_library(path, monkeypatch):
     library = tvm_tensorrt.load_library(path.with_suffix(".so"))
     with pytest.warns(RuntimeWarning, match="holds NaN"):
         library.run({"x": calls[0]["x"] * np.nan})
+    with pytest.warns(RuntimeWarning, match="computes NaN or infinity"):
+        library.run({"x": calls[0]["x"] * np.inf})
     errors = [error(library.run(x)["y"], y) for x, y in zip(calls, exact, strict=True)]
     assert errors[:2] == [0, 0] and 1e-3 < errors[2] < 0.03
     newest = runtime.live_modules()[-1]

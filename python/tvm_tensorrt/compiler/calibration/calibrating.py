@@ -35,7 +35,7 @@ def plan_weights(
 ) -> tuple[dict[str, Recipes], CalibrationReport]:
     """int4 with no data."""
     plans = {name: plan_for(Observer(graph), "int4", None) for name, graph in graphs.items()}
-    report = CalibrationReport("int4", None, 0, 0, {}, None, [], _layers(plans))
+    report = CalibrationReport("int4", None, 0, 0, {}, None, [], _layers(graphs, plans))
     return {name: plan.keyed() for name, plan in plans.items()}, report
 
 
@@ -108,9 +108,9 @@ def calibrate(
         del plan.recipes[site]
         plan.reasons[site] = _KEPT
     by_output = {n: e if e < math.inf else None for n, e in zip(outputs, final, strict=True)}
-    names = [site.name for site in kept]
+    names = [_node(graphs[trials.candidates[site]], site) for site in kept]
     report = CalibrationReport(
-        precision, method, count, len(held_out), by_output, budget, names, _layers(plans)
+        precision, method, count, len(held_out), by_output, budget, names, _layers(graphs, plans)
     )
     return {name: plan.keyed() for name, plan in plans.items()}, report
 
@@ -171,11 +171,15 @@ class _Trials:
         return sorted(sites, key=lambda site: -harm[site])
 
 
-def _layers(plans: Mapping[str, Plan]) -> list[CalibratedLayer]:
+def _node(graph: Graph, site: Site) -> str:
+    return next((one.name for one in graph.products if one.layer == site.name), site.name)
+
+
+def _layers(graphs: Mapping[str, Graph], plans: Mapping[str, Plan]) -> list[CalibratedLayer]:
     return [
         CalibratedLayer(
             region,
-            site.name,
+            _node(graphs[region], site),
             site not in plan.reasons,
             "smoothing" in plan.recipes.get(site, {}),
             plan.reasons.get(site, ""),

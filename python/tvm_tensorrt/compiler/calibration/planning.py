@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ... import runtime
+from ...ir.graph import FLOATS, Product
 from . import formats
 from .observing import Observer
 from .placing import Recipe, gains
 from .ranges import Statistics
+from .report import ALREADY
 from .sites import Site, objection
 
 DEFAULT_METHODS = {"int8": "mse", "fp8": "max", "int4": None}
@@ -38,10 +40,13 @@ def plan_for(observer: Observer, precision: str, method: str | None) -> Plan:
     method = method or DEFAULT_METHODS[precision] or ""
     plan = Plan(observer.sites)
     halves = runtime.layers_in_half(observer.graph)
+    narrow = {one.layer for one in observer.graph.products if _is_quantized(one)}
     readers: dict[Statistics, list[Site]] = defaultdict(list)
     for site in observer.sites:
         is_wide = site.layer["outputs"][0]["dtype"] == "float32"
-        if is_wide and site.name not in halves:
+        if site.name in narrow:
+            reason = ALREADY
+        elif is_wide and site.name not in halves:
             reason = "mixed precision keeps it in fp32"
         elif observer.peaks[site] > _OVERFLOW and is_wide:
             plan.recipes[site] = {"precision": "fp32"}
@@ -74,6 +79,10 @@ def plan_for(observer: Observer, precision: str, method: str | None) -> Plan:
             else:
                 plan.reasons[site] = "its values are too small for a scale in fp16"
     return plan
+
+
+def _is_quantized(product: Product) -> bool:
+    return bool(product.weights or product.fallback) or product.precision not in FLOATS
 
 
 def _has_scale(limit: float, precision: str) -> bool:

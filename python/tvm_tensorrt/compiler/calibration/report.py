@@ -5,12 +5,13 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 ATTRIBUTE = "tensorrt.calibration"  # on the calibrated function, as JSON
+ALREADY = "the model has quantized it already"
 
 
 @dataclass(frozen=True)
 class CalibratedLayer:
     region: str
-    name: str
+    name: str  # of its node in the model
     quantized: bool
     smoothed: bool
     reason: str  # why it is not quantized
@@ -39,14 +40,14 @@ class CalibrationReport:
         return CalibrationReport(**fields)
 
     def __str__(self) -> str:
-        done, smoothed = (
-            sum(getattr(x, k) for x in self.layers) for k in ("quantized", "smoothed")
-        )
-        line = f"{done} of {len(self.layers)} convolutions and products are {self.precision}"
+        floats = [layer for layer in self.layers if layer.reason != ALREADY]
+        done, smoothed = (sum(getattr(x, k) for x in floats) for k in ("quantized", "smoothed"))
+        line = f"{done} of {len(floats)} convolutions and products are {self.precision}"
         if self.samples:
             line += f", calibrated on {self.samples} samples"
         line += f" by {self.method}" * bool(self.method) + f"; {smoothed} smoothed" * bool(smoothed)
-        lines = [line]
+        others = len(self.layers) - len(floats)
+        lines = [line + f"; the model has quantized {others} more" * bool(others)]
         where = f"{self.held_out} held-out samples" if self.held_out else "the first samples"
         limit = "" if self.max_error is None else f", within {self.max_error:g}"
         for name, error in self.errors.items():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...ir.graph import FLOATS, Graph, all_layers
+from ..rewrites.quantized import CORRECTION
 from .formats import BLOCKS, block_size
 
 _PRODUCTS = ("convolution", "deconvolution", "matrix_multiply")
@@ -71,6 +72,8 @@ def find_sites(graph: Graph) -> list[Site]:
     by_result: dict[str, Site] = {}
     seen: Counter[int] = Counter()
     for layer in all_layers(graph.document):
+        if layer["name"].startswith(CORRECTION):
+            continue
         if layer["kind"] in _PRODUCTS and layer["outputs"][0]["dtype"] in FLOATS:
             site = by_result[layer["outputs"][0]["name"]] = _site(layer, constants)
             mark = 0 if site.weights is None else zlib.crc32(site.weights.flat[:1024].tobytes())

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...errors import ModelError
 from ...ir.graph import FLOATS, numpy_dtype
 from ..drivers import library
 from .reader import Kernel, widen
@@ -52,6 +53,8 @@ class Block:
         for step in self._steps:
             try:
                 results = step.kernel(*(None if n is None else values[n] for n in step.inputs))
+            except ModelError:  # from what watches the step
+                raise
             except (IndexError, ValueError) as error:
                 raise RuntimeError(f"{step.label} fails in the simulator: {error}") from error
             if not isinstance(results, tuple):
