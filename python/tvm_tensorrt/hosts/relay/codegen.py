@@ -8,19 +8,24 @@ from tvm import relay, tir
 from tvm.runtime import vm
 
 from ..executor import Executor, ExecutorKind
-from ..region_module import region_module
+from ..region_module import region_module, standing_in
 from . import blocks
 from .adapter import relay_module
 from .executors import GraphExecutor, VirtualMachine
-from .partition import host_functions, infer_types, region_program
+from .output_shapes import hollow
+from .partition import host_functions, infer_types, region_program, regions
 from .repairs import without_empty_constants
 
 
-def compile_region(function: Any) -> Any:
+def _region_module(function: Any) -> Any:
     # The function's inner types are not kept through the passes that come before code generation.
     symbol = str(function.attrs["global_symbol"])
     function = relay.transform.InferType()(tvm.IRModule({symbol: function}))[symbol]
-    return relay_module(region_module(symbol, region_program(function), function))
+    return region_module(symbol, region_program(function), function)
+
+
+def compile_region(function: Any) -> Any:
+    return relay_module(_region_module(function))
 
 
 @tir.transform.prim_func_pass(opt_level=0)
@@ -40,7 +45,16 @@ def build(mod: Any, target: Any) -> Any:
     mod = tvm.IRModule(dict(mod.functions.items()), mod.type_definitions, mod.attrs)
     for name in host_functions(mod):
         mod[name] = without_empty_constants(mod[name])
-    mod = infer_types(mod)
+    # Each of TVM's passes would infer the types inside the regions again, which can take minutes.
+    modules = {}
+    for symbol, function in regions(mod).items():
+        modules[symbol] = _region_module(function)
+        mod[symbol] = hollow(function)
+    with standing_in(modules):
+        return _compile(infer_types(mod), target)
+
+
+def _compile(mod: Any, target: Any) -> Any:
     needs_vm = False
 
     def look(expr: Any) -> None:

@@ -35,36 +35,41 @@ def _result_type(_: Any, attrs: Any) -> Any:
 
 def _result_shapes(attrs: Any, inputs: Sequence[Any], _: Any) -> list[Any]:
     place = json.loads(str(attrs["symbols"]))
-
+    outputs = [shape for _, shape in json.loads(str(attrs["outputs"]))]
+    guards = json.loads(str(attrs["guards"])) if "guards" in attrs else []
     functions, number = {"min": tir.min, "max": tir.max}, functools.partial(tir.IntImm, "int64")
+    used = sorted({index for index, _ in place.values()})
 
-    def lookup(name: str) -> Any:
-        index, axis = place[name]
-        return inputs[index][axis]
+    def write(shapes: Sequence[Any], results: Sequence[Any]) -> Any:
+        """A statement for each guard: TVM simplifies one long condition in quadratic time."""
+        code = tir.ir_builder.create()
+        valid = code.allocate("int64", (1,), name="valid", scope="local")
 
-    def value(size: Any) -> Any:
-        return sizes.evaluate(sizes.from_json(size), lookup, functions, number)
+        def lookup(name: str) -> Any:
+            index, axis = place[name]
+            return shapes[used.index(index)][axis]
 
-    # The VM skips a call whose output is empty. One that breaks a guard has to reach the region.
-    valid = tir.const(True, "bool")
-    for size, low, high in json.loads(str(attrs["guards"])) if "guards" in attrs else ():
-        valid = tir.all(valid, within(value(size), low, high))
+        def value(size: Any) -> Any:
+            return sizes.evaluate(sizes.from_json(size), lookup, functions, number)
 
-    def vector(shape: list[Any]) -> Any:
-        def element(*index: Any) -> Any:
-            result = tir.const(1, "int64")  # Relay takes a scalar's shape for its size
+        valid[0] = number(1)
+        for size, low, high in guards:
+            valid[0] = valid[0] * within(value(size), low, high).astype("int64")
+        for result, shape in zip(results, outputs, strict=True):
+            if not shape:  # Relay takes a scalar's shape for its size
+                code.emit(tir.BufferStore(result, number(1), []))
             for axis, size in enumerate(shape):
-                own = (
-                    value(size)
-                    if isinstance(size, int)
-                    else tir.Select(valid, value(size), number(1))
-                )
-                result = tir.Select(index[0] == axis, own, result)
-            return result
+                # The VM skips a call whose output is empty. One that breaks a guard has to reach
+                # the region.
+                own = value(size)
+                own = own if isinstance(size, int) else tir.Select(valid[0] == 1, own, number(1))
+                code.emit(tir.BufferStore(result, own, [axis]))
+        return code.get()
 
-        return te.compute((len(shape),) if shape else (), element, name="output_shape")
-
-    return [vector(shape) for _, shape in json.loads(str(attrs["outputs"]))]
+    ranks = [(len(shape),) if shape else () for shape in outputs]
+    dtypes = ["int64"] * len(ranks)
+    results = te.extern(ranks, [inputs[i] for i in used], write, "output_shapes", dtypes)
+    return results if isinstance(results, list) else [results]
 
 
 def register() -> None:
@@ -112,3 +117,14 @@ def unsealed(body: Any) -> Any:
         if isinstance(inner, relay.Call) and getattr(inner.op, "name", "") == OPERATOR:
             return body.args[0]
     return body
+
+
+def hollow(function: Any) -> Any:
+    """A sealed region without its operators, for use once it is built. Any other stays whole."""
+    body = function.body
+    if unsealed(body).same_as(body):
+        return function
+    own = body.op.params[1:]
+    empty = relay.Function([relay.Var("original"), *own], body.op.body)
+    body = empty(relay.Tuple([]), *function.params)
+    return relay.Function(function.params, body, function.ret_type, attrs=function.attrs)
