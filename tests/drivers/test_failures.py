@@ -49,7 +49,7 @@ def test_a_skipped_tactic_fails_no_build(monkeypatch):
         LOGGER.log(trt.ILogger.Severity.ERROR, message)
         assert not definition.errors.report_error(trt.ErrorCodeTRT.INTERNAL_ERROR, message)
 
-    monkeypatch.setattr(builder, "_add_profile", add_profile)
+    monkeypatch.setattr(builder, "_add_profiles", add_profile)
     net = Net()
     negate(net, net.input("float32", [3]))
     assert net.finish().build()
