@@ -1,6 +1,7 @@
 """What large models need, on small ones. benchmarks/memory.py has the large ones."""
 
 import time
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -9,6 +10,7 @@ import pytest
 import tvm_tensorrt
 from benchmarks import networks
 from tests.importers.onnx.models import randoms, reference
+from tvm_tensorrt.compiler.rewrites import convolutions
 from tvm_tensorrt.library import metadata, payload
 from tvm_tensorrt.tools.cli import console
 
@@ -31,6 +33,19 @@ def test_weights_are_stored_once_and_last(tmp_path, simulate, network, width, op
     (result,) = library.run(feeds).values()
     (expected,) = reference(model, feeds)
     np.testing.assert_allclose(result, expected, 1e-3, 1e-4 * np.abs(expected).max())
+
+
+def test_weights_are_folded_once_for_the_engine_and_the_report(tmp_path):
+    """Memory that a first folding freed would stay with malloc, and add to the builder's peak."""
+    path = tmp_path / "m.onnx"
+    onnx.save(networks.convolutional(2, 8), path)
+    with mock.patch.object(
+        convolutions, "_scaled_kernel", wraps=convolutions._scaled_kernel
+    ) as fold:
+        report = tvm_tensorrt.compile_model(path, tmp_path / "m.so", use_fp16=True)
+    assert fold.call_count == len(report.products) == 2
+    explained = tvm_tensorrt.explain(tvm_tensorrt.load_model(path), use_fp16=True)
+    assert report.products == explained.products
 
 
 @pytest.mark.once

@@ -95,6 +95,12 @@ def explain(
     return by_node(reporter.report, reporter.origins)
 
 
+def outline(partitioned: Any) -> Report:
+    """The report without its products, for which every layer graph and weight would be made."""
+    reporter = _report_operators(installed_host().infer_types(partitioned))
+    return by_node(reporter.report, reporter.origins)
+
+
 def report_calls(
     mod: Any, params: Mapping[str, Any] | None = None, target: Any = None, **options: Any
 ) -> Reporter:
@@ -105,12 +111,17 @@ def report_calls(
         mod = partition_for_tensorrt(mod, params, target, **options)
     else:
         mod = host.infer_types(mod)
-    programs = {s: host.region_program(f) for s, f in sorted(host.regions(mod).items())}
-    reporter = Reporter(programs)
-    for symbol, program in programs.items():
+    reporter = _report_operators(mod)
+    for symbol, function in sorted(host.regions(mod).items()):
         with contextlib.suppress(Error):  # building the region will say what is wrong with it
-            graph = region_graph(symbol, program, RegionSpec.of(host.regions(mod)[symbol]))
+            graph = region_graph(symbol, host.region_program(function), RegionSpec.of(function))
             reporter.report.products.extend(products_of(graph))
+    return reporter
+
+
+def _report_operators(mod: Any) -> Reporter:
+    host = installed_host()
+    reporter = Reporter({s: host.region_program(f) for s, f in sorted(host.regions(mod).items())})
     for _, function in sorted(host.host_functions(mod).items()):
         for program in host.host_programs(mod, function):
             reporter.add(program, RegionSpec.of(function).options)

@@ -8,10 +8,13 @@ from typing import Any
 
 from .. import runtime
 from ..compiler.emit import region_graph
+from ..compiler.precision import products_of
 from ..compiler.region_spec import RegionSpec
+from ..ir.graph import Product
 from ..ir.program import Program
 
 _stand_ins: contextvars.ContextVar[Mapping[str, Any]] = contextvars.ContextVar("stand_ins")
+_products: contextvars.ContextVar[dict[str, list[Product]]] = contextvars.ContextVar("products")
 
 
 @contextlib.contextmanager
@@ -22,6 +25,16 @@ def standing_in(modules: Mapping[str, Any]) -> Iterator[None]:
         yield
     finally:
         _stand_ins.reset(token)
+
+
+@contextlib.contextmanager
+def noting_products() -> Iterator[dict[str, list[Product]]]:
+    """Gives the products of the regions that are built meanwhile, by symbol."""
+    token = _products.set({})
+    try:
+        yield _products.get()
+    finally:
+        _products.reset(token)
 
 
 def region_module(symbol: str, program: Program, function: Any, **options: Any) -> Any:
@@ -35,6 +48,9 @@ def region_module(symbol: str, program: Program, function: Any, **options: Any) 
     settings = dataclasses.replace(
         settings, options=dataclasses.replace(settings.options, **options)
     )
-    module = runtime.create_module(region_graph(symbol, program, settings))
+    graph = region_graph(symbol, program, settings)
+    if (noted := _products.get(None)) is not None:
+        noted[symbol] = products_of(graph)
+    module = runtime.create_module(graph)
     module["build"]()
     return module

@@ -17,6 +17,7 @@ from ..compiler.region_spec import RegionSpec
 from ..compiler.report import Report
 from ..errors import Unsupported
 from ..hosts import api, installed_host
+from ..hosts.region_module import noting_products
 from ..ir.program import Operator, Program, Value
 
 # Called with a description of each step; the step runs inside the context that it returns.
@@ -40,9 +41,9 @@ def build_offloaded(
     while True:
         with progress("Partitioning"), partitioning.refusing(lambda op: refused.get(_key(op))):
             partitioned = api.partition_for_tensorrt(module, **options)
-            report = api.explain(partitioned)
+            report = api.outline(partitioned)
         try:
-            with progress("Building engines and compiling"):
+            with progress("Building engines and compiling"), noting_products() as products:
                 built = api.build(partitioned, target)
             break
         except Exception as error:
@@ -54,6 +55,7 @@ def build_offloaded(
                 raise
             for key, cause in causes.items():
                 refused[key] = Unsupported(f"{UNBUILDABLE}: {cause}")
+    report.products.extend(x for symbol in sorted(products) for x in products[symbol])
     if refused:
         (label, name), why = next(iter(refused.items()))
         more = f", like {len(refused) - 1} more in the report" if len(refused) > 1 else ""
