@@ -38,6 +38,7 @@ def build_offloaded(
 ) -> tuple[Any, Report]:
     """TVM's executable and the report. Where every engine builds, each is built once."""
     refused: dict[tuple[str, str], Unsupported] = {}
+    names: dict[tuple[str, str], str] = {}
     while True:
         with progress("Partitioning"), partitioning.refusing(lambda op: refused.get(_key(op))):
             partitioned = api.partition_for_tensorrt(module, **options)
@@ -50,16 +51,17 @@ def build_offloaded(
             if not (failure := _failure(error, bool(options.get("shape_ranges")))):
                 raise
             with progress("Looking for the operators that TensorRT cannot build"):
-                causes = {_key(op): cause for op, cause in _culprits(partitioned, failure).items()}
-            if not causes.keys() - refused.keys():
+                causes = _culprits(partitioned, failure)
+            if not {*map(_key, causes)} - refused.keys():
                 raise
-            for key, cause in causes.items():
-                refused[key] = Unsupported(f"{UNBUILDABLE}: {cause}")
+            for op, cause in causes.items():
+                refused[_key(op)] = Unsupported(f"{UNBUILDABLE}: {cause}")
+                names[_key(op)] = f"{op.label} ({(op.origin or op).name})"
     report.products.extend(x for symbol in sorted(products) for x in products[symbol])
     if refused:
-        (label, name), why = next(iter(refused.items()))
+        key, why = next(iter(refused.items()))
         more = f", like {len(refused) - 1} more in the report" if len(refused) > 1 else ""
-        warnings.warn(f"{label} ({name}) stays in TVM{more}: {why.reason}", stacklevel=3)
+        warnings.warn(f"{names[key]} stays in TVM{more}: {why.reason}", stacklevel=3)
     return built, report
 
 
