@@ -114,7 +114,7 @@ def test_explain_gives_the_reason_and_the_remedy(cli):
     result = cli("explain", MODELS / "e_cnn.onnx", "--keep-in-tvm", "relu", "--json").ok()
     assert len(result.json["regions"]) == 3
     left = result.json["left_in_tvm"]
-    assert [entry["operator"].rpartition(".")[2] for entry in left] == ["relu", "relu"]
+    assert [entry["operator"] for entry in left] == ["Relu", "Relu"]
     text = cli("explain", MODELS / "e_cnn.onnx", "--keep-in-tvm", "relu", "--quiet").ok()
     assert left[0]["reason"] in text.out and left[0]["remedy"] in text.out
     assert "Partitioning" in result.err and not text.err
