@@ -112,3 +112,13 @@ def test_a_module_needs_examples_that_fit(torch):
     ]:
         with pytest.raises(tvm_tensorrt.ModelError, match=words):
             tvm_tensorrt.load_model(linear, shapes, example_inputs=(example,))
+
+
+@pytest.mark.relax
+def test_the_report_names_a_programs_own_nodes(torch):
+    net = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Softmax(1))
+    module = tvm_tensorrt.load_model(net, example_inputs=(torch.ones(2, 3, 4),))
+    for operator in ("aten.softmax", "softmax", "nn.softmax"):
+        report = tvm_tensorrt.explain(module, keep_in_tvm=[operator])
+        assert [region.operators for region in report.regions] == [["aten.linear"]]
+        assert [(x.operator, x.name) for x in report.left_in_tvm] == [("aten.softmax", "softmax")]

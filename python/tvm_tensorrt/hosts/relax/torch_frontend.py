@@ -1,7 +1,8 @@
 """TVM's importer, with each operator's result held to the type that torch recorded for it."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -10,7 +11,9 @@ from tvm import relax
 from tvm.relax.frontend.torch.exported_program_translator import ExportedProgramImporter
 
 from ...errors import Error, ModelError
+from ...ir.program import Origin
 from ...messages import gist, quoted
+from ..spans import origin_of, span_of
 from .torch_sizes import recorded_shape
 
 _ADVICE = "Export the model with torch.onnx.export instead."
@@ -57,6 +60,29 @@ def _dtype(tensor: Any) -> str:
     return str(tensor.dtype).removeprefix("torch.")
 
 
+def _origin(node: Any) -> Origin:
+    """The node of the user's program that this one was decomposed from."""
+    source = (node.meta.get("from_node") or [node])[-1]
+    return Origin(".".join(str(source.target).split(".")[:2]), source.name)  # less its overload
+
+
+@contextlib.contextmanager
+def _labelling(builder: Any, origin: Origin) -> Iterator[None]:
+    """Meanwhile each call that TVM's converters emit carries the node's name."""
+    emit = builder.emit
+
+    def labelled(expr: Any, name_hint: str = "") -> Any:
+        if isinstance(expr, relax.Call) and not origin_of(expr):
+            expr = relax.Call(expr.op, expr.args, expr.attrs, expr.ty_args, span_of(origin))
+        return emit(expr, name_hint)
+
+    builder.emit = labelled
+    try:
+        yield
+    finally:
+        builder.emit = emit
+
+
 class _Importer(ExportedProgramImporter):
     def create_convert_map(self) -> dict[str, Callable[[Any], Any]]:
         stock = super().create_convert_map()
@@ -85,7 +111,8 @@ class _Importer(ExportedProgramImporter):
         try:
             if hasattr(node.target, "_schema"):
                 _refuse_ignored(_arguments(node))
-            result = convert(node)
+            with _labelling(self.block_builder, _origin(node)):
+                result = convert(node)
             recorded = node.meta.get("val")
             if isinstance(recorded, torch.Tensor) and isinstance(result, relax.Expr) and node.users:
                 result = self._as_recorded(self.block_builder.normalize(result), recorded)
