@@ -220,7 +220,7 @@ def test_options_that_do_not_go_together_are_refused(path, options, message):
 def test_what_goes_wrong_inside_the_model_is_said(path):
     graph = "g (float[1,16] x) => (float[1,16] y) { r = Sqrt(x) y = MatMul(r, w) }"
     module, x = load_model(write(path, graph, w=(16, 16))), noise(1, 16)
-    with pytest.raises(ModelError, match="^the model computes NaN or infinity before"):
+    with pytest.raises(ModelError, match=r"^the model computes NaN or infinity before"):
         partition_for_tensorrt(module, precision="int8", calibration=[{"x": x}])
     with pytest.raises(ModelError, match="at least 2 samples"):
         partition_for_tensorrt(module, precision="int8", calibration={"x": abs(x)}, max_error=1)

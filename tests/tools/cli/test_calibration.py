@@ -1,8 +1,11 @@
 import os
 
 import numpy as np
+import pytest
 
 from tests.compiler.calibration.models import mlp, noise
+from tvm_tensorrt.errors import Error
+from tvm_tensorrt.tools.bench import bench
 
 INT8 = ("--precision", "int8", "--calibration", "samples.npz")
 
@@ -49,3 +52,9 @@ def test_bad_calibration_data_leaves_no_library(cli):
     np.savez("samples.npz", x=noise(8, 128))
     cli(*compile_, *INT8, "--max-error", "1e-9").refused("cannot be met")
     assert sorted(os.listdir()) == ["m.onnx", "samples.npz"]
+
+
+@pytest.mark.once
+def test_bench_takes_a_calibrated_model_as_a_library(tmp_path):
+    with pytest.raises(Error, match="compile it and give bench the library"):
+        bench(mlp(tmp_path / "m.onnx"), precision="int4")
