@@ -28,32 +28,57 @@ def _builds(library: Library) -> int:
     return sum(runtime.stats(region)["builds"] for region in runtime.region_modules(library.module))
 
 
+def _error(got: np.ndarray, wanted: np.ndarray) -> float:
+    return float(np.abs(got - wanted).max(initial=0) / np.abs(wanted).max(initial=1e-9))
+
+
+def _matches(found: list[np.ndarray], expected: list[np.ndarray]) -> np.ndarray:
+    """For each expected detection, the nearest that is not taken. Rounding can swap two scores."""
+    count = len(expected[0])
+    distances = np.zeros((count, count))
+    for got, wanted in zip(found, expected, strict=True):
+        if count and got.ndim <= 2:
+            gaps = np.abs(wanted.reshape(count, 1, -1) - got.reshape(1, count, -1))
+            distances += gaps.max(-1) / np.abs(wanted).max(initial=1e-9)
+    order = np.zeros(count, "int64")
+    for row in range(count):
+        order[row] = distances[row].argmin()
+        distances[:, order[row]] = np.inf
+    return order
+
+
 def check(folder: Path, name: str) -> Result:
     source = folder / f"{name}.onnx"
     with tempfile.TemporaryDirectory() as scratch:
         report = tvm_tensorrt.compile_model(source, Path(scratch, "model.so"))
         library = tvm_tensorrt.load_library(Path(scratch, "model.so"))
     reference, examples = session(onnx.load(source)), dict(np.load(folder / f"{name}.npz"))
-    worst, rows, builds = 0.0, [], []
+    worst, moved, rows, builds = 0.0, 0, [], []
     for arrays in zip(*examples.values(), strict=True):
         feeds = dict(zip(examples, arrays, strict=True))
         outputs, expected = library.run(feeds), reference.run(None, feeds)
         rows.append(len(expected[0]))
         builds.append(_builds(library))
-        for output, wanted in zip(reference.get_outputs(), expected, strict=True):
-            got = outputs[output.name]
-            if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
-                return {"status": "wrong", "detail": f"{output.name} is {got.dtype}{got.shape}"}
-            error = np.abs(got - wanted).max(initial=0) / np.abs(wanted).max(initial=1e-9)
-            worst = max(worst, float(error))
+        found = [outputs[output.name] for output in reference.get_outputs()]
+        types = [[f"{x.dtype}{x.shape}" for x in side] for side in (found, expected)]
+        if types[0] != types[1]:
+            return {"status": "wrong", "detail": f"{types[0]}, not {types[1]}"}
+        order = _matches(found, expected)
+        moved += int((order != np.arange(len(order))).sum())
+        for index, (got, wanted) in enumerate(zip(found, expected, strict=True)):
+            error = _error(got[order], wanted)
+            if got.ndim == 1 and got.dtype.kind == "f":  # only like scores may change places
+                error = np.maximum(error, _error(got, wanted))
+            worst = max(worst, error)
             if not error <= TOLERANCE * (wanted.dtype.kind == "f"):
-                return {"status": "wrong", "detail": f"{output.name} is off by {error:.0e}"}
+                return {"status": "wrong", "detail": f"output {index} is off by {error:.0e}"}
     return {
         "status": "partly" if report.left_in_tvm else "offloaded",
         "regions": len(report.regions),
         "left": dict(Counter(item.operator for item in report.left_in_tvm)),
         "error": f"{worst:.0e}",
         "detections": rows,
+        "in another order": moved,
         "builds after the first call": builds[-1] - builds[0],
     }
 
