@@ -34,15 +34,22 @@ class Analysis:
             except Unsupported as refusal:
                 self.refusals[operator] = refusal.with_traceback(None)
                 for value in operator.outputs:
-                    self._arrive(value)
+                    self._arrive(value, self._stated_shape(operator))
 
-    def _arrive(self, value: Value) -> None:
+    def _stated_shape(self, operator: Operator) -> list[sizes.Size] | None:
+        """Tensors that are cut to one size have it in common, though Relay's types do not say so."""
+        if operator.kind != "tensorrt.trim" or None not in (operator.outputs[0].shape or ()):
+            return None
+        vector = self.tensors.get(operator.inputs[1])
+        return None if vector is None or vector.data is None else vector.data.tolist()
+
+    def _arrive(self, value: Value, stated: list[sizes.Size] | None = None) -> None:
         """Note a value that TVM supplies."""
         if value.dtype in (None, SHAPE) or value.shape is None:
             return
         shape = tuple(
             sizes.symbol(self._names.fresh(f"{value.name}.{axis}")) if size is None else size
-            for axis, size in enumerate(value.shape)
+            for axis, size in enumerate(stated or value.shape)
         )
         self.tensors[value] = tensor = Tensor(str(value.dtype), shape)
         try:

@@ -264,6 +264,13 @@ class Builder(abc.ABC):
     def read_sizes(self, vector: Tensor) -> list[Size]:
         """Names the elements, none negative, of an int64 vector computed at run time."""
 
+    def read_count(self, vector: Tensor) -> Size:
+        """As `read_sizes`, for one size to which a tensor is about to be cut."""
+        return self.read_sizes(vector)[0]
+
+    def measure(self, name: str, tensor: Tensor, axis: int) -> None:  # noqa: B027
+        """From here on, a size is read from this dimension, unless the host's types name it."""
+
     @abc.abstractmethod
     def assume(self, tensor: Tensor, shape: Shape) -> Tensor:
         """The tensor under a shape that it has in fact."""

@@ -267,13 +267,44 @@ def test_an_operator_with_no_rule_gets_the_trimmed_tensor_and_a_range(tmp_path):
             {ROWS}
             turned = Transpose(rows)
             signal = Unsqueeze(turned, at0)
-            y = Conv<pads=[1, 1]>(signal, w)
+            first = Conv<pads=[1, 1]>(signal, w)
+            shape = Shape(first)
+            ones = ConstantOfShape<value=float[1] {{1}}>(shape)
+            raised = Add(first, ones)
+            y = Conv<pads=[1, 1]>(raised, w)
         }}""",
-        w=randoms(3, 2, 3),
+        w=randoms(2, 2, 3),
     )
     compiled, (some, _, one, every) = Compiled(model, tmp_path), masks(40, 2)
     assert "needs its true size" in compiled.report.left_in_tvm[0].reason
+    assert len(compiled.report.regions) == 2, str(compiled.report)
     assert compiled.matches(one, some, every) == 0
+
+
+def test_a_length_with_no_bound_splits_the_model_once_and_grows_by_range(tmp_path):
+    """As a speech model lays out its frames."""
+    model = model_of(
+        """(float[1, 2, N] x, int64[N] frames) => (y) {
+            total = ReduceSum<keepdims=0>(frames)
+            steps = Range(i0, total, i1)
+            turned = Transpose<perm=[0, 2, 1]>(x)
+            count = Size(frames)
+            which = Mod(steps, count)
+            picked = Gather<axis=1>(turned, which)
+            signal = Transpose<perm=[0, 2, 1]>(picked)
+            first = Conv<pads=[1, 1]>(signal, w)
+            shape = Shape(first)
+            ones = ConstantOfShape<value=float[1] {1}>(shape)
+            raised = Add(first, ones)
+            y = Conv<pads=[1, 1]>(raised, w)
+        }""",
+        w=randoms(2, 2, 3), i1=1,
+    )  # fmt: skip
+    compiled = Compiled(model, tmp_path)
+    assert len(compiled.report.regions) == 2, str(compiled.report)
+    assert [x.operator for x in compiled.report.left_in_tvm] == ["Range"]
+    feeds = [{"x": randoms(1, 2, 2), "frames": np.array([n, 9])} for n in (8, 11, 9, 14, 60, 70, 2)]
+    assert compiled.matches(*feeds) <= 2
 
 
 def test_tvm_alone_runs_the_padded_form(tmp_path):

@@ -81,8 +81,19 @@ class RelayBuilder(Builder):
         return expr
 
     def read_sizes(self, vector: Tensor) -> list[Size]:
-        expr = self.expr(vector)
-        return [self._fresh_element(expr, index) for index in range(vector.shape[0])]  # type: ignore[arg-type]
+        """Relay's types have no names for sizes. So each is made the length of a tensor, and read
+        from there: to the partitioner it is then an unknown dimension like any other."""
+        expr, sizes = self.expr(vector), list[Size]()
+        for index in range(vector.shape[0]):  # type: ignore[arg-type]
+            ruler = operators.expand(relay.const([False]), _element(expr, index), [None])
+            sizes.append(self._fresh_element(relay.shape_of(self.bind(ruler, ()), "int64"), 0))
+        return sizes
+
+    def read_count(self, vector: Tensor) -> Size:
+        return self._fresh_element(self.expr(vector), 0)
+
+    def measure(self, name: str, tensor: Tensor, axis: int) -> None:
+        self.symbols[name] = _element(relay.shape_of(tensor.expr, "int64"), axis)
 
     def _fresh_element(self, vector: Any, index: int) -> Dim:
         return self.fresh(lambda name: _element(vector, index))

@@ -23,7 +23,7 @@ def index(indices: Any, size: Any, *, message: str) -> Any:
     return _call(kernels.INDEX, indices, size, message=message)
 
 
-def expand(x: Any, vector: Any, shape: Shape) -> Any:
+def expand(x: Any, vector: Any, shape: Sequence[Any]) -> Any:
     return _call(kernels.EXPAND, x, vector, known=[n if isinstance(n, int) else -1 for n in shape])
 
 

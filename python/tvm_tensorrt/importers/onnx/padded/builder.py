@@ -50,6 +50,7 @@ class PaddingBuilder(Builder):
         self._labels: dict[Condition, str] = {}
         self._outer_faults: dict[Condition, str] = {}
         self._in_true_sizes = False
+        self._measured: set[str] = set()
 
     def call(
         self, name: str, operands: Sequence[Tensor], shape: Shape, dtype: str, /, **attrs: Any
@@ -164,13 +165,23 @@ class PaddingBuilder(Builder):
                 source = self._verified(source, self._outer_faults | self.faults())
             attrs = {"shape": x.shape, "reason": why}
             x.trimmed = super().call("trim", [source], x.shape, x.dtype, **attrs)
+            if not verified:
+                self._measure_counts(x.trimmed)
         return x.trimmed
+
+    def _measure_counts(self, trimmed: Tensor) -> None:
+        for axis, name in enumerate(map(sizes.symbol_name, trimmed.shape)):
+            count = self.counts.by_name.get(name or "")
+            is_own = count and count.depth == self.counts.depth
+            if name and is_own and trimmed.expr is not None and name not in self._measured:
+                self._measured.add(name)
+                self.measure(name, trimmed, axis)
 
     def _read(self, name: str) -> Any:
         count = self.counts.by_name[name]
         if count.depth < self.counts.depth:
             raise _Outside(count.depth, lambda: self.symbols[name])
-        (size,) = self.read_sizes(primitives.reshape(count.value, [1]))
+        size = self.read_count(primitives.reshape(count.value, [1]))
         return self.symbols[str(sizes.symbol_name(size))]
 
     # Conditions on counts. The engine works out whether they hold, and TVM raises the error.
