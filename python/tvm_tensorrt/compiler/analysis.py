@@ -37,7 +37,7 @@ class Analysis:
                     self._arrive(value, self._stated_shape(operator))
 
     def _stated_shape(self, operator: Operator) -> list[sizes.Size] | None:
-        """Tensors that are cut to one size have it in common, though Relay's types do not say so."""
+        """Tensors that are cut to one size share it, though Relay's types do not say so."""
         if operator.kind != "tensorrt.trim" or None not in (operator.outputs[0].shape or ()):
             return None
         vector = self.tensors.get(operator.inputs[1])

@@ -1,5 +1,7 @@
 """Ranges for the sizes that depend on data but have a bound, so that no call waits for a build."""
 
+import math
+
 from ..ir import sizes
 from ..ir.sizes import Size
 from .partitioning import Partition, Region
@@ -43,7 +45,7 @@ def with_counts(plan: Partition, region: Region, points: list[Point]) -> list[Po
         tries = [top] if index % 3 else (point | dict.fromkeys(counts, n) for n in leasts)
         valid = next((one for one in tries if all(c.holds(one) for c in required)), None)
         if valid is None or any(
-            sizes.product(sizes.at(shape, valid)) > _LARGEST_TENSOR for shape in made
+            math.prod(sizes.at(shape, valid)) > _LARGEST_TENSOR for shape in made
         ):
             return points
         result.append(valid)
