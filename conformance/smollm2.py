@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import plans
-from examples.generate import CHAT, MODEL, checkpoint, compile_checkpoint, generate
+from examples.generate import CHAT, MODEL, checkpoint, compile_checkpoint, generate, read_tokenizer
 from tvm_tensorrt import load_library, runtime
 
 PROMPTS = ("What is the capital of France?", "Explain gravity to a child.", "Write a poem.")
@@ -21,11 +21,10 @@ NEW_TOKENS = 32
 
 def record(folder: Path) -> list[dict[str, list[int]]]:
     import torch
-    from tokenizers import Tokenizer
     from transformers import AutoModelForCausalLM
 
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    tokenizer, cases = Tokenizer.from_file(str(folder / "tokenizer.json")), []
+    tokenizer, cases = read_tokenizer(folder), []
     for text in PROMPTS:
         prompt = list(tokenizer.encode(CHAT.format(text)).ids)
         tokens = model.generate(torch.tensor([prompt]), do_sample=False, max_new_tokens=NEW_TOKENS)

@@ -68,9 +68,15 @@ def checkpoint(model: str) -> Path:
     return folder
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def read_tokenizer(folder: Path) -> Any:
     from tokenizers import Tokenizer
 
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    # From version 1 on, it encodes only once it is compiled. transformers installs an older one.
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
+def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m examples.generate", description=__doc__)
     add = parser.add_argument
     add("prompt", nargs="?", default="What is the capital of France?")
@@ -82,7 +88,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error("--tokens must be at least 1")
 
     folder = checkpoint(args.model)
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = read_tokenizer(folder)
     prompt = list(tokenizer.encode(CHAT.format(args.prompt)).ids)
     if why_not := runtime.gpu_status()["why_not"]:
         os.environ["TVM_TENSORRT_SIMULATE"] = "1"

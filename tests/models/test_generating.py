@@ -1,12 +1,15 @@
 """examples/generate.py, on a tiny random Llama."""
 
+import json
+
+import ml_dtypes
 import numpy as np
 import pytest
 
 import tvm_tensorrt
 from benchmarks import plans
 from benchmarks.gpu.decoder import SMALL, seeded
-from examples.generate import generate
+from examples.generate import CHAT, generate, main
 from examples.llama import llama, profiles
 from tvm_tensorrt import runtime
 
@@ -63,3 +66,29 @@ def test_one_engine_generates_the_right_tokens_with_no_build(simulate, tmp_path,
     assert len(tokens) == CAPACITY + 1 and len(set(tokens[len(PROMPT) :])) > 4
     (region,) = runtime.region_modules(library.module)
     assert runtime.stats(region)["builds"] == 0
+
+
+@pytest.mark.relax
+def test_the_command_answers_from_a_checkpoint(simulate, tmp_path, capsys):
+    pytest.importorskip("tokenizers")
+    save_file = pytest.importorskip("safetensors.numpy").save_file
+    stored = {}
+    llama(CONFIG, lambda n, s: stored.setdefault(n, seeded(n, s).array()), CAPACITY)
+    stored = {name: array.astype(ml_dtypes.bfloat16) for name, array in stored.items()}
+    save_file(stored, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG | {"eos_token_id": -1}))
+    # Each token is one character, and Ġ and Ċ stand for a space and a new line.
+    text = CHAT.format("Why?").replace(" ", "Ġ").replace("\n", "Ċ")
+    letters = list(dict.fromkeys(text + "0123456789ABCDEFGHIJKLMNOP"))[: CONFIG["vocab_size"]]
+    as_bytes = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
+    model = {"type": "BPE", "vocab": {c: i for i, c in enumerate(letters)}, "merges": []}
+    tokenizer = {"version": "1.0", "model": model, "pre_tokenizer": as_bytes, "decoder": as_bytes}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+
+    main(["Why?", "--model", str(tmp_path), "--tokens", "4"])
+    weights = {name: array.astype("float32") for name, array in stored.items()}
+    for _ in range(4):
+        text += letters[likeliest(weights, [letters.index(c) for c in text])]
+    printed = capsys.readouterr()
+    assert printed.out == text[-4:].replace("Ġ", " ").replace("Ċ", "\n") + "\n"
+    assert "Engines: 1. Operators left in TVM: 0." in printed.err
