@@ -35,11 +35,11 @@ def test_an_export_runs_in_a_new_process(tmp_path):
     np.testing.assert_allclose(np.load(data), model.reference()[0], atol=1e-5)
 
 
-@pytest.mark.parametrize(("export", "copies"), [("both", 2), ("graph", 1), ("plan", 1)])
-def test_tvm_stores_no_copy_of_the_weights(tmp_path, export, copies):
+@pytest.mark.parametrize("export", ["both", "graph", "plan"])
+def test_the_weights_are_stored_once(tmp_path, export):
     model = case(lambda x: nn.relu(dense(x, weight(1024, 1024))), T(1, 1024))
     api.build(offloaded(model.module(), export=export)).export_library(str(tmp_path / "m.so"))
-    assert round((tmp_path / "m.so").stat().st_size / (4 << 20)) == copies
+    assert round((tmp_path / "m.so").stat().st_size / (4 << 20)) == 1
 
 
 def test_without_a_gpu_compiling_works_and_running_names_the_variable(monkeypatch):
