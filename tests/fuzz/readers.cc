@@ -46,7 +46,7 @@ void Exercise(const RegionContents& contents) {
   for (const auto& candidate : candidates) {
     Require(candidate.range.Contains(sizes), "a range does not hold the shape that asked for it");
     const Guards& guards = contents.signature.guards;
-    Require(contents.signature.HasProfile() ||
+    Require(contents.signature.CountProfiles() > 0 ||
                 (guards.Hold(candidate.range.min) && guards.Hold(candidate.range.max)),
             "a grown range breaks a guard");
   }
