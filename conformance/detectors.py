@@ -28,8 +28,12 @@ def _builds(library: Library) -> int:
     return sum(runtime.stats(region)["builds"] for region in runtime.region_modules(library.module))
 
 
+def _largest(x: np.ndarray) -> float:
+    return float(np.abs(x).max(initial=0)) or 1.0
+
+
 def _error(got: np.ndarray, wanted: np.ndarray) -> float:
-    return float(np.abs(got - wanted).max(initial=0) / np.abs(wanted).max(initial=1e-9))
+    return float(np.abs(got - wanted).max(initial=0) / _largest(wanted))
 
 
 def _matches(found: list[np.ndarray], expected: list[np.ndarray]) -> np.ndarray:
@@ -39,12 +43,19 @@ def _matches(found: list[np.ndarray], expected: list[np.ndarray]) -> np.ndarray:
     for got, wanted in zip(found, expected, strict=True):
         if count and got.ndim <= 2:
             gaps = np.abs(wanted.reshape(count, 1, -1) - got.reshape(1, count, -1))
-            distances += gaps.max(-1) / np.abs(wanted).max(initial=1e-9)
+            distances += gaps.max(-1) / _largest(wanted)
     order = np.zeros(count, "int64")
     for row in range(count):
         order[row] = distances[row].argmin()
         distances[:, order[row]] = np.inf
     return order
+
+
+def _frames(boxes: np.ndarray) -> np.ndarray:
+    """The pixels between which torchvision pastes a mask. Rounding can move an edge by one."""
+    centres, halves = (boxes[:, 2:] + boxes[:, :2]) / 2, (boxes[:, 2:] - boxes[:, :2]) / 2
+    halves = halves * (30 / 28)
+    return np.hstack([centres - halves, centres + halves]).astype("int64")
 
 
 def check(folder: Path, name: str) -> Result:
@@ -53,7 +64,7 @@ def check(folder: Path, name: str) -> Result:
         report = tvm_tensorrt.compile_model(source, Path(scratch, "model.so"))
         library = tvm_tensorrt.load_library(Path(scratch, "model.so"))
     reference, examples = session(onnx.load(source)), dict(np.load(folder / f"{name}.npz"))
-    worst, moved, rows, builds = 0.0, 0, [], []
+    worst, moved, shifted, rows, builds = 0.0, 0, 0, [], []
     for arrays in zip(*examples.values(), strict=True):
         feeds = dict(zip(examples, arrays, strict=True))
         outputs, expected = library.run(feeds), reference.run(None, feeds)
@@ -66,7 +77,11 @@ def check(folder: Path, name: str) -> Result:
         order = _matches(found, expected)
         moved += int((order != np.arange(len(order))).sum())
         for index, (got, wanted) in enumerate(zip(found, expected, strict=True)):
-            error = _error(got[order], wanted)
+            same = np.full(len(order), True)
+            if got.ndim == 4:  # masks
+                same = (_frames(found[0][order]) == _frames(expected[0])).all(1)
+                shifted += int((~same).sum())
+            error = _error(got[order][same], wanted[same])
             if got.ndim == 1 and got.dtype.kind == "f":  # only like scores may change places
                 error = np.maximum(error, _error(got, wanted))
             worst = max(worst, error)
@@ -79,6 +94,7 @@ def check(folder: Path, name: str) -> Result:
         "error": f"{worst:.0e}",
         "detections": rows,
         "in another order": moved,
+        "masks a pixel apart": shifted,
         "builds after the first call": builds[-1] - builds[0],
     }
 

@@ -75,6 +75,8 @@ def detector(name: str, folder: Path) -> None:
         for label, weight in model.named_parameters():
             if label.endswith(("cls_score.weight", "cls_logits.weight")):
                 weight *= 5
+            elif label.endswith("cls_logits.bias") and name.startswith("retinanet"):
+                weight += 2
     torch.onnx.export(
         model.eval(), ([torch.from_numpy(images[0])],), folder / f"{name}.onnx",
         input_names=["image"], opset_version=17, dynamo=False,
