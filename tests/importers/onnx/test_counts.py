@@ -225,8 +225,10 @@ def test_suppression_of_large_boxes_in_mixed_precision(one_engine):
 
 
 def test_a_branch_on_a_count_as_torchvision_writes_it(one_engine):
+    """The guard that N is above 0 holds outside the branch, which must not come to need it."""
     model = model_of(
-        f"""(float[9, 4] x, float[9] s) => (y) {{
+        f"""(float[N, 4] x, float[N] s) => (y, top) {{
+            top = Gather(x, i0)
             {ROWS}
             n = Size(rows)
             none = Equal(n, i0)

@@ -94,12 +94,13 @@ def _suppress(
 
     # No class can keep more than this. One box beyond max_detections shows that it was too low.
     cap = padded.counts().max_detections
-    room = padded.capped(count, min(padded.ceiling(most), LARGEST if cap is None else cap + 1))
+    bound = min(padded.ceiling(most), LARGEST if cap is None else cap + 1)
+    room = padded.capped(count, bound)
     operands = [
         padded.fitted(padded.whole(primitives.widened(boxes)), (batch, count, 4)),
         padded.fitted(padded.whole(primitives.widened(scores)), candidates.shape),
         candidates,
-        primitives.cast(primitives.clip(most, 0, room), "int32"),
+        primitives.cast(primitives.clip(most, 0, bound), "int32"),
         primitives.widened(overlap),
     ]
     (kept,) = current().composite(

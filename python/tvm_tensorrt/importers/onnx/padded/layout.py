@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Sequence
 
 from ....hosts.tensor import Operand, Tensor
-from ....ir import shapes
+from ....ir import shapes, sizes
 from ....ir.conditions import at_most
 from ....ir.sizes import Shape, Size
 from .. import primitives
@@ -47,8 +47,11 @@ def extended(x: Tensor, axis: int, count: Size, value: float = 0) -> Tensor:
 
 
 def with_a_row(x: Tensor, axis: int) -> Tensor:
-    """With something to pick along an axis that may be empty."""
-    return x if at_most(1, x.shape[axis]) else extended(x, axis, 1)
+    """With something to pick along an axis that may be empty.
+
+    Guards do not count as proof: a branch that relied on one would have to stay in TVM.
+    """
+    return x if sizes.at_most(1, x.shape[axis]) else extended(x, axis, 1)
 
 
 def inside(shape: Shape, axes: Iterable[int]) -> Tensor:

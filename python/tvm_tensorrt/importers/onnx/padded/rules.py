@@ -15,11 +15,10 @@ import numpy as np
 from ....hosts.builder import current
 from ....hosts.tensor import Tensor
 from ....ir import sizes
-from ....ir.conditions import at_most
 from ....ir.sizes import LARGEST, Shape, Size, product
 from .. import primitives
 from .counts import Padded, counts
-from .layout import extended, filled, fitted, inside, room_of, whole, with_a_row
+from .layout import filled, fitted, inside, room_of, whole, with_a_row
 
 
 @dataclass(frozen=True)
@@ -229,7 +228,7 @@ def _to_pick_from(call: Call, x: Tensor) -> Tensor:
     """Padding picks something even where the true result is empty."""
     axis = call.attrs["axis"]
     picks = sizes.minimum(*room_of(call.shape), 1)
-    return whole(x) if at_most(picks, whole(x).shape[axis]) else extended(whole(x), axis, 1)
+    return whole(x) if sizes.at_most(picks, whole(x).shape[axis]) else with_a_row(whole(x), axis)
 
 
 @rule("take")
