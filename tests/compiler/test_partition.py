@@ -147,3 +147,17 @@ def test_a_long_chain_needs_no_deep_recursion():
 
     (graph,) = api.region_graphs(partition_for_tensorrt(case(build, T(2)).module())).values()
     assert len(graph.document["layers"]) == 1500
+
+
+@pytest.mark.parametrize(("scales", "passed"), [(3, 4), (9, 1)])
+def test_many_tensors_from_one_are_made_in_the_region_that_uses_them(scales, passed):
+    def model(x, style):
+        x = unsupported(op.tanh(x))
+        for _ in range(scales):
+            x = op.multiply(x, op.tanh(dense(style, weight(8, 4))))
+        return x
+
+    styled = case(model, T(N, 8), T(N, 4))
+    mod = offloaded(styled.module(), UNSUPPORTED)
+    assert [len(region.outputs) for region in explain(mod).regions] == [passed, 1]
+    assert_close(run(mod, styled.inputs()), styled.reference())

@@ -27,6 +27,9 @@ _MAC_KINDS = frozenset({
 # so that a transposed weight remains a view of the caller's.
 _LITERAL_LIMIT = 1024
 
+# Work moves to a later region if that divides the number of tensors that it passes on by this.
+_WORTH_POSTPONING = 8
+
 FEEDS_TVM = Unsupported("it computes a shape or a constant that is needed outside the regions")
 
 Veto = Callable[[Operator], Unsupported | None]
@@ -226,7 +229,38 @@ class _Planner:
                     ready[side].update(dict.fromkeys(op.outputs, time))
                 if not (in_region and op in self.stageless):
                     schedule[time].append(op)
+        for time in sorted(schedule):
+            if time % 2 and time + 2 in schedule:
+                self._postpone(schedule, time)
         return self._assemble(schedule)
+
+    def _reads(self, members: list[Operator]) -> set[Value]:
+        """What these operators of a region need, also through the stageless ones that they copy."""
+        found: set[Value] = set()
+        pending = list(members)
+        while pending:
+            for value in set(self._needs(pending.pop(), in_region=True)) - found:
+                found.add(value)
+                if self.producer.get(value) in self.stageless:
+                    pending.append(self.producer[value])
+        return {value for value in found if self.producer.get(value) not in self.stageless}
+
+    def _postpone(self, schedule: dict[int, list[Operator]], time: int) -> None:
+        """Moves the work that TVM does not wait for to the next region, if far fewer tensors then
+        pass between them. A speech model may derive a hundred scales from one style vector."""
+        awaited = self._results.union(*(op.inputs for op in schedule.get(time + 1, ())))
+        now: list[Operator] = []
+        later: list[Operator] = []
+        for op in reversed(schedule[time]):
+            if awaited.isdisjoint(op.outputs):
+                later.append(op)
+            else:
+                now.append(op)
+                awaited |= self._reads([op])
+        made = {value for op in later for value in op.outputs}
+        spared, added = made & self._reads(schedule[time + 2]), self._reads(later) - made
+        if now and len(spared) >= _WORTH_POSTPONING * max(len(added), 1):
+            schedule[time], schedule[time + 2] = now[::-1], later[::-1] + schedule[time + 2]
 
     def _assemble(self, schedule: dict[int, list[Operator]]) -> Partition:
         result = Partition(self.analysis)
