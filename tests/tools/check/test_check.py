@@ -84,11 +84,11 @@ def test_a_fault_that_extra_outputs_hide_is_found_by_halving(cli, wrong, monkeyp
 def test_a_fault_of_the_importer_is_told_from_one_of_offloading(cli, monkeypatch):
     convert = from_onnx.convert
 
-    def misread(model, shapes):
+    def misread(model, *arguments):
         model = model.clone()
         for node in model.graph:
             node.op_type = node.op_type.replace("Sigmoid", "Relu")
-        return convert(model, shapes)
+        return convert(model, *arguments)
 
     monkeypatch.setattr(from_onnx, "convert", misread)
     write_onnx("m.onnx", CHAIN.format(3))
