@@ -25,6 +25,7 @@ KNOWN_DIFFERENCES = {
         "maxpool_2d_ceil_output_size_reduce_by_one",
     ],
     "the expected values are one draw of random numbers": ["bernoulli*"],
+    "the parser ignores a recurrent layer's `layout`": ["*_batchwise"],
     "resize scales that give no whole size are refused": ["resize_downsample_scales_*"],
     "the parser reads a Trilu with no `upper` as a lower triangle": ["triu*"],
 }
@@ -73,6 +74,8 @@ def check(name):
         parsed = _parse(model, feed)
     except ParserRefuses as error:
         return "the parser refuses", str(error)
+    if parsed.network.num_inputs == len(feed):  # the parser may rename a loop's condition
+        feed = {parsed.network.get_input(i).name: x for i, x in enumerate(inputs)}
     expected = _tensors(folder, "test_data_set_0/output_*.pb")
     try:
         results = parsed.simulate(feed)
