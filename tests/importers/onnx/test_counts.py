@@ -309,6 +309,32 @@ def test_a_length_with_no_bound_splits_the_model_once_and_grows_by_range(tmp_pat
     assert compiled.matches(*feeds) <= 2
 
 
+def test_pads_computed_in_floats_leave_the_rest_to_one_engine(tmp_path):
+    """As torchvision pads an image of any size. Even its channels are then unknown."""
+    model = model_of(
+        """(float[1, 2, N] x, bool c) => (h, y) {
+            shape = Shape(x)
+            lengths = Cast<to=1>(shape)
+            part = Mul(lengths, shares)
+            after = Cast<to=7>(part)
+            pads = Concat<axis=0>(before, after)
+            wide = Pad(x, pads)
+            h = Conv(wide, w)
+            y = If(c) <
+                then_branch = a () => (p) {
+                    places = NonZero(h)
+                    p = ReduceSum<keepdims=0>(places)
+                },
+                else_branch = b () => (q) { q = Size(h) }>
+        }""",
+        shares=np.float32([0, 0, 0.5]), before=[0, 0, 0], w=randoms(3, 2, 1),
+    )  # fmt: skip
+    compiled = Compiled(model, tmp_path)
+    left = {x.operator for x in compiled.report.left_in_tvm}
+    assert not {"Conv", "If"} & left, str(compiled.report)
+    compiled.matches(*({"x": randoms(1, 2, 5), "c": np.array(c)} for c in (True, False)))
+
+
 def test_tvm_alone_runs_the_padded_form(tmp_path):
     """Padding must not divide by zero there, or be an index out of range."""
     model = model_of(

@@ -10,7 +10,7 @@ from ...ir.conditions import require
 from ...ir.shapes import windowed
 from ...ir.sizes import Size
 from ..layers.casting import cast, single
-from ..layers.movement import reshape, window
+from ..layers.movement import narrow, reshape, window
 from ..layers.tensor import Tensor, add_layer, constant, require_float
 from .arguments import (
     channels_first,
@@ -46,6 +46,14 @@ def accumulating(out_dtype: str | None, *operands: Tensor) -> list[Tensor]:
     return [cast(x, out_dtype or operands[0].dtype) for x in operands]
 
 
+def _with_channels(x: Tensor, count: Size) -> Tensor:
+    """TensorRT must know the number of channels while it builds. The kernel tells it."""
+    if isinstance(x.shape[1], int) or not isinstance(count, int):
+        return x
+    require(x.shape[1] - count, 0, 0, f"its kernel takes {count} channels, not {x.shape[1]}")
+    return narrow(x, 1, 0, count)
+
+
 @register_lowering("conv1d", "conv2d", "conv3d")
 def convolution(
     x: Tensor,
@@ -66,6 +74,8 @@ def convolution(
     count = x.rank - 2
     strides, dilation = per_axis(strides, count), per_axis(dilation, count)
     before, after = padding_pairs(padding, count)
+    if groups == 1 or kernel.shape[1] == 1 or kernel.shape[0] != groups:  # else it is ambiguous
+        x = _with_channels(x, kernel.shape[1] * groups)
     if kernel.shape[1] * groups != x.shape[1]:
         if not groups == x.shape[1] == kernel.shape[0]:
             raise Unsupported(f"its kernel {list(kernel.shape)} does not fit {x.shape[1]} channels")
@@ -111,6 +121,7 @@ def transposed_convolution(
     layout = channels_first(data_layout)
     x = relayout(x, data_layout, layout)
     kernel = relayout(kernel, kernel_layout, "IO" + spatial_letters(layout))
+    x = _with_channels(x, kernel.shape[0])
     if kernel.shape[0] != x.shape[1]:
         raise Unsupported(f"its kernel {list(kernel.shape)} does not fit {x.shape[1]} channels")
     count = x.rank - 2

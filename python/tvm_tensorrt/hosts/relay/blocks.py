@@ -11,6 +11,7 @@ from tvm import relay
 from ...errors import Unsupported
 from .. import blocks
 from ..blocks import COMPOSITE, DECLINED, IF, OPERATORS, SCAN
+from .operators import is_ruler
 
 UNROLLED_STEPS = 1024  # up to here TVM runs a scan unrolled, which the graph executor can do too
 
@@ -62,6 +63,8 @@ def close(
     """
     order, known = nodes(relay.Tuple(bodies)), set()
     for node in order:
+        if is_ruler(node):  # only TVM can make one, so a copy would keep the block there
+            continue
         is_shape = isinstance(node, relay.Call) and getattr(node.op, "name", "") == "shape_of"
         if is_shape or (_is_plain(node) and all(identity(x) in known for x in children(node))):
             known.add(identity(node))

@@ -85,7 +85,7 @@ class RelayBuilder(Builder):
         from there: to the partitioner it is then an unknown dimension like any other."""
         expr, sizes = self.expr(vector), list[Size]()
         for index in range(vector.shape[0]):  # type: ignore[arg-type]
-            ruler = operators.expand(relay.const([False]), _element(expr, index), [None])
+            ruler = operators.ruler(_element(expr, index))
             sizes.append(self._fresh_element(relay.shape_of(self.bind(ruler, ()), "int64"), 0))
         return sizes
 

@@ -23,8 +23,18 @@ def index(indices: Any, size: Any, *, message: str) -> Any:
     return _call(kernels.INDEX, indices, size, message=message)
 
 
-def expand(x: Any, vector: Any, shape: Sequence[Any]) -> Any:
+def expand(x: Any, vector: Any, shape: Shape) -> Any:
     return _call(kernels.EXPAND, x, vector, known=[n if isinstance(n, int) else -1 for n in shape])
+
+
+def ruler(vector: Any) -> Any:
+    """A tensor whose only use is to have this one size as its length."""
+    return _call(kernels.EXPAND, relay.const([False]), vector, known=[-1], ruler=True)
+
+
+def is_ruler(expr: Any) -> bool:
+    name = getattr(expr.op, "name", "") if isinstance(expr, relay.Call) else ""
+    return name == kernels.EXPAND and "ruler" in expr.attrs
 
 
 def trim(x: Any, vector: Any, shape: Shape, reason: str) -> Any:
