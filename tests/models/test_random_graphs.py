@@ -14,7 +14,7 @@ def test_a_random_graph_is_right(seed):
     assert result["status"] in ("offloaded", "partly", "in TVM"), result
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [*range(6), 113])
 def test_a_random_graph_is_right_with_poison_in_its_padding(seed):
     result = check(str(seed), selections=True)
     assert result["status"] in ("offloaded", "partly", "in TVM"), result

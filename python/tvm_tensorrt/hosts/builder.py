@@ -121,17 +121,17 @@ class Builder(abc.ABC):
 
     def _checked(self, x: Tensor, required: Sequence[Condition]) -> Tensor:
         for condition in required:
-            names, (low, high) = symbols([condition.size]), condition.limits
-            pairs = zip(self._inputs, self.params, strict=True)
-            inputs = " and ".join(
-                f"input {name!r}" for name, x in pairs if names & symbols(x.shape)
-            )
-            message = condition.message + f", in {self.label}" + f" (from {inputs})" * bool(inputs)
+            (low, high), message = condition.limits, self._message(condition, self.label)
             check = self.emitters["check_size"]
             expr = check(self.expr(x), size=condition.size, low=low, high=high, message=message)
             bit = self._bits.setdefault(condition, 1 << next(self._count))
             x = Tensor(x.dtype, x.shape, None, self.bind(expr, x.shape), x.checked | bit)
         return x
+
+    def _message(self, condition: Condition, node: str) -> str:
+        names, pairs = symbols([condition.size]), zip(self._inputs, self.params, strict=True)
+        inputs = " and ".join(f"input {name!r}" for name, x in pairs if names & symbols(x.shape))
+        return f"{condition.message}, in {node}" + f" (from {inputs})" * bool(inputs)
 
     def results(self, outputs: Sequence[Tensor]) -> list[Tensor]:
         """The outputs of the function or of a branch, behind the checks that none depends on yet.

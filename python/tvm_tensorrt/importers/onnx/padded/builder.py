@@ -199,7 +199,7 @@ class PaddingBuilder(Builder):
     def faults(self) -> dict[Condition, str]:
         """The conditions on counts that this block has yet to check, and their messages."""
         return {
-            one: f"{one.message}, in {self._labels.get(one, self.label)}"
+            one: self._message(one, self._labels.get(one, self.label))
             for one in self._conditions.found
             if self.counts.among([one.size])
             and not (self._bits.get(one) or one in self.cache or self.counts.always(one))
