@@ -8,6 +8,7 @@ import pytest
 
 from tests.importers.onnx import random_nodes
 from tests.importers.onnx.models import Graph, randoms
+from tvm_tensorrt import explain
 from tvm_tensorrt.hosts import api
 from tvm_tensorrt.importers.onnx import convert
 
@@ -133,3 +134,15 @@ def test_an_empty_part_of_a_tensor_of_unknown_size(simulate):
     graph.add("RotaryEmbedding", x, randoms(5, 2), randoms(5, 2, seed=1), positions)
     graph.add("Attention", x, x, x, is_causal=1)
     graph.check(offload=True)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("offload", [False, True])
+def test_a_depthwise_transposed_convolution_is_one_layer(rank, offload, simulate):
+    graph, sizes = Graph(), [3, 2, 4][-rank:]
+    x = graph.input(randoms(2, 4, *sizes), [2, 4, *sizes[:-1], "N" if offload else sizes[-1]])
+    window = {"strides": [2] * rank, "pads": [1] * 2 * rank, "output_padding": [1] * rank}
+    graph.add("ConvTranspose", x, randoms(4, 2, *[3] * rank), group=4, **window)
+    graph.check(offload=offload)
+    report = explain(convert(graph.model()))
+    assert len(report.products) == 1 and not report.left_in_tvm

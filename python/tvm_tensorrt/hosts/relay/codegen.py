@@ -75,9 +75,10 @@ def _compile(mod: Any, target: Any) -> Any:
         with tvm.transform.PassContext(config=config):
             return compile_(mod, target=target)
     except tvm.TVMError as error:
-        if "are used, but are not passed in" not in str(error):
+        if not re.search("are used, but are not passed in|Error in op fusion", str(error)):
             raise
-    # A fused kernel has lost track of an unknown size inside it, as after a batch of products.
+    # A fused kernel has lost track of an unknown size inside it, as after a batch of products,
+    # or it has no shape function, as where `broadcast_to` follows another operator.
     with tvm.transform.PassContext(config=config | {"relay.FuseOps.max_depth": 1}):
         return compile_(mod, target=target)
 

@@ -66,6 +66,15 @@ def _transposed(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) ->
 
 def _spread(x: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
     """A transposed convolution whose pads trim the full result, or extend it where negative."""
+    if groups > 1 and x.rank == 3 and not current().groups_any_rank:
+        rows = Window(
+            [1, *window.kernel],
+            [1, *window.strides],
+            [1, *window.dilations],
+            [(0, 0), *window.pads],
+        )
+        result = _spread(primitives.unsqueeze(x, 2), primitives.unsqueeze(w, 2), rows, groups)
+        return primitives.reshape(result, (*result.shape[:2], result.shape[3]))
     # Relay has no dilation here, and TensorRT none beside a stride: put zeros into the kernel.
     for axis, (dilation, span) in enumerate(zip(window.dilations, window.spans, strict=True), 2):
         places = np.arange(span)
@@ -93,13 +102,19 @@ def _spread(x: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
         shape = (x.shape[0], w.shape[1] * groups, *sizes)
         return _call("conv_transpose", x, w, shape, groups=groups, output_padding=extras, **attrs)
 
-    if groups > 1 and rank != 2 and not current().groups_any_rank:
+    def one_by_one(x: Tensor, w: Tensor) -> list[Tensor]:
         part = x.shape[1] // groups
         pieces = [
             (primitives.narrow(x, 1, g * part, part), primitives.narrow(w, 0, g * part, part))
             for g in range(groups)
         ]
-        result = primitives.concat([call(*piece, 1) for piece in pieces], 1)
+        return [primitives.concat([call(*piece, 1) for piece in pieces], 1)]
+
+    if groups > 1 and rank == 3 and not current().groups_any_rank:
+        (result,) = current().composite(
+            "conv3d_transpose", [x, w], one_by_one, groups=groups, output_padding=extras,
+            data_layout="NCDHW", kernel_layout="IODHW", out_layout="", out_dtype=None, **attrs,
+        )  # fmt: skip
     else:
         result = call(x, w, groups)
     return primitives.pad(result, [(0, 0), (0, 0), *rest])
