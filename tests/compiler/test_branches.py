@@ -5,6 +5,7 @@ import onnx
 import onnxruntime
 import pytest
 
+from tests.compiler.either import IS_RELAY
 from tests.harness import T, assert_close
 from tvm_tensorrt import compile_model, load_library
 
@@ -70,7 +71,10 @@ def test_a_loop_uses_a_size_without_its_tensor(tmp_path):
         f"(float[N,4] x, float[1,4] z) => (float[1,4] y) <int64[1] rows={{0}}> {{{body}}}",
         [(T(n, 4).array(), T(1, 4).array()) for n in (3, 5)],
     )
-    assert any("reads none of that size" in left.reason for left in report.left_in_tvm)
+    if IS_RELAY:  # which unrolls a short loop that TensorRT cannot take
+        assert len(report.regions) == 1 and not report.left_in_tvm
+    else:
+        assert any("reads none of that size" in left.reason for left in report.left_in_tvm)
 
 
 @pytest.mark.parametrize("offload", [True, False])
