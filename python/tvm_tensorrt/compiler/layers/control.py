@@ -113,6 +113,11 @@ def scan(
     steps = scanned[0].shape[0]
     for x in scanned[1:]:
         conditions.require_equal(steps, x.shape[0])
+    if steps == 1:  # needs no loop, and TensorRT-RTX may fail to build a loop that follows one
+        given = [reshape(x, x.shape[1:]) for x in scanned]
+        once = Block([], list(body(*carried, *given, *captured)))
+        kept = len(_keep_shapes(once, carried))
+        return once.outputs[:kept] + [reshape(x, (1, *x.shape)) for x in once.outputs[kept:]]
     rows = [Tensor(x.dtype, x.shape[1:]) for x in scanned]
     block, dtypes = _block(body, [*carried, *rows], captured)
     stacks = [(dtype, (steps, *x.shape)) for dtype, x in zip(dtypes, block.outputs, strict=True)]
