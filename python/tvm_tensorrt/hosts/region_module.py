@@ -27,6 +27,11 @@ def standing_in(modules: Mapping[str, Any]) -> Iterator[None]:
         _stand_ins.reset(token)
 
 
+def stand_in_for(symbol: str) -> Any:
+    """The module that `standing_in` gives for this region, or None."""
+    return _stand_ins.get({}).get(symbol)
+
+
 @contextlib.contextmanager
 def noting_products() -> Iterator[dict[str, list[Product]]]:
     """Gives the products of the regions that are built meanwhile, by symbol."""
@@ -42,8 +47,8 @@ def region_module(symbol: str, program: Program, function: Any, **options: Any) 
 
     ``options`` are checked ones, which win over those that the region was partitioned with.
     """
-    if symbol in _stand_ins.get({}):
-        return _stand_ins.get()[symbol]
+    if (module := stand_in_for(symbol)) is not None:
+        return module
     settings = RegionSpec.of(function)
     settings = dataclasses.replace(
         settings, options=dataclasses.replace(settings.options, **options)

@@ -8,7 +8,7 @@ from tvm import relay, tir
 from tvm.runtime import vm
 
 from ..executor import Executor, ExecutorKind
-from ..region_module import region_module, standing_in
+from ..region_module import region_module, stand_in_for, standing_in
 from . import blocks
 from .adapter import relay_module
 from .executors import GraphExecutor, VirtualMachine
@@ -18,8 +18,10 @@ from .repairs import without_empty_constants
 
 
 def _region_module(function: Any) -> Any:
-    # The function's inner types are not kept through the passes that come before code generation.
     symbol = str(function.attrs["global_symbol"])
+    if (module := stand_in_for(symbol)) is not None:  # so the function need not be read
+        return module
+    # The function's inner types are not kept through the passes that come before code generation.
     function = relay.transform.InferType()(tvm.IRModule({symbol: function}))[symbol]
     return region_module(symbol, region_program(function), function)
 
