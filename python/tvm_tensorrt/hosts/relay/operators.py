@@ -23,8 +23,12 @@ def index(indices: Any, size: Any, *, message: str) -> Any:
     return _call(kernels.INDEX, indices, size, message=message)
 
 
+def _known(shape: Shape) -> list[int]:
+    return [n if isinstance(n, int) else -1 for n in shape]
+
+
 def expand(x: Any, vector: Any, shape: Shape) -> Any:
-    return _call(kernels.EXPAND, x, vector, known=[n if isinstance(n, int) else -1 for n in shape])
+    return _call(kernels.EXPAND, x, vector, known=_known(shape))
 
 
 def ruler(vector: Any) -> Any:
@@ -38,8 +42,7 @@ def is_ruler(expr: Any) -> bool:
 
 
 def trim(x: Any, vector: Any, shape: Shape, reason: str) -> Any:
-    known = [n if isinstance(n, int) else -1 for n in shape]
-    return _call(kernels.TRIM, x, vector, known=known, reason=reason)
+    return _call(kernels.TRIM, x, vector, known=_known(shape), reason=reason)
 
 
 def verify(x: Any, flags: Any, *, messages: list[str]) -> Any:
@@ -100,15 +103,20 @@ def _expanded_type(types: Sequence[Any], attrs: Any) -> Any:
     return relay.TensorType(shape, types[0].dtype)
 
 
-def _register(name: str, type_: Any, compute: Any, shape: Any, reads_vector: bool = False) -> None:
+def declare(name: str, arguments: Sequence[str], type_: Any) -> None:
+    """An operator with a dictionary of attributes, which TVM fuses with no other."""
     relay.op.op.register(name)
     operator = relay.op.get(name)
-    operator.set_num_inputs(2)
-    for argument in ("data", "sizes"):
+    operator.set_num_inputs(len(arguments))
+    for argument in arguments:
         operator.add_argument(argument, "Tensor", "")
     operator.set_attrs_type_key("DictAttrs")
     operator.add_type_rel(name, type_)
     relay.op.register_pattern(name, relay.op.OpPattern.OPAQUE)
+
+
+def _register(name: str, type_: Any, compute: Any, shape: Any, reads_vector: bool = False) -> None:
+    declare(name, ("data", "sizes"), type_)
     relay.op.register_compute(name, compute)
     relay.op.op.register_injective_schedule(name)
     relay.op.op.register_shape_func(name, [False, reads_vector], shape)

@@ -8,7 +8,7 @@ import tvm
 from tvm import relay, topi
 
 from ..quantizing import OPERATORS, compute, result_shape
-from .operators import _call, _copy
+from .operators import _call, _copy, declare
 
 
 def _type(types: Sequence[Any], attrs: Any) -> Any:
@@ -28,14 +28,7 @@ def _without_vectors(attrs: Any, outputs: Any, target: Any) -> Any:
 
 
 def _register(name: str) -> None:
-    relay.op.op.register(name)
-    operator = relay.op.get(name)
-    operator.set_num_inputs(3)
-    for argument in ("data", "scale", "zero_point"):
-        operator.add_argument(argument, "Tensor", "")
-    operator.set_attrs_type_key("DictAttrs")
-    operator.add_type_rel(name, _type)
-    relay.op.register_pattern(name, relay.op.OpPattern.OPAQUE)
+    declare(name, ("data", "scale", "zero_point"), _type)
     relay.op.register_compute(name, lambda attrs, xs, _: [compute(name, attrs, *xs)])
     relay.op.op.register_schedule(name, _schedule)
     relay.op.op.register_shape_func(name, False, lambda _, shapes, __: [_copy(shapes[0])])

@@ -28,6 +28,10 @@ class Call:
     dtype: str
     attrs: dict[str, Any]
 
+    @property
+    def padded_axes(self) -> list[int]:
+        return [axis for axis, size in enumerate(self.shape) if counts().among([size])]
+
     def on(self, *operands: Tensor) -> Tensor:
         """The same primitive on whole tensors."""
         given = list(map(whole, operands))
@@ -67,15 +71,14 @@ def _divides(call: Call, a: Tensor, b: Tensor) -> Tensor:
     if a.is_float or b.is_constant:
         return call.on(a, b)
     # A processor stops at an integer division by 0.
-    axes = [axis for axis, size in enumerate(call.shape) if counts().among([size])]
-    return call.on(a, primitives.where(inside(call.shape, axes), whole(b), 1))
+    return call.on(a, primitives.where(inside(call.shape, call.padded_axes), whole(b), 1))
 
 
 def _along(free: Callable[[Call], Collection[int]], call: Call, x: Tensor, *rest: Tensor) -> Any:
     """Only the first operand has padding, and only on axes whose rows do not meet."""
     if any(isinstance(other, Padded) for other in rest):
         return None
-    axes = [axis for axis, size in enumerate(call.shape) if counts().among([size])]
+    axes = call.padded_axes
     return call.on(x, *rest) if axes == counts().axes(x) and {*axes} <= {*free(call)} else None
 
 
