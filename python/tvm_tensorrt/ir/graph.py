@@ -41,6 +41,7 @@ class Product:
     precision: str  # int8 or fp8, or else the type of its floats
     weights: str = ""  # their type, where they alone are quantized
     fallback: str = ""  # why it runs in floats though it is quantized
+    region: str = ""
 
     @property
     def runs_in(self) -> str:
