@@ -9,7 +9,7 @@ export TOPHUB_LOCATION := NONE
 # pip compiles no bytecode here, so Python has to keep that of the modules which the tests use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test lint test-relay test-relax test-compiler test-runtime format docs benchmark clean
+.PHONY: setup demo test lint test-relay test-relax test-compiler test-runtime format docs benchmark dist clean
 .DELETE_ON_ERROR:
 
 setup: $(VENV)/relay/tested $(VENV)/relax/tested $(VENV)/tensorflow/ready $(VENV)/triton/ready \
@@ -66,6 +66,13 @@ benchmark: $(VENV)/relay/tested $(VENV)/relax/tested
 	$(VENV)/relax/bin/pip install -q -r requirements/benchmark.txt
 	$(VENV)/relax/bin/python -m benchmarks \
 		--python $(VENV)/relay/bin/python --python $(VENV)/relax/bin/python
+
+# The wheel is built from the sdist. It takes libtvm_ffi.so from apache-tvm-ffi, as TVM does.
+dist: $(VENV)/dist/ready
+	rm -rf build/dist dist
+	$(VENV)/dist/bin/python -m build --outdir build/dist .
+	PATH="$(VENV)/dist/bin:$$PATH" auditwheel repair --exclude libtvm_ffi.so -w dist build/dist/*.whl
+	mv build/dist/*.tar.gz dist
 
 clean:
 	rm -rf $(VENV) build dist
