@@ -157,6 +157,19 @@ def test_version_3_of_the_metadata_stays_readable():
         "why_no_batching": "Softmax (y) joins the rows"}"""
     read = metadata.parse(json.loads(stored), Path("m.so"))
     assert read.why_no_batching == "Softmax (y) joins the rows"
+    assert (read.built_with, read.left_in_tvm, read.products) == ({}, None, {})
+
+
+@pytest.mark.once
+def test_version_4_of_the_metadata_stays_readable():
+    stored = """{"format": "tvm-tensorrt-library", "version": 4, "checksum": "0badcafe",
+        "executor": "vm", "target": "llvm", "device": "cpu", "regions": 1, "options": {},
+        "inputs": [], "outputs": [], "custom_operators": [], "why_no_batching": "",
+        "built_with": {"tvm-tensorrt": "0.2.0", "tvm": "0.19.0"},
+        "left_in_tvm": [{"operator": "Det", "name": "y", "reason": "why", "remedy": ""}],
+        "products": {"main_0": {"float16": 2}}}"""
+    read = metadata.parse(json.loads(stored), Path("m.so"))
+    assert read.products == {"main_0": {"float16": 2}}
     assert json.loads(read.to_json()) == json.loads(stored)
 
 
@@ -166,9 +179,9 @@ def test_one_flipped_bit_in_a_weight_or_the_description_is_refused(tmp_path, off
     graph = f"g (float[{batch},3] x) => (float[{batch},3] y) <float[3] k = {{1.1, 2.2, 3.3}}>"
     compiled(tmp_path, graph + "{ y = Mul(x, k) }", offload=offload)
     whole = (tmp_path / "m.so").read_bytes()
-    for part in (np.float32([1.1, 2.2, 3.3]).tobytes(), b'y", "dtype"', b'3, "checksum"'):
+    for part in (np.float32([1.1, 2.2, 3.3]).tobytes(), b'y", "dtype"', b'4, "checksum"'):
         damaged = bytearray(whole)
-        damaged[whole.index(part)] ^= 3
+        damaged[whole.index(part)] ^= 6
         (tmp_path / "damaged.so").write_bytes(damaged)
         with pytest.raises(tvm_tensorrt.ModelError, match=r"damaged\.so: the library is damaged"):
             tvm_tensorrt.load_library(tmp_path / "damaged.so")

@@ -1,4 +1,4 @@
-"""What `doctor` finds out about the installed TVM, which may be absent or broken."""
+"""What can be found out about the installed TVM, which may be absent or broken."""
 
 import ctypes
 from dataclasses import dataclass
@@ -17,6 +17,12 @@ class Finding:
     detail: str
     fix: str = ""
     required: bool = False
+
+
+def tvm_version() -> str:
+    import tvm
+
+    return str(tvm.__version__)
 
 
 def probe_tvm() -> Finding:

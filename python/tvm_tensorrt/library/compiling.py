@@ -3,6 +3,8 @@
 import contextlib
 import os
 import warnings
+from collections import Counter, defaultdict
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +12,16 @@ from ..compiler.options import parse
 from ..compiler.rows import why_rows_depend
 from ..errors import BugWarning, OptionError
 from ..hosts import api, installed_host
+from ..hosts.installation import tvm_version
 from ..hosts.slicing import Slicer
 from ..hosts.target import device_kind
 from ..importers import Model, Source, formats, read_model
 from ..importers.model import Shapes
 from ..ir import weights
+from ..ir.graph import Product
 from ..ir.profiles import as_list
 from ..runtime import region_modules
+from ..runtime.status import own_version
 from .building import Progress, build_offloaded
 from .data_sets import with_data_set
 from .exporting import export
@@ -84,6 +89,9 @@ def compile_model(
         bounds_of(model, options.get("shape_ranges")),
         list(model.custom_operators),
         why_no_batching=why_no_batching,
+        built_with={"tvm-tensorrt": own_version(), "tvm": tvm_version()},
+        left_in_tvm=report and [asdict(left) for left in report.left_in_tvm],
+        products=_count_products(report.products if report else []),
     )
     with progress(f"Writing {out}"), contextlib.ExitStack() as files:
         export(built, metadata, files.enter_context(atomic_write(out)))
@@ -95,6 +103,13 @@ def compile_model(
                 )
         weights.check_mapped()
     return report
+
+
+def _count_products(products: list[Product]) -> dict[str, dict[str, int]]:
+    counts: dict[str, dict[str, int]] = defaultdict(Counter)
+    for product in products:
+        counts[product.region][product.runs_in] += 1
+    return counts
 
 
 def _why_no_batching(model: Model) -> str:

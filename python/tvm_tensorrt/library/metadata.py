@@ -5,7 +5,7 @@ import json
 import os
 import struct
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -17,7 +17,7 @@ from ..ir.profiles import Profile, as_list
 from ..ir.specs import Bounds as Bounds
 
 FORMAT = "tvm-tensorrt-library"
-VERSION = 3
+VERSION = 4
 SECTION = ".tvm_tensorrt"
 
 _PROGBITS, _ALLOC = 1, 2  # ELF's type for code and data, and its flag for what is loaded
@@ -37,6 +37,10 @@ class Metadata:
     custom_operators: list[CustomCall]
     checksum: str | None = "0" * 8  # filled in after linking; version 1 has none
     why_no_batching: str | None = None  # "" where rows are proved independent; from version 3 on
+    # From version 4 on, for `inspect`:
+    built_with: dict[str, str] = field(default_factory=dict)  # each package's version
+    left_in_tvm: list[dict[str, str]] | None = None  # each one's operator, name, reason and remedy
+    products: dict[str, dict[str, int]] = field(default_factory=dict)  # by region and precision
 
     @property
     def profiles(self) -> list[Profile]:
@@ -70,6 +74,9 @@ class Metadata:
                 "outputs": [entry(spec) for spec in self.outputs],
                 "custom_operators": calls,
                 "why_no_batching": self.why_no_batching,
+                "built_with": self.built_with,
+                "left_in_tvm": self.left_in_tvm,
+                "products": self.products,
             }
         )
 
@@ -85,6 +92,16 @@ class Metadata:
 
 def read_metadata(path: Path) -> Metadata:
     """Reads it without loading the library, which would crash on a file that is cut short."""
+    if metadata := find_metadata(path):
+        return metadata
+    raise ModelError(
+        f"{path}: not written by `tvm-tensorrt compile`, so its inputs are unknown\n"
+        "Load it with tvm.runtime.load_module after `import tvm_tensorrt`."
+    )
+
+
+def find_metadata(path: Path) -> Metadata | None:
+    """None for an ELF file that has no description, such as one that TVM exported."""
     if path.is_dir() or not formats.head(path).startswith(formats.ELF):
         raise ModelError(
             f"{path}: not a compiled library\n"
@@ -100,10 +117,7 @@ def read_metadata(path: Path) -> Metadata:
         raise
     except (struct.error, LookupError, TypeError, ValueError) as error:
         raise ModelError(f"{path}: the library is cut short or damaged") from error
-    raise ModelError(
-        f"{path}: not written by `tvm-tensorrt compile`, so its inputs are unknown\n"
-        "Load it with tvm.runtime.load_module after `import tvm_tensorrt`."
-    )
+    return None
 
 
 def parse(document: dict[str, Any], path: Path) -> Metadata:
@@ -119,6 +133,7 @@ def parse(document: dict[str, Any], path: Path) -> Metadata:
             f"this release reads up to {VERSION})\nUpgrade it, or compile the model again."
         )
     inputs = document["inputs"]
+    since_4 = ("built_with", "left_in_tvm", "products") if document["version"] > 3 else ()
     return Metadata(
         document["executor"],
         document["target"],
@@ -134,6 +149,7 @@ def parse(document: dict[str, Any], path: Path) -> Metadata:
         ],
         document["checksum"] if document["version"] > 1 else document.get("checksum"),
         document["why_no_batching"] if document["version"] > 2 else None,
+        **{key: document[key] for key in since_4},
     )
 
 

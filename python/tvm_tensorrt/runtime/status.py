@@ -1,11 +1,19 @@
-"""What this machine has of TensorRT and GPUs."""
+"""What this machine has of this package, TensorRT and GPUs."""
 
 import contextlib
+import importlib.metadata
 import json
 import os
 from typing import Any
 
 from .library import function
+
+
+def own_version() -> str:
+    try:
+        return importlib.metadata.version("tvm-tensorrt")
+    except importlib.metadata.PackageNotFoundError:
+        return "(not installed)"
 
 
 def driver_info() -> dict[str, Any] | None:

@@ -1,6 +1,5 @@
 """What a result was measured on."""
 
-import importlib.metadata
 import os
 import platform
 import sys
@@ -10,7 +9,7 @@ from typing import Any
 from ... import runtime
 from ...messages import install_command
 from ...runtime import cuda
-from ...runtime.status import runs_on_host
+from ...runtime.status import own_version, runs_on_host
 
 
 def why_no_gpu() -> str | None:
@@ -46,13 +45,6 @@ def describe() -> dict[str, Any]:
         "versions": versions,
         "environment": {k: v for k, v in os.environ.items() if k.startswith("TVM_TENSORRT_")},
     }
-
-
-def own_version() -> str:
-    try:
-        return importlib.metadata.version("tvm-tensorrt")
-    except importlib.metadata.PackageNotFoundError:
-        return "(not installed)"
 
 
 def _processor() -> str:

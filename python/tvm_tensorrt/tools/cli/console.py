@@ -13,6 +13,7 @@ from typing import Any
 
 from ...errors import Error
 from ...messages import count_of
+from .quiet import hiding_tvm_warnings
 
 _quiet = False
 _SECONDS_BETWEEN_LINES = 30
@@ -25,23 +26,19 @@ class UsageError(Error):
 
 @contextlib.contextmanager
 def configured(quiet: bool, verbose: bool) -> Iterator[None]:
-    """Unless `verbose`, warnings take one line, and TVM's advice on tuning is left out."""
+    """Unless `verbose`, our warnings take one line, and TVM's own are left out."""
     global _quiet
     _quiet = quiet
-    tuning = [logging.getLogger(name) for name in ("autotvm", "strategy")]
     news = logging.getLogger("tvm_tensorrt")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), contextlib.ExitStack() as stack:
         news.disabled = quiet
         if not verbose:
             warnings.showwarning = lambda message, *_, **__: warn(str(message))
-        for logger in tuning:
-            logger.disabled = not verbose
+            stack.enter_context(hiding_tvm_warnings())
         try:
             yield
         finally:
             _quiet = news.disabled = False
-            for logger in tuning:
-                logger.disabled = False
 
 
 def printable(text: str) -> str:

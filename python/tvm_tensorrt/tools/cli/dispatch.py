@@ -18,10 +18,10 @@ from typing import Any, NoReturn
 
 from ...errors import Error
 from ...messages import gist
-from ..bench.machine import own_version
+from ...runtime.status import own_version
 from . import console, shapes
 
-COMMANDS = ("compile", "check", "run", "explain", "bench", "triton", "doctor")
+COMMANDS = ("compile", "check", "run", "explain", "inspect", "bench", "triton", "doctor")
 EXAMPLES = """
 tvm-tensorrt compile model.onnx -o model.so --shape x=1,3,224,224
 tvm-tensorrt check model.onnx --shape x=1,3,224,224
