@@ -21,10 +21,11 @@ from . import (
     selections,
     shape,
     slicing,
+    threefry,
 )
 
 FAMILIES = (
     convolution, linear, pooling, normalization, activation, elementwise, reduction, shape,
-    slicing, indexing, creation, noise, resize, sampling, quantization, fixed_point, qnn, control,
-    selections,
+    slicing, indexing, creation, noise, threefry, resize, sampling, quantization, fixed_point, qnn,
+    control, selections,
 )  # fmt: skip
