@@ -3,11 +3,12 @@
 from ...ir.tensor import Tensor
 from .. import verify
 from ..layers.tensor import walk
-from . import activations, convolutions, norms, products, quantized, shuffles
+from . import activations, branches, convolutions, norms, ordering, products, quantized, shuffles
 from .layout import choose_layouts
 from .rewriting import rewrite
 from .sharing import share
 from .tying import tie_tables
+from .unread import drop_unread
 
 _PASSES = (
     share,
@@ -15,7 +16,6 @@ _PASSES = (
     lambda xs: rewrite(xs, *norms.RULES, *activations.RULES, *products.RULES, shuffles.merge),
     choose_layouts,
     lambda xs: rewrite(xs, *shuffles.RULES, *convolutions.RULES, *norms.RULES, *products.RULES),
-    tie_tables,
 )
 _QUANTIZED_PASSES = (
     lambda xs: rewrite(xs, *quantized.INPUT_RULES),
@@ -24,12 +24,14 @@ _QUANTIZED_PASSES = (
 )
 
 
-def fuse(outputs: list[Tensor]) -> list[Tensor]:
+def fuse(outputs: list[Tensor], is_calibrated: bool = False) -> list[Tensor]:
     """Tensors with the values of ``outputs``. Takes over the layers behind them."""
     for block in (block for layer in walk(outputs) for block in layer.blocks):
-        block.outputs = fuse(block.outputs)
+        block.outputs = fuse(block.outputs, is_calibrated)
     is_quantized = any(layer.kind == "dequantize" for layer in walk(outputs))
-    for rewrite_all in _PASSES + _QUANTIZED_PASSES * is_quantized:
+    rules = (branches.merging(is_calibrated), *ordering.rules())
+    saving = (lambda xs: rewrite(xs, *rules), drop_unread, tie_tables)
+    for rewrite_all in _PASSES + saving + _QUANTIZED_PASSES * is_quantized:
         outputs = rewrite_all(outputs)
         verify.layers(None, outputs)
     return outputs

@@ -21,6 +21,13 @@ def convolution_behind(x: Tensor) -> Layer | None:
     return layer if layer and layer.kind in ("convolution", "deconvolution") else None
 
 
+def is_pointwise(convolution: Layer) -> bool:
+    """Whether each pixel of its result comes from the same pixel of its input."""
+    attrs, kernel = convolution.attrs, convolution.weights.get("kernel") or convolution.inputs[1]
+    is_padded = any(attrs["pre_padding"] + attrs["post_padding"])
+    return {*kernel.shape[2:], *attrs["stride"]} == {1} and not is_padded
+
+
 def _per_channel(values: np.ndarray, x: Tensor, convolved: Tensor) -> np.ndarray | None:
     """One value for each channel of ``convolved``, if that is how they apply to its reshape."""
     batch, channels = convolved.shape[:2]

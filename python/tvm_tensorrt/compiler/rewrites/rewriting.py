@@ -1,18 +1,25 @@
 """Applies rules to every layer, in one sweep from the inputs to the outputs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ...errors import Unsupported
+from ...ir import sizes
 from ...ir.tensor import Tensor
-from ..layers.tensor import Layer, walk
+from ..layers.movement import before_reshape, reshape
+from ..layers.tensor import Layer, size_vector, walk
 
 
 def storage(x: Tensor) -> Hashable:
     """What the views of one constant have in common, and any other tensor itself."""
     return x if x.data is None else x.data.__array_interface__["data"][0]
+
+
+def _weights(layer: Layer) -> list[Tensor]:
+    operands = layer.inputs if layer.kind in ("gather", "matrix_multiply") else ()
+    return [*layer.weights.values(), *(x for x in operands if x.is_constant)]
 
 
 class Uses:
@@ -35,7 +42,7 @@ class Uses:
     def _add(self, layer: Layer) -> None:
         self._live.add(layer)
         self._counts.update(filter(None, layer.inputs))
-        self._weights.update(map(storage, layer.weights.values()))
+        self._weights.update(map(storage, _weights(layer)))
 
     def move(self, old: Tensor, new: Tensor) -> list[Layer]:
         """Give the readers of ``old`` to ``new``. Returns the layers that this brings in."""
@@ -53,7 +60,7 @@ class Uses:
             layer = unread.pop()
             if layer in self._live and not any(self._counts[x] for x in layer.outputs):
                 self._live.remove(layer)
-                self._weights.subtract(map(storage, layer.weights.values()))
+                self._weights.subtract(map(storage, _weights(layer)))
                 for x in filter(None, layer.inputs):
                     self._counts[x] -= 1
                     if not self._counts[x]:
@@ -116,3 +123,18 @@ def altered(layer: Layer, like: Tensor | None = None, **fields: Any) -> Tensor:
     copy = replace(layer, outputs=[], **fields)
     copy.outputs.append(Tensor(like.dtype, like.shape, layer=copy))
     return copy.outputs[0]
+
+
+def resized(
+    layer: Layer, inputs: list[Any], shape: Sequence[sizes.Size], **fields: Any
+) -> list[Tensor]:
+    """The results, of this shape, of the same layer on operands of other sizes."""
+    if before_reshape(layer.outputs[0]) is not layer.outputs[0]:
+        return [reshape(inputs[0], shape)]
+    copy = replace(layer, inputs=inputs, **fields)
+    if layer.kind == "resize":
+        copy.attrs = {name: value for name, value in layer.attrs.items() if name != "shape"}
+        copy.attrs |= {"shape": [*shape]} if sizes.is_static(shape) else {}
+        copy.inputs = inputs[:1] + [size_vector(shape)] * ("shape" not in copy.attrs)
+    copy.outputs = [Tensor(x.dtype, tuple(shape), layer=copy) for x in layer.outputs]
+    return copy.outputs
