@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -12,7 +13,8 @@ import numpy as np
 
 from .graph import numpy_dtype
 from .program import type_text
-from .sizes import Dim, Real, Shape
+from .shapes import normalize_axis
+from .sizes import Dim, Real, Shape, Size
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
@@ -38,6 +40,17 @@ def building(builder: Any) -> Iterator[None]:
         yield
     finally:
         _builder.reset(token)
+
+
+@functools.cache
+def _primitive(name: str) -> Callable[..., Tensor]:
+    from ..operators import primitives  # which are themselves written with tensors
+
+    return getattr(primitives, name)
+
+
+def _method(name: str, *first: str) -> Callable[..., Tensor]:
+    return lambda *args, **keywords: _primitive(name)(*first, *args, **keywords)
 
 
 def _operator(name: str, swap: bool = False) -> Callable[[Tensor, Operand], Tensor]:
@@ -78,6 +91,13 @@ class Tensor:
     def is_symbolic(self) -> bool:
         return self.data is not None and self.data.dtype == object
 
+    def axis(self, axis: int) -> int:
+        """An axis that may count from the end, counted from the start."""
+        return normalize_axis(axis, self.rank)
+
+    def shape_with(self, axis: int, size: Size) -> Shape:
+        return (*self.shape[:axis], size, *self.shape[axis + 1 :])
+
     def is_all(self, value: float) -> bool:
         """Whether this is a constant with that value everywhere."""
         return self.is_constant and bool(np.all(self.data == value))
@@ -92,6 +112,18 @@ class Tensor:
     def __repr__(self) -> str:
         return type_text(self.dtype, self.shape)
 
+    # The functions of operators/primitives that work on one tensor are its methods too.
+    cast, widened, clip, round = map(_method, ("cast", "widened", "clip", "round_half_even"))
+    abs, ceil, floor, isnan = (_method("unary", f) for f in ("abs", "ceil", "floor", "isnan"))
+    exp, log, sqrt, tanh = (_method("unary", f) for f in ("exp", "log", "sqrt", "tanh"))
+    sum, mean, max, min = (_method("reduce", f) for f in ("sum", "mean", "max", "min"))
+    reshape, flatten, along = map(_method, ("reshape", "flatten", "along"))
+    squeeze, unsqueeze, broadcast_to = map(_method, ("squeeze", "unsqueeze", "broadcast_to"))
+    transpose, move_axis, flip = map(_method, ("transpose", "move_axis", "flip"))
+    narrow, at, take, pad = map(_method, ("narrow", "at", "take", "pad"))
+    gather_elements, scatter_elements = map(_method, ("gather_elements", "scatter_elements"))
+
+    __matmul__ = _method("matmul")
     __add__, __radd__ = _operator("add"), _operator("add", swap=True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", swap=True)
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", swap=True)

@@ -14,8 +14,7 @@ from ..errors import Unsupported
 from ..ir.shapes import require_broadcast
 from ..ir.sizes import Shape, Size
 from ..ir.tensor import Tensor, constant
-from . import primitives
-from .primitives.layout import agree, with_shape
+from .primitives import agree, arange, concat, same_type, where, with_shape
 
 
 class Attended(NamedTuple):
@@ -32,38 +31,38 @@ def split_heads(x: Tensor, heads: int) -> Tensor:
     """(batch, length, heads * size) as (batch, heads, length, size)."""
     if x.rank != 3 or heads < 1 or not isinstance(x.shape[2], int) or x.shape[2] % heads:
         raise Unsupported(f"{x} cannot be split into {heads} heads of a known size")
-    split = primitives.reshape(x, (*x.shape[:2], heads, x.shape[2] // heads))
-    return primitives.transpose(split, (0, 2, 1, 3))
+    split = x.reshape((*x.shape[:2], heads, x.shape[2] // heads))
+    return split.transpose((0, 2, 1, 3))
 
 
 def merge_heads(x: Tensor) -> Tensor:
     batch, heads, length, size = x.shape
-    return primitives.reshape(primitives.transpose(x, (0, 2, 1, 3)), (batch, length, heads * size))
+    return x.transpose((0, 2, 1, 3)).reshape((batch, length, heads * size))
 
 
 def with_past(past: Tensor | None, new: Tensor) -> Tensor:
-    return new if past is None else primitives.concat([past, new], 2)
+    return new if past is None else concat([past, new], 2)
 
 
 def positions(count: Size, axis: int) -> Tensor:
     """0, 1, ... along one axis of the scores."""
-    return primitives.along(primitives.arange(count), axis, 4)
+    return arange(count).along(axis, 4)
 
 
 def per_sequence(values: Tensor) -> Tensor:
     """An integer for each sequence of the batch, ready to compare with `positions`."""
-    return primitives.along(primitives.cast(values, "int64"), 0, 4)
+    return values.cast("int64").along(0, 4)
 
 
 def as_bias(visible: Tensor, dtype: str, hidden: float = -math.inf) -> Tensor:
-    return primitives.where(visible, constant(0, dtype), constant(hidden, dtype))
+    return where(visible, constant(0, dtype), constant(hidden, dtype))
 
 
 def fitted(mask: Tensor, scores: Shape) -> Tensor:
     """A mask whose sizes are each 1 or the very size of the scores."""
     if mask.rank > 4:
         raise Unsupported(f"its mask {mask} has more than 4 dimensions")
-    mask = primitives.reshape(mask, (1,) * (4 - mask.rank) + mask.shape)
+    mask = mask.reshape((1,) * (4 - mask.rank) + mask.shape)
     for own, full in zip(mask.shape, scores, strict=True):
         require_broadcast(own, full)
     pairs = zip(mask.shape, scores, strict=True)
@@ -77,12 +76,12 @@ def _for_each_head(x: Tensor, heads: int) -> Tensor:
     if groups == heads:
         return x
     shape = (batch, groups, heads // groups, length, size)
-    repeated = primitives.broadcast_to(primitives.unsqueeze(x, 2), shape)
-    return primitives.reshape(repeated, (batch, heads, length, size))
+    repeated = x.unsqueeze(2).broadcast_to(shape)
+    return repeated.reshape((batch, heads, length, size))
 
 
 def _inverse_root(size: Size, dtype: str) -> Tensor:
-    return primitives.cast(1 / primitives.unary("sqrt", constant(size, "float32")), dtype)
+    return (1 / constant(size, "float32").sqrt()).cast(dtype)
 
 
 def attend(
@@ -116,27 +115,27 @@ def attend(
     # Scaling the query first keeps a product in 16 bits from overflowing.
     usual = size**-0.5 if isinstance(size, int) else _inverse_root(size, query.dtype)
     query = query * (usual if scale is None else scale)
-    masked = capped = scaled = primitives.matmul(query, primitives.move_axis(key, 2, 3))
+    masked = capped = scaled = query @ key.move_axis(2, 3)
     if softcap > 0:
-        masked = capped = primitives.unary("tanh", scaled / softcap) * softcap
+        masked = capped = (scaled / softcap).tanh() * softcap
 
     sees = None
     if parts := [fitted(bias, scaled.shape) for bias in biases if bias is not None]:
         bias = functools.reduce(operator.add, parts)
         masked = logits = capped + bias
         if may_mask_rows:
-            sees = primitives.reduce("max", bias, [3]) > -math.inf
-            logits = capped + primitives.where(sees, bias, 0)
+            sees = bias.max([3]) > -math.inf
+            logits = capped + where(sees, bias, 0)
     else:
         logits = masked
-    logits = primitives.cast(logits, softmax_dtype) if softmax_dtype else primitives.widened(logits)
+    logits = logits.cast(softmax_dtype) if softmax_dtype else logits.widened()
     if sink is not None:
-        column = primitives.along(primitives.cast(sink, logits.dtype), 1, 4)
-        column = primitives.broadcast_to(column, (batch, heads, rows, 1))
-        logits = primitives.concat([logits, column], 3)
-    shares = primitives.narrow(primitives.same_type("softmax", logits, axis=3), 3, 0, columns)
-    shares = primitives.cast(shares, value.dtype)
-    output = primitives.matmul(shares, value)
+        column = sink.cast(logits.dtype).along(1, 4)
+        column = column.broadcast_to((batch, heads, rows, 1))
+        logits = concat([logits, column], 3)
+    shares = same_type("softmax", logits, axis=3).narrow(3, 0, columns)
+    shares = shares.cast(value.dtype)
+    output = shares @ value
     if sees is not None:
-        output, shares = (primitives.where(sees, x, 0) for x in (output, shares))
-    return Attended(primitives.cast(output, query.dtype), scaled, capped, masked, shares)
+        output, shares = (where(sees, x, 0) for x in (output, shares))
+    return Attended(output.cast(query.dtype), scaled, capped, masked, shares)

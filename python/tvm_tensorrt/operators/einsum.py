@@ -6,7 +6,7 @@ from collections import Counter
 from ..errors import Unsupported
 from ..ir.sizes import product
 from ..ir.tensor import Tensor
-from . import primitives
+from .primitives import arange, broadcast_shapes
 
 
 def einsum(*operands: Tensor, equation: str) -> Tensor:
@@ -21,7 +21,7 @@ def einsum(*operands: Tensor, equation: str) -> Tensor:
             *_sum_out(x, labels, needed + others), *_sum_out(y, others, needed + labels), needed
         )
     x, labels = _sum_out(x, labels, output)
-    return primitives.transpose(x, [labels.index(label) for label in output])
+    return x.transpose([labels.index(label) for label in output])
 
 
 def _parse_equation(equation: str, operands: tuple[Tensor, ...]) -> tuple[list[str], str]:
@@ -45,19 +45,15 @@ def _diagonals(x: Tensor, labels: str) -> tuple[Tensor, str]:
         while labels.count(label) > 1:
             first, last = labels.index(label), labels.rindex(label)
             rest = [axis for axis in range(x.rank) if axis not in (first, last)]
-            size, x = x.shape[first], primitives.transpose(x, [*rest, first, last])
-            x = primitives.take(
-                primitives.reshape(x, (*x.shape[:-2], size * size)),
-                primitives.arange(size) * (size + 1),
-                -1,
-            )
+            size, x = x.shape[first], x.transpose([*rest, first, last])
+            x = x.reshape((*x.shape[:-2], size * size)).take(arange(size) * (size + 1), -1)
             labels = "".join(labels[axis] for axis in rest) + label
     return x, labels
 
 
 def _sum_out(x: Tensor, labels: str, needed: str) -> tuple[Tensor, str]:
     axes = [axis for axis, label in enumerate(labels) if label not in needed]
-    return primitives.reduce("sum", x, axes, keep=False), "".join(c for c in labels if c in needed)
+    return x.sum(axes, keep=False), "".join(c for c in labels if c in needed)
 
 
 def _contract(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tuple[Tensor, str]:
@@ -65,17 +61,15 @@ def _contract(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tuple
     summed = [label for label in left if label in right and label not in needed]
     rows = [label for label in left if label not in right]
     columns = [label for label in right if label not in left]
-    a = primitives.transpose(a, [left.index(label) for label in batch + rows + summed])
-    b = primitives.transpose(b, [right.index(label) for label in batch + summed + columns])
+    a = a.transpose([left.index(label) for label in batch + rows + summed])
+    b = b.transpose([right.index(label) for label in batch + summed + columns])
     start = len(batch)
     row_sizes, column_sizes = a.shape[start : start + len(rows)], b.shape[start + len(summed) :]
-    depth = primitives.broadcast_shapes(
-        a.shape[start + len(rows) :], b.shape[start : start + len(summed)]
-    )
-    a = primitives.broadcast_to(a, depth)
-    b = primitives.broadcast_to(b, depth + column_sizes)
-    a = primitives.reshape(a, (*a.shape[:start], product(row_sizes), product(depth)))
-    b = primitives.reshape(b, (*b.shape[:start], product(depth), product(column_sizes)))
-    result = primitives.matmul(a, b) if summed else a * b
-    result = primitives.reshape(result, result.shape[:start] + row_sizes + column_sizes)
+    depth = broadcast_shapes(a.shape[start + len(rows) :], b.shape[start : start + len(summed)])
+    a = a.broadcast_to(depth)
+    b = b.broadcast_to(depth + column_sizes)
+    a = a.reshape((*a.shape[:start], product(row_sizes), product(depth)))
+    b = b.reshape((*b.shape[:start], product(depth), product(column_sizes)))
+    result = a @ b if summed else a * b
+    result = result.reshape(result.shape[:start] + row_sizes + column_sizes)
     return result, "".join(batch + rows + columns)

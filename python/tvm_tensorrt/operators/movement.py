@@ -2,7 +2,7 @@
 
 from ..ir.sizes import Size
 from ..ir.tensor import Operand, Tensor
-from . import primitives
+from .primitives import arange, checked, equal, where
 
 
 def depth_to_space(x: Tensor, block: int, depth_first: bool) -> Tensor:
@@ -11,36 +11,36 @@ def depth_to_space(x: Tensor, block: int, depth_first: bool) -> Tensor:
     c //= block**2
     split = (n, block, block, c, h, w) if depth_first else (n, c, block, block, h, w)
     order = (0, 3, 4, 1, 5, 2) if depth_first else (0, 1, 4, 2, 5, 3)
-    x = primitives.transpose(primitives.reshape(x, split), order)
-    return primitives.reshape(x, (n, c, h * block, w * block))
+    x = x.reshape(split).transpose(order)
+    return x.reshape((n, c, h * block, w * block))
 
 
 def space_to_depth(x: Tensor, block: int, depth_first: bool) -> Tensor:
     n, c, h, w = x.shape
-    x = primitives.reshape(x, (n, c, h // block, block, w // block, block))
-    x = primitives.transpose(x, (0, 3, 5, 1, 2, 4) if depth_first else (0, 1, 3, 5, 2, 4))
-    return primitives.reshape(x, (n, c * block**2, h // block, w // block))
+    x = x.reshape((n, c, h // block, block, w // block, block))
+    x = x.transpose((0, 3, 5, 1, 2, 4) if depth_first else (0, 1, 3, 5, 2, 4))
+    return x.reshape((n, c * block**2, h // block, w // block))
 
 
 def one_hot(indices: Tensor, depth: Size, axis: int, on: Operand, off: Operand) -> Tensor:
     """An index outside the depth marks nothing."""
-    indices = primitives.unsqueeze(primitives.cast(indices, "int64"), axis)
-    classes = primitives.along(primitives.arange(depth), axis, indices.rank)
-    return primitives.where(primitives.equal(indices, classes), on, off)
+    indices = indices.cast("int64").unsqueeze(axis)
+    classes = arange(depth).along(axis, indices.rank)
+    return where(equal(indices, classes), on, off)
 
 
 def triangle(rows: Size, columns: Size, k: Operand, upper: bool) -> Tensor:
     """True on diagonal ``k`` and above it, or on it and below."""
-    k = primitives.cast(primitives.reshape(k, ()), "int64") if isinstance(k, Tensor) else k
-    diagonal = primitives.unsqueeze(primitives.arange(rows), 1) + k
-    places = primitives.arange(columns)
+    k = k.reshape(()).cast("int64") if isinstance(k, Tensor) else k
+    diagonal = arange(rows).unsqueeze(1) + k
+    places = arange(columns)
     return places > diagonal - 1 if upper else places < diagonal + 1
 
 
 def reverse_sequence(x: Tensor, lengths: Tensor, time: int, batch: int) -> Tensor:
     """The start of each sequence, of that length, in reverse."""
-    steps = primitives.along(primitives.arange(x.shape[time]), time, x.rank)
-    lengths = primitives.along(primitives.cast(lengths, "int64"), batch, x.rank)
-    places = primitives.where(steps < lengths, lengths - 1 - steps, steps)
-    places = primitives.checked(places, x.shape[time])
-    return primitives.gather_elements(x, primitives.broadcast_to(places, x.shape), time)
+    steps = arange(x.shape[time]).along(time, x.rank)
+    lengths = lengths.cast("int64").along(batch, x.rank)
+    places = where(steps < lengths, lengths - 1 - steps, steps)
+    places = checked(places, x.shape[time])
+    return x.gather_elements(places.broadcast_to(x.shape), time)

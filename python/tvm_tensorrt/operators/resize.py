@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from ..errors import Unsupported
 from ..ir.shapes import require_elements
 from ..ir.sizes import Size, maximum
@@ -43,13 +41,7 @@ def as_float(size: Size) -> Tensor:
 
 def resample(x: Tensor, changed: Mapping[int, Axis], method: Method, outside: float = 0) -> Tensor:
     """``outside`` is the value beyond a crop."""
-    result = (
-        x
-        if method.mode == "nearest"
-        else primitives.widened(x)
-        if x.is_float
-        else primitives.cast(x, "float32")
-    )
+    result = x if method.mode == "nearest" else x.widened() if x.is_float else x.cast("float32")
     masks = []
     for axis, plan in changed.items():
         places = source_places(x.shape[axis], plan, method)
@@ -59,9 +51,7 @@ def resample(x: Tensor, changed: Mapping[int, Axis], method: Method, outside: fl
             result = _sample(result, axis, places, plan.scale, method)
         if plan.crop:
             masks.append(
-                primitives.along(
-                    (places >= 0) & (places <= as_float(x.shape[axis] - 1)), axis, x.rank
-                )
+                ((places >= 0) & (places <= as_float(x.shape[axis] - 1))).along(axis, x.rank)
             )
     for mask in masks:
         result = primitives.where(mask, result, outside)
@@ -69,13 +59,13 @@ def resample(x: Tensor, changed: Mapping[int, Axis], method: Method, outside: fl
         raise Unsupported(
             f"runtimes disagree on how to round {x.dtype} after {method.mode} resizing"
         )
-    return primitives.cast(result, x.dtype)
+    return result.cast(x.dtype)
 
 
 def source_places(old: Size, plan: Axis, method: Method) -> Tensor:
     """Where each output element lies in the input, in float32 as runtimes compute it."""
     steps, scale, last = (
-        primitives.cast(primitives.arange(plan.size), "float32"),
+        primitives.arange(plan.size).cast("float32"),
         plan.scale,
         as_float(old - 1),
     )
@@ -111,15 +101,15 @@ def _sample(x: Tensor, axis: int, places: Tensor, scale: Tensor, method: Method)
     if method.mode == "nearest":
         return _at(x, _nearest(places, scale, method), axis)
     # Antialiasing stretches the filter when shrinking.
-    squeeze = min(np.asarray(scale.data).item(), 1.0) if method.antialias else 1.0
+    squeeze = min(scale.data.item(), 1.0) if method.antialias else 1.0
     reach = math.ceil(_REACH[method.mode] / squeeze)
-    taps = [primitives.unary("floor", places) + offset for offset in range(1 - reach, reach + 1)]
+    taps = [places.floor() + offset for offset in range(1 - reach, reach + 1)]
     weights = [_weight(tap, places, squeeze, x.shape[axis], method) for tap in taps]
     if method.antialias or method.exclude_outside:
         total = sum(weights[1:], weights[0])
         weights = [weight / total for weight in weights]
     terms = [
-        _at(x, tap, axis) * primitives.along(primitives.cast(weight, x.dtype), axis, x.rank)
+        _at(x, tap, axis) * weight.cast(x.dtype).along(axis, x.rank)
         for tap, weight in zip(taps, weights, strict=True)
     ]
     return sum(terms[1:], terms[0])
@@ -134,23 +124,23 @@ def _sample_at_any_scale(
     if plan.exact:
         reach = _REACH[method.mode] * (old // maximum(plan.size, 1) + 1)
     else:
-        (reach,) = primitives.sizes_of(primitives.unary("ceil", _REACH[method.mode] / squeeze))
-    offsets = primitives.cast(primitives.arange(2 * reach) + (1 - reach), "float32")
-    places = primitives.unsqueeze(places, 1)
-    taps = primitives.unary("floor", places) + offsets
+        (reach,) = primitives.sizes_of((_REACH[method.mode] / squeeze).ceil())
+    offsets = (primitives.arange(2 * reach) + (1 - reach)).cast("float32")
+    places = places.unsqueeze(1)
+    taps = places.floor() + offsets
     weights = _weight(taps, places, squeeze, old, method)
-    weights = primitives.cast(weights / primitives.reduce("sum", weights, [1]), x.dtype)
-    weights = primitives.reshape(weights, weights.shape + (1,) * (x.rank - 1 - axis))
-    return primitives.reduce("sum", _at(x, taps, axis) * weights, [axis + 1], keep=False)
+    weights = (weights / weights.sum([1])).cast(x.dtype)
+    weights = weights.reshape(weights.shape + (1,) * (x.rank - 1 - axis))
+    return (_at(x, taps, axis) * weights).sum([axis + 1], keep=False)
 
 
 def _at(x: Tensor, positions: Tensor, axis: int) -> Tensor:
-    indices = primitives.clip(primitives.cast(positions, "int64"), 0, x.shape[axis] - 1)
-    return primitives.take(x, indices, axis)
+    indices = positions.cast("int64").clip(0, x.shape[axis] - 1)
+    return x.take(indices, axis)
 
 
 def _weight(tap: Tensor, places: Tensor, squeeze: Operand, old: Size, method: Method) -> Tensor:
-    distance = primitives.unary("abs", tap - places) * squeeze
+    distance = (tap - places).abs() * squeeze
     linear = method.mode == "linear"
     weight = primitives.maximum(1 - distance, 0) if linear else cubic(distance, method.cubic)
     if method.exclude_outside:
@@ -161,15 +151,13 @@ def _weight(tap: Tensor, places: Tensor, squeeze: Operand, old: Size, method: Me
 def _nearest(places: Tensor, scale: Tensor, method: Method) -> Tensor:
     rounding, nudge = method.rounding, _NUDGE * method.as_in_tvm
     if rounding == "round":
-        return primitives.round_half_even(places)
+        return places.round()
     if rounding == "legacy":
-        return primitives.where(
-            scale < 1, primitives.unary("ceil", places), primitives.unary("floor", places)
-        )
+        return primitives.where(scale < 1, places.ceil(), places.floor())
     if rounding == "round_prefer_floor":
-        return primitives.unary("ceil", places - 0.5)
+        return (places - 0.5).ceil()
     if rounding == "round_prefer_ceil":
-        return primitives.unary("floor", places + 0.5)
+        return (places + 0.5).floor()
     return primitives.unary(rounding, places + {"floor": nudge, "ceil": -nudge}[rounding])
 
 

@@ -17,7 +17,7 @@ def true_places(mask: Tensor) -> Tensor:
         return constant(mask.data.nonzero()[0], "int64")
     mask = padded.filled(mask, False)
     places, total = padded.true_first(mask)
-    return primitives.narrow(places, 0, 0, current().masks.true_count(mask, total))
+    return places.narrow(0, 0, current().masks.true_count(mask, total))
 
 
 def nonzero(x: Tensor) -> Tensor:
@@ -27,9 +27,9 @@ def nonzero(x: Tensor) -> Tensor:
     """
     cache = current().cache
     if ("nonzero", x) not in cache:
-        mask = padded.filled(primitives.cast(x, "bool"), False)
+        mask = padded.filled(x.cast("bool"), False)
         shape = mask.shape or (1,)
-        places = true_places(primitives.reshape(mask, [product(shape)]))
+        places = true_places(mask.reshape([product(shape)]))
         rows = []
         for size in shape[:0:-1]:
             above = places / sizes.maximum(size, 1)
@@ -49,33 +49,33 @@ def top_k(x: Tensor, k: Tensor, axis: int, largest: bool) -> tuple[Tensor, Tenso
         (count,) = primitives.sizes_of(k)
         for spare in (count, size - count):
             require(spare, 0, None, f"it asks for {count} of {size} elements")
-    shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
+    shape = x.shape_with(axis, count)
     if 0 in shape:
         return primitives.full(shape, 0, x.dtype), primitives.full(shape, 0, "int64")
 
     # A fixed number is selected, which is then cut to k.
     most = sizes.bounds(padded.counts().room(count))[1]
     if most > LARGEST_K and not isinstance(count, int):
-        order = primitives.argsort(primitives.move_axis(x, axis, -1), descending=largest)
-        indices = primitives.narrow(primitives.move_axis(order, -1, axis), axis, 0, count)
-        return primitives.gather_elements(x, indices, axis), indices
+        order = primitives.argsort(x.move_axis(axis, -1), descending=largest)
+        indices = order.move_axis(-1, axis).narrow(axis, 0, count)
+        return x.gather_elements(indices, axis), indices
     keys = primitives.sortable(x)
     values, indices = (
         _first(y, x, axis, count) for y in _best(keys, axis, most, largest, at_most(most, size))
     )
     if x.dtype == "uint64":
-        return primitives.gather_elements(x, indices, axis), indices
-    return primitives.cast(values, x.dtype), indices
+        return x.gather_elements(indices, axis), indices
+    return values.cast(x.dtype), indices
 
 
 def _first(selected: Tensor, x: Tensor, axis: int, count: Size) -> Tensor:
     """From the selection in the whole tensor, that in `x`."""
-    shape = (*x.shape[:axis], selected.shape[axis], *x.shape[axis + 1 :])
-    return primitives.narrow(padded.padded(selected, shape), axis, 0, count)
+    shape = x.shape_with(axis, selected.shape[axis])
+    return padded.padded(selected, shape).narrow(axis, 0, count)
 
 
 def _select(keys: Tensor, axis: int, k: int, largest: bool) -> list[Tensor]:
-    shape = (*keys.shape[:axis], k, *keys.shape[axis + 1 :])
+    shape = keys.shape_with(axis, k)
     types = {0: (shape, keys.dtype), 1: (shape, "int64")}
     return current().call_for_tuple("topk", [keys], types, k=k, axis=axis, largest=largest)
 
@@ -85,27 +85,25 @@ def _best(keys: Tensor, axis: int, k: int, largest: bool, has_enough: bool) -> l
     if has_enough and axis not in padded.counts().axes(keys):
         return _select(padded.whole(keys), axis, k, largest)
     worst = padded.extreme(keys.dtype, largest=not largest)
-    if keys.is_float:  # a selection may put anything on either side of a NaN
-        ordered = primitives.where(primitives.unary("isnan", keys), float("inf"), keys)
-    else:
-        ordered = keys
+    # A selection may put anything on either side of a NaN.
+    ordered = primitives.where(keys.isnan(), np.inf, keys) if keys.is_float else keys
     ordered, keys = padded.filled(ordered, worst, [axis]), padded.whole(keys)
     if not at_most(k, keys.shape[axis]):
         ordered, keys = (padded.extended(y, axis, k, worst) for y in (ordered, keys))
     indices = _select(ordered, axis, k, largest)[1]  # a true element comes before equal padding
-    return [primitives.gather_elements(keys, indices, axis), indices]
+    return [keys.gather_elements(indices, axis), indices]
 
 
 def _runs(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Along the last axis: the sorted order, where new values start in it, and the ranks."""
     axis, places = keys.rank - 1, primitives.arange(keys.shape[-1])
     order = primitives.argsort(keys)
-    ordered = primitives.gather_elements(keys, order, axis)
-    before = primitives.take(ordered, primitives.maximum(places - 1, 0), axis)
+    ordered = keys.gather_elements(order, axis)
+    before = ordered.take(primitives.maximum(places - 1, 0), axis)
     is_first = primitives.equal(places, 0) | primitives.binary("not_equal", ordered, before)
-    ones = primitives.cast(is_first, "int64")
+    ones = is_first.cast("int64")
     ranks = primitives.same_type("cumsum", ones, axis=axis, exclusive=False) - 1
-    return order, is_first, primitives.gather_elements(ranks, primitives.argsort(order), axis)
+    return order, is_first, ranks.gather_elements(primitives.argsort(order), axis)
 
 
 def _row_keys(x: Tensor, axis: int) -> Tensor:
@@ -116,12 +114,12 @@ def _row_keys(x: Tensor, axis: int) -> Tensor:
     width = product(x.shape[:axis] + x.shape[axis + 1 :])
     if not isinstance(width, int):
         raise Unsupported("the size of the slices that it compares is known only at run time")
-    keys = primitives.reshape(primitives.move_axis(x, axis, -1), (width, x.shape[axis]))
+    keys = x.move_axis(axis, -1).reshape((width, x.shape[axis]))
     while width > 1:
         ranks, firsts = _runs(keys)[2], np.arange(0, width, 2)
-        high, low = (primitives.take(ranks, constant(firsts + i, "int64"), 0) for i in (0, 1))
+        high, low = (ranks.take(constant(firsts + i, "int64"), 0) for i in (0, 1))
         keys, width = high * 2**31 + low, len(firsts)
-    return primitives.squeeze(keys, 0) if width else primitives.arange(x.shape[axis]) * 0
+    return keys.squeeze(0) if width else primitives.arange(x.shape[axis]) * 0
 
 
 def distinct(x: Tensor, axis: int, ascending: bool) -> tuple[Tensor, Tensor, Tensor]:
@@ -134,13 +132,11 @@ def distinct(x: Tensor, axis: int, ascending: bool) -> tuple[Tensor, Tensor, Ten
     (count,) = starts.shape
     following = primitives.arange(count) + 1
     ends = primitives.where(
-        following < count,
-        primitives.take(starts, primitives.minimum(following, count - 1), 0),
-        x.shape[axis],
+        following < count, starts.take(primitives.minimum(following, count - 1), 0), x.shape[axis]
     )
-    firsts, counts = primitives.take(order, starts, 0), ends - starts
+    firsts, counts = order.take(starts, 0), ends - starts
     if not ascending:
         order = primitives.argsort(firsts)
-        firsts, counts = primitives.take(firsts, order, 0), primitives.take(counts, order, 0)
-        inverse = primitives.take(primitives.argsort(order), inverse, 0)
+        firsts, counts = firsts.take(order, 0), counts.take(order, 0)
+        inverse = primitives.argsort(order).take(inverse, 0)
     return firsts, inverse, counts

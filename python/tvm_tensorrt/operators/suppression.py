@@ -7,9 +7,10 @@ import numpy as np
 
 from ..ir import sizes
 from ..ir.conditions import require
-from ..ir.sizes import LARGEST, Size, product
+from ..ir.sizes import LARGEST, Size
 from ..ir.tensor import Tensor, constant, current
-from . import padded, primitives
+from . import padded
+from .primitives import arange, concat, equal, full, maximum, minimum, stack, where, while_loop
 from .selection import true_places
 
 
@@ -27,22 +28,20 @@ Suppresses = Callable[[Rivals], Tensor]
 
 def _with_areas(boxes: Tensor, centred: bool) -> Tensor:
     """Each box as its two lower edges, its two upper edges, its area and its labels."""
-    first, second = primitives.narrow(boxes, 2, 0, 2), primitives.narrow(boxes, 2, 2, 2)
+    first, second = boxes.narrow(2, 0, 2), boxes.narrow(2, 2, 2)
     if centred:
         low, high = first - second / 2, first + second / 2
     else:
-        low, high = primitives.minimum(first, second), primitives.maximum(first, second)
-    height, width = (primitives.narrow(high - low, 2, side, 1) for side in (0, 1))
-    labels = primitives.narrow(boxes, 2, 4, boxes.shape[2] - 4)
-    return primitives.concat([low, high, height * width, labels], 2)
+        low, high = minimum(first, second), maximum(first, second)
+    height, width = ((high - low).narrow(2, side, 1) for side in (0, 1))
+    labels = boxes.narrow(2, 4, boxes.shape[2] - 4)
+    return concat([low, high, height * width, labels], 2)
 
 
 def _overlaps(chosen: list[Tensor], others: list[Tensor]) -> Tensor:
     height, width = (
-        primitives.maximum(
-            primitives.minimum(chosen[2 + side], others[2 + side])
-            - primitives.maximum(chosen[side], others[side]),
-            0,
+        maximum(
+            minimum(chosen[2 + side], others[2 + side]) - maximum(chosen[side], others[side]), 0
         )
         for side in (0, 1)
     )
@@ -60,32 +59,32 @@ def _greedy(
     threshold: Tensor,
 ) -> Tensor:
     (batch, classes, count), columns = scores.shape, range(boxes.shape[2])  # type: ignore[arg-type]
-    planes = [primitives.narrow(primitives.transpose(boxes, (0, 2, 1)), 1, k, 1) for k in columns]
-    numbers, slots = (primitives.cast(primitives.arange(n), "int32") for n in (count, room))
-    scores = primitives.where(primitives.unary("isnan", scores), -np.inf, scores)
+    planes = [boxes.transpose((0, 2, 1)).narrow(1, k, 1) for k in columns]
+    numbers, slots = (arange(n).cast("int32") for n in (count, room))
+    scores = where(scores.isnan(), -np.inf, scores)
 
     def goes_on(step: Tensor, alive: Tensor) -> Tensor:
-        left = primitives.reduce("max", primitives.cast(alive, "int32"), range(3), keep=False)
+        left = alive.cast("int32").max(range(3), keep=False)
         return (left > 0) & (step < limit)
 
     def body(_: Tensor, step: Tensor, alive: Tensor, kept: Tensor) -> list[Tensor]:
-        best = primitives.reduce("max", primitives.where(alive, scores, -np.inf), [2])
-        tied = alive & primitives.equal(scores, best)
-        pick = primitives.reduce("min", primitives.where(tied, numbers, LARGEST), [2])
+        best = where(alive, scores, -np.inf).max([2])
+        tied = alive & equal(scores, best)
+        pick = where(tied, numbers, LARGEST).min([2])
         found = pick < LARGEST
-        places = primitives.where(found, pick, 0)
-        places = primitives.broadcast_to(places, (batch, classes, len(columns)))
-        box = primitives.gather_elements(boxes, places, 1)
-        own = [primitives.narrow(box, 2, k, 1) for k in columns]
+        places = where(found, pick, 0)
+        places = places.broadcast_to((batch, classes, len(columns)))
+        box = boxes.gather_elements(places, 1)
+        own = [box.narrow(2, k, 1) for k in columns]
         labels = list(zip(own[5:], planes[5:], strict=True))
         near = suppresses(Rivals(_overlaps(own, planes), threshold, scores, labels))
         # Not by negating: TVM would turn the comparison round, which a NaN fails too.
-        alive = primitives.where(near | primitives.equal(numbers, pick), False, alive)
-        kept = primitives.where(primitives.equal(slots, step) & found, pick, kept)
+        alive = where(near | equal(numbers, pick), False, alive)
+        kept = where(equal(slots, step) & found, pick, kept)
         return [goes_on(step + 1, alive), step + 1, alive, kept]
 
-    zero, none = constant(0, "int32"), primitives.full((batch, classes, room), -1, "int32")
-    return primitives.while_loop(body, [goes_on(zero, candidates), zero, candidates, none])[3]
+    zero, none = constant(0, "int32"), full((batch, classes, room), -1, "int32")
+    return while_loop(body, [goes_on(zero, candidates), zero, candidates, none])[3]
 
 
 def kept_boxes(
@@ -107,29 +106,29 @@ def kept_boxes(
     bound = min(padded.ceiling(most), LARGEST if cap is None else cap + 1)
     room = padded.capped(count, max(bound, 1))
     operands = [
-        padded.fitted(padded.whole(primitives.widened(boxes)), (batch, count, boxes.shape[2])),
-        padded.fitted(padded.whole(primitives.widened(scores)), candidates.shape),
+        padded.fitted(padded.whole(boxes.widened()), (batch, count, boxes.shape[2])),
+        padded.fitted(padded.whole(scores.widened()), candidates.shape),
         candidates,
-        primitives.cast(primitives.clip(most, 0, bound), "int32"),
-        primitives.widened(threshold),
+        most.clip(0, bound).cast("int32"),
+        threshold.widened(),
     ]
     (kept,) = current().composite(
         "non_max_suppression",
         operands,
         lambda boxes, *rest: [_greedy(suppresses, room, _with_areas(boxes, centred), *rest)],
     )
-    return padded.padded(primitives.cast(kept, "int64"), (*shape[:2], room))
+    return padded.padded(kept.cast("int64"), (*shape[:2], room))
 
 
 def as_rows(kept: Tensor) -> Tensor:
     """The result of `kept_boxes` as one row of image, class and box for each box."""
     kept = padded.whole(kept)
     _, classes, room = kept.shape
-    kept = primitives.reshape(kept, [product(kept.shape)])
+    kept = kept.flatten()
     places = true_places(kept >= 0)
     if (cap := padded.counts().max_detections) is not None:
         message = f"raise max_detections (--max-detections): more than {cap} boxes are kept"
         require(places.shape[0], None, cap, message)
-        places = primitives.narrow(places, 0, 0, sizes.minimum(places.shape[0], cap))
+        places = places.narrow(0, 0, sizes.minimum(places.shape[0], cap))
     rows, width = places / room, sizes.maximum(classes, 1)
-    return primitives.stack([rows / width, rows % width, primitives.take(kept, places, 0)], 1)
+    return stack([rows / width, rows % width, kept.take(places, 0)], 1)

@@ -11,7 +11,7 @@ from ..ir import sizes as dims
 from ..ir.shapes import windowed
 from ..ir.sizes import Shape, Size
 from ..ir.tensor import Tensor
-from . import primitives
+from .primitives import binary, full
 
 
 @dataclass
@@ -46,21 +46,15 @@ def taps(x: Tensor, window: Window, index: int, fill: float) -> Iterator[Tensor]
     axis = index + 2
     room = x.shape[axis] + sum(window.pads[index]) - window.spans[index]
     count = room // window.strides[index] + 1
-    x = primitives.pad(
-        x, [window.pads[index] if i == axis else (0, 0) for i in range(x.rank)], value=fill
-    )
+    x = x.pad([window.pads[index] if i == axis else (0, 0) for i in range(x.rank)], value=fill)
     for tap in range(window.kernel[index]):
-        yield primitives.narrow(
-            x, axis, tap * window.dilations[index], count, window.strides[index]
-        )
+        yield x.narrow(axis, tap * window.dilations[index], count, window.strides[index])
 
 
 def separably(name: str, x: Tensor, window: Window, fill: float) -> Tensor:
     """A pool from slices, one axis after another."""
     for index in range(x.rank - 2):
-        x = functools.reduce(
-            functools.partial(primitives.binary, name), taps(x, window, index, fill)
-        )
+        x = functools.reduce(functools.partial(binary, name), taps(x, window, index, fill))
     return x
 
 
@@ -70,8 +64,6 @@ def lowest(x: Tensor) -> float:
 
 def average(x: Tensor, window: Window) -> Tensor:
     """Of the elements that are no padding."""
-    wide = primitives.widened(x)
-    ones = primitives.full((1, 1, *x.shape[2:]), 1, wide.dtype)
-    return primitives.cast(
-        separably("add", wide, window, 0) / separably("add", ones, window, 0), x.dtype
-    )
+    wide = x.widened()
+    ones = full((1, 1, *x.shape[2:]), 1, wide.dtype)
+    return (separably("add", wide, window, 0) / separably("add", ones, window, 0)).cast(x.dtype)

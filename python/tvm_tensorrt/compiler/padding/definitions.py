@@ -11,7 +11,8 @@ import numpy as np
 from ...errors import Unsupported
 from ...ir.sizes import LARGEST, Size, product
 from ...ir.tensor import Tensor, constant
-from ...operators import padded, primitives, selection, suppression
+from ...operators import padded, selection, suppression
+from ...operators.primitives import arange, argsort, concat, equal, full, maximum, stack, where
 from ..lowerings.arguments import size_list
 from ..lowerings.registry import LOWERINGS
 
@@ -21,7 +22,7 @@ Definition = Callable[..., Any]
 def _argwhere(x: Tensor) -> Tensor:
     """To Relay, NaN is 0."""
     mask = (x < 0) | (x > 0) if x.is_float else x
-    return primitives.cast(primitives.transpose(selection.nonzero(mask), (1, 0)), "int32")
+    return selection.nonzero(mask).transpose((1, 0)).cast("int32")
 
 
 def _relax_unique(
@@ -29,15 +30,15 @@ def _relax_unique(
 ) -> list[Tensor]:
     """NumPy's. The arguments say whether to sort, which results to add, and along which axis."""
     if arg5 is None:
-        x = primitives.reshape(x, [product(x.shape)])
-    axis, keys = primitives.axis_of(arg5 or 0, x.rank), x
+        x = x.flatten()
+    axis, keys = x.axis(arg5 or 0), x
     if x.is_float and x.rank == 1:  # all NaNs are one value, which comes after infinity
-        is_nan = primitives.unary("isnan", x)
-        parts = [primitives.where(is_nan, np.inf, x), primitives.cast(is_nan, x.dtype)]
-        keys = primitives.stack(parts, 1)
+        is_nan = x.isnan()
+        parts = [where(is_nan, np.inf, x), is_nan.cast(x.dtype)]
+        keys = stack(parts, 1)
     firsts, inverse, counts = selection.distinct(keys, axis, bool(arg1))
     extras = [y for y, wanted in ((firsts, arg2), (inverse, arg3), (counts, arg4)) if wanted]
-    return [primitives.take(x, firsts, axis), *extras]
+    return [x.take(firsts, axis), *extras]
 
 
 def _relay_unique(x: Tensor, sorted: bool, return_counts: bool) -> list[Tensor]:
@@ -49,58 +50,54 @@ def _relay_unique(x: Tensor, sorted: bool, return_counts: bool) -> list[Tensor]:
     firsts, inverse, counts = selection.distinct(x, 0, bool(sorted))
     numbers = [at_full_length(firsts, x.shape[0]), inverse, constant(firsts.shape, "int64")]
     numbers += [at_full_length(counts)] if return_counts else []
-    values = at_full_length(primitives.take(x, firsts, 0))
-    return [values, *(primitives.cast(y, "int32") for y in numbers)]
+    values = at_full_length(x.take(firsts, 0))
+    return [values, *(y.cast("int32") for y in numbers)]
 
 
 def _column(rows: Tensor, index: int) -> Tensor:
-    return primitives.squeeze(primitives.narrow(rows, 2, index, 1), 2)
+    return rows.narrow(2, index, 1).squeeze(2)
 
 
 def _reordered(rows: Tensor, order: Tensor) -> Tensor:
     """Each image's rows in its own order."""
-    return primitives.gather_elements(
-        rows, primitives.broadcast_to(primitives.unsqueeze(order, 2), rows.shape), 1
-    )
+    return rows.gather_elements(order.unsqueeze(2).broadcast_to(rows.shape), 1)
 
 
 def _moved_up(rows: Tensor, chosen: Tensor, blank: int = -1) -> tuple[Tensor, Tensor]:
     """Each image's chosen rows and then blank ones, and how many it has chosen."""
     order, total = padded.true_first(chosen)
-    is_chosen = primitives.unsqueeze(primitives.arange(rows.shape[1]) < total, 2)
-    return primitives.where(is_chosen, _reordered(rows, order), blank), total
+    is_chosen = (arange(rows.shape[1]) < total).unsqueeze(2)
+    return where(is_chosen, _reordered(rows, order), blank), total
 
 
 def _as_count(total: Tensor, most: Size, dtype: str) -> Tensor:
     """A single image's total becomes a count, so that a slice up to it is padded."""
     if product(total.shape) == 1:
         count = padded.counted(total, padded.counts().room(most))
-        total = primitives.reshape(constant(count, "int64"), total.shape)
-    return primitives.cast(total, dtype)
+        total = constant(count, "int64").reshape(total.shape)
+    return total.cast(dtype)
 
 
 def _valid_counts(
     data: Tensor, score_threshold: Tensor | float, id_index: int, score_index: int
 ) -> list[Tensor]:
     if isinstance(score_threshold, Tensor):
-        score_threshold = primitives.cast(score_threshold, data.dtype)
+        score_threshold = score_threshold.cast(data.dtype)
     valid = _column(data, score_index) > score_threshold
     if id_index >= 0:
         valid = valid & (_column(data, id_index) >= 0)
-    places = primitives.along(primitives.cast(primitives.arange(data.shape[1]), "int32"), 1, 3)
-    places, total = _moved_up(primitives.broadcast_to(places, (*valid.shape, 1)), valid)
-    total = _as_count(primitives.squeeze(total, 1), data.shape[1], "int32")
+    places = arange(data.shape[1]).cast("int32").along(1, 3)
+    places, total = _moved_up(places.broadcast_to((*valid.shape, 1)), valid)
+    total = _as_count(total.squeeze(1), data.shape[1], "int32")
     return [total, _moved_up(data, valid)[0], _column(places, 0)]
 
 
 def _is_among(kept: Tensor, count: Size) -> Tensor:
     """For each image, whether each of its boxes is named in ``kept``, where -1 names none."""
     batch, room = kept.shape
-    targets = primitives.where(kept < 0, primitives.arange(room) + count, kept)
-    marks = primitives.scatter_elements(
-        primitives.full((batch, count + room), 0, "int64"), targets, kept + 1, 1, "update"
-    )
-    return primitives.narrow(marks, 1, 0, count) > 0
+    targets = where(kept < 0, arange(room) + count, kept)
+    marks = full((batch, count + room), 0, "int64").scatter_elements(targets, kept + 1, 1, "update")
+    return marks.narrow(1, 0, count) > 0
 
 
 def _suppress_rows(
@@ -127,39 +124,37 @@ def _suppress_rows(
         near = rivals.overlap >= rivals.threshold
         for own, theirs in rivals.labels:
             near = near & (own >= 0)
-            near = near if force_suppress else near & primitives.equal(own, theirs)
+            near = near if force_suppress else near & equal(own, theirs)
         return near
 
-    count, places = data.shape[1], primitives.arange(data.shape[1])
-    threshold = primitives.cast(primitives.reshape(threshold, ()), data.dtype)
-    most = primitives.cast(primitives.reshape(most, ()), "int64")
-    most, is_on, is_off = primitives.where(most < 0, LARGEST, most), threshold > 0, threshold <= 0
-    valid = places < primitives.along(primitives.cast(valid_count, "int64"), 0, 2)
-    keys = primitives.where(valid, _column(data, score_index), -np.inf)
-    order = primitives.where(is_on, primitives.argsort(keys, descending=True), places)
+    count, places = data.shape[1], arange(data.shape[1])
+    threshold = threshold.reshape(()).cast(data.dtype)
+    most = most.reshape(()).cast("int64")
+    most, is_on, is_off = where(most < 0, LARGEST, most), threshold > 0, threshold <= 0
+    valid = places < valid_count.cast("int64").along(0, 2)
+    keys = where(valid, _column(data, score_index), -np.inf)
+    order = where(is_on, argsort(keys, descending=True), places)
     rows = _reordered(data, order)
     scores, valid = (
         _column(rows, score_index),
         valid & ((places < (top_k if top_k > 0 else count)) | is_off),
     )
 
-    labels = primitives.narrow(rows, 2, max(id_index, 0), int(id_index >= 0))
-    boxes = primitives.concat([primitives.narrow(rows, 2, coord_start, 4), labels], 2)
-    ranked, candidates = (
-        primitives.unsqueeze(y, 1) for y in (scores, valid & (scores > 0) & is_on)
-    )
+    labels = rows.narrow(2, max(id_index, 0), int(id_index >= 0))
+    boxes = concat([rows.narrow(2, coord_start, 4), labels], 2)
+    ranked, candidates = (y.unsqueeze(1) for y in (scores, valid & (scores > 0) & is_on))
     kept = suppression.kept_boxes(boxes, ranked, candidates, most, threshold, suppresses)
-    kept = primitives.squeeze(kept, 1)
-    has_room = primitives.reduce("sum", primitives.cast(kept >= 0, "int64"), [1]) < most
+    kept = kept.squeeze(1)
+    has_room = (kept >= 0).cast("int64").sum([1]) < most
     stays = _is_among(kept, count) | (valid & (((scores <= 0) & has_room) | is_off))
 
     if return_indices:
-        named = primitives.gather_elements(indices, order, 1)
-        named, total = _moved_up(primitives.unsqueeze(named, 2), stays & (named >= 0))
+        named = indices.gather_elements(order, 1)
+        named, total = _moved_up(named.unsqueeze(2), stays & (named >= 0))
         return [_column(named, 0), _as_count(total, count, "int32")]
     if invalid_to_bottom:
         return [_moved_up(rows, stays & (_column(rows, 0) >= 0))[0]]
-    return [primitives.where(primitives.unsqueeze(stays, 2), rows, -1)]
+    return [where(stays.unsqueeze(2), rows, -1)]
 
 
 def _suppress_classes(
@@ -176,11 +171,9 @@ def _suppress_classes(
     A limit of 0 or less keeps no box, and nor is one kept that scores -1 or less.
     """
     batch, classes, count = scores.shape
-    overlap, threshold = (
-        primitives.cast(primitives.reshape(y, ()), scores.dtype) for y in (overlap, threshold)
-    )
+    overlap, threshold = (y.reshape(()).cast(scores.dtype) for y in (overlap, threshold))
     kept = suppression.kept_boxes(
-        boxes, scores, (scores > primitives.maximum(threshold, -1)) & (overlap > 0), most, overlap,
+        boxes, scores, (scores > maximum(threshold, -1)) & (overlap > 0), most, overlap,
         lambda rivals: (rivals.overlap >= rivals.threshold) & (rivals.scores > 0),
     )  # fmt: skip
     if output_format == "onnx":
@@ -191,14 +184,14 @@ def _suppress_classes(
         return [rows, total]
 
     def listed(*columns: Tensor) -> tuple[Tensor, Tensor]:
-        rows = primitives.stack([primitives.broadcast_to(y, kept.shape) for y in columns], 3)
-        rows = primitives.reshape(rows, (batch, classes * kept.shape[2], len(columns)))
-        rows, total = _moved_up(rows, primitives.reshape(kept >= 0, rows.shape[:2]), 0)
+        rows = stack([y.broadcast_to(kept.shape) for y in columns], 3)
+        rows = rows.reshape((batch, classes * kept.shape[2], len(columns)))
+        rows, total = _moved_up(rows, (kept >= 0).reshape(rows.shape[:2]), 0)
         return padded.padded(padded.filled(rows, 0), (batch, classes * count, len(columns))), total
 
-    pairs, total = listed(primitives.along(primitives.arange(classes), 1, 3), kept)
-    best = primitives.gather_elements(padded.with_a_row(scores, 2), primitives.maximum(kept, 0), 2)
-    total = _as_count(primitives.squeeze(total, 1), classes * kept.shape[2], "int64")
+    pairs, total = listed(arange(classes).along(1, 3), kept)
+    best = padded.with_a_row(scores, 2).gather_elements(maximum(kept, 0), 2)
+    total = _as_count(total.squeeze(1), classes * kept.shape[2], "int64")
     return [pairs, _column(listed(best)[0], 0), total]
 
 
@@ -210,8 +203,8 @@ def _relay_all_classes(
     threshold: Tensor,
     output_format: str,
 ) -> list[Tensor]:
-    most = primitives.cast(primitives.reshape(most, ()), "int64")
-    most = primitives.where(most > 0, most, LARGEST)
+    most = most.reshape(()).cast("int64")
+    most = where(most > 0, most, LARGEST)
     return _suppress_classes(boxes, scores, most, overlap, threshold, output_format, trims=False)
 
 
@@ -245,30 +238,30 @@ SELECTIONS: dict[str, Definition] = {
 def _top_k(
     x: Tensor, k: Tensor | Size, axis: int, ret_type: str, dtype: str, largest: bool
 ) -> list[Tensor]:
-    axis, (k,) = primitives.axis_of(axis, x.rank), size_list(k, "k")
+    axis, (k,) = x.axis(axis), size_list(k, "k")
     k = x.shape[axis] if isinstance(k, int) and k < 1 else k
     values, indices = selection.top_k(x, constant(k, "int64"), axis, largest)
-    both = [values, primitives.cast(indices, dtype)]
+    both = [values, indices.cast(dtype)]
     return {"both": both, "values": both[:1], "indices": both[1:]}[ret_type]
 
 
 def _argsort(
     x: Tensor, axis: int, result_dtype: str, descending: bool = False, is_ascend: bool = True
 ) -> Tensor:
-    order = primitives.argsort(primitives.move_axis(x, axis, -1), descending or not is_ascend)
-    return primitives.cast(primitives.move_axis(order, -1, axis), result_dtype)
+    order = argsort(x.move_axis(axis, -1), descending or not is_ascend)
+    return order.move_axis(-1, axis).cast(result_dtype)
 
 
 def _sort(x: Tensor, axis: int, descending: bool = False, is_ascend: bool = True) -> Tensor:
     order = _argsort(x, axis, "int64", descending, is_ascend)
-    return primitives.gather_elements(x, order, primitives.axis_of(axis, x.rank))
+    return x.gather_elements(order, x.axis(axis))
 
 
 def _roi_align(x: Tensor, rois: Tensor, layout: str, **attrs: Any) -> Tensor:
-    x = primitives.transpose(x, [layout.index(letter) for letter in "NCHW"])
+    x = x.transpose([layout.index(letter) for letter in "NCHW"])
     lowering = LOWERINGS["vision.roi_align"]  # which is itself written in primitives
     result = lowering.function(x, rois, layout="NCHW", **lowering.select(attrs, 2))
-    return primitives.transpose(result, ["NCHW".index(letter) for letter in layout])
+    return result.transpose(["NCHW".index(letter) for letter in layout])
 
 
 def _trim(x: Tensor, shape: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ def _unary(layer: Layer, x: Tensor) -> Tensor:
     if name == "recip":
         return 1 / x
     if name == "round":
-        return primitives.round_half_even(x)
+        return x.round()
     if layer.kind == "activation" and name not in ("relu", "sigmoid", "tanh"):
         raise Unsupported(f"no primitive is a {name}")
     return primitives.unary(NUMPY_NAMES.get(name, name), x)
@@ -35,14 +35,14 @@ def _elementwise(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
 def _shuffle(layer: Layer, x: Tensor, *_: Tensor) -> Tensor:
     if "second_transpose" in layer.attrs:
         raise Unsupported("no primitive transposes after a reshape")
-    x = primitives.transpose(x, layer.attrs.get("first_transpose", range(x.rank)))
-    return primitives.reshape(x, layer.outputs[0].shape)
+    x = x.transpose(layer.attrs.get("first_transpose", range(x.rank)))
+    return x.reshape(layer.outputs[0].shape)
 
 
 def _slice(layer: Layer, x: Tensor, *given: Any) -> Tensor:
     shape, mode = layer.outputs[0].shape, layer.attrs["mode"]
     if layer.broadcasts:
-        return primitives.broadcast_to(x, shape)
+        return x.broadcast_to(shape)
     start, _, stride, fill = (*given, None, None, None, None)[:4]
     starts = primitives.sizes_of(start) if start else layer.attrs["start"]
     if stride or 0 in (steps := layer.attrs["stride"]):
@@ -52,7 +52,7 @@ def _slice(layer: Layer, x: Tensor, *given: Any) -> Tensor:
     if set(steps) != {1}:
         raise Unsupported("no primitive pads with a stride")
     widths = [(-a, a + new - old) for a, new, old in zip(starts, shape, x.shape, strict=True)]
-    return primitives.pad(x, widths, _PADDING_MODES[mode], fill or 0)
+    return x.pad(widths, _PADDING_MODES[mode], fill or 0)
 
 
 def _concatenate(layer: Layer, *parts: Tensor) -> Tensor:
@@ -69,7 +69,7 @@ def _gather(layer: Layer, x: Tensor, indices: Tensor) -> Tensor:
 def _scatter(layer: Layer, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     if layer.attrs["mode"] == "nd":
         raise Unsupported("no primitive scatters along several axes")
-    return primitives.scatter_elements(x, indices, updates, layer.attrs["axis"], "update")
+    return x.scatter_elements(indices, updates, layer.attrs["axis"], "update")
 
 
 def _reduce(layer: Layer, x: Tensor) -> Tensor:
@@ -77,20 +77,20 @@ def _reduce(layer: Layer, x: Tensor) -> Tensor:
     if name != "avg":
         return primitives.reduce(name, x, axes, keep)
     count = constant(product(x.shape[axis] for axis in axes), "int64")  # TVM's mean of none is NaN
-    return primitives.reduce("sum", x, axes, keep) / primitives.cast(count, x.dtype)
+    return x.sum(axes, keep) / count.cast(x.dtype)
 
 
 def _product(layer: Layer, *operands: Tensor) -> Tensor:
     flips = (layer.attrs[name] == "transpose" for name in ("op0", "op1"))
     pairs = zip(operands, flips, strict=True)
-    return primitives.matmul(*(primitives.move_axis(x, -1, -2) if flip else x for x, flip in pairs))
+    return primitives.matmul(*(x.move_axis(-1, -2) if flip else x for x, flip in pairs))
 
 
 def _fill(layer: Layer, _: Tensor, start: Tensor, step: Tensor) -> Tensor:
     result = layer.outputs[0]
     if layer.attrs["operation"] != "linspace" or result.rank != 1:
         raise Unsupported("no primitive fills so")
-    return primitives.cast(primitives.arange(*result.shape), result.dtype) * step + start
+    return primitives.arange(*result.shape).cast(result.dtype) * step + start
 
 
 def _cumulative(layer: Layer, x: Tensor, axis: Tensor) -> Tensor:
@@ -103,7 +103,7 @@ def _cumulative(layer: Layer, x: Tensor, axis: Tensor) -> Tensor:
 
 _PRIMITIVES: dict[str, Callable[..., Tensor]] = {
     "activation": _unary,
-    "cast": lambda layer, x: primitives.cast(x, layer.outputs[0].dtype),
+    "cast": lambda layer, x: x.cast(layer.outputs[0].dtype),
     "concatenation": _concatenate,
     "cumulative": _cumulative,
     "elementwise": _elementwise,

@@ -19,7 +19,7 @@ from ...hosts.noise import KEY_TYPE
 from ...ir.program import Origin
 from ...ir.sizes import Size, is_static
 from ...ir.tensor import Tensor, constant, current
-from ...operators import primitives
+from ...operators.primitives import arange, binary, unary
 from . import lineage
 from .graphs import nested
 
@@ -51,8 +51,8 @@ def keyed(model: ir.Model) -> Iterator[None]:
     if first and builder.params:
         builder.origin = Origin(first.op_type, first.name or str(first.outputs[0].name))
         anchor = max(builder.params, key=lambda x: (x.dtype in _ENGINE_TYPES, is_static(x.shape)))
-        key = primitives.cast(builder.call("random_key", [anchor], *KEY_TYPE), "int64")
-        call.words = [primitives.take(key, constant(i, "int64"), 0) for i in range(4)]
+        key = builder.call("random_key", [anchor], *KEY_TYPE).cast("int64")
+        call.words = [key.take(constant(i, "int64"), 0) for i in range(4)]
     token = _call.set(call)
     try:
         yield
@@ -97,15 +97,15 @@ def draw(shape: Sequence[Size], seed: float | None, normal: bool = False) -> Ten
     """Standard normal float32 numbers, or uniform ones in [0, 1)."""
     position = constant(0, "int64")
     for axis, size in enumerate(shape):
-        position = position * size + primitives.along(primitives.arange(size), axis, len(shape))
+        position = position * size + arange(size).along(axis, len(shape))
     bits = _scrambled(_state(seed) + position)
 
     def fraction(word: Tensor) -> Tensor:
-        return primitives.cast(word / (WORD // _LEVELS), "float32") * (1 / _LEVELS)
+        return (word / (WORD // _LEVELS)).cast("float32") * (1 / _LEVELS)
 
     uniform = fraction(bits / WORD)
     if not normal:
         return uniform
-    turn = fraction(primitives.binary("mod", bits, WORD))
-    radius = primitives.unary("sqrt", primitives.unary("log", 1 - uniform) * -2.0)
-    return radius * primitives.unary("cos", turn * (2 * math.pi))  # Box-Muller
+    turn = fraction(binary("mod", bits, WORD))
+    radius = ((1 - uniform).log() * -2.0).sqrt()
+    return radius * unary("cos", turn * (2 * math.pi))  # Box-Muller

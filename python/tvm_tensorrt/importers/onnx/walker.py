@@ -12,7 +12,6 @@ from ...ir.conditions import require
 from ...ir.packed import PackedArray
 from ...ir.program import Names, Origin
 from ...ir.tensor import Tensor, current
-from ...operators import primitives
 from ...operators.builder import BranchesDiffer
 from .. import limits
 from ..limits import MAX_DEPTH, check_nodes
@@ -105,7 +104,7 @@ class Walker:
 
         Returns how many nodes that took, the If included.
         """
-        choice, test = nodes[0], primitives.reshape(scope[nodes[0].inputs[0]], ())
+        choice, test = nodes[0], scope[nodes[0].inputs[0]].reshape(())
         sides = [self._attribute(*scope.attributes_of(choice)[f"{s}_branch"]) for s in _SIDES]
         for power in range(1, len(nodes).bit_length() + 1):
             part = nodes[: 2**power]

@@ -9,8 +9,8 @@ from ...ir import sizes
 from ...ir.conditions import Condition, require
 from ...ir.sizes import Shape, Size
 from ...ir.tensor import Tensor, constant
-from .. import primitives
 from ..blocks import Branch
+from ..primitives import full
 from .counts import Padded, counted, counts
 from .layout import fitted, padded, room_of, whole
 
@@ -92,7 +92,7 @@ def _flattened(
 ) -> list[Tensor]:
     """The whole tensors, their own sizes, and a flag for each condition of either side."""
     wholes = [
-        fitted(whole(x), room) if 0 not in x.shape else primitives.full(room, 0, x.dtype)
+        fitted(whole(x), room) if 0 not in x.shape else full(room, 0, x.dtype)
         for x, room in zip(results, rooms, strict=True)
     ]
     own = [

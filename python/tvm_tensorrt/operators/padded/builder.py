@@ -12,9 +12,9 @@ from ...ir.folding import has_fractions
 from ...ir.program import Origin
 from ...ir.sizes import Shape, Size
 from ...ir.tensor import Tensor
-from .. import primitives
 from ..blocks import Block, Branch, Type
 from ..builder import Builder
+from ..primitives import full, sizes_of, stack
 from .branches import padded_branch
 from .counts import Counts, Padded
 from .layout import padded, room_of, whole
@@ -61,7 +61,7 @@ class PaddingBuilder(Builder):
     ) -> Tensor:
         concerned = [*shape, *(size for x in operands for size in x.shape)]
         if name == "index":
-            concerned += primitives.sizes_of(operands[1])
+            concerned += sizes_of(operands[1])
         if 0 in shape or not self.counts.among(concerned):
             result = super().call(name, operands, shape, dtype, **attrs)
         else:
@@ -89,7 +89,7 @@ class PaddingBuilder(Builder):
     def _held(self, x: Tensor) -> Tensor:
         """An empty tensor has no expression, whatever its other sizes are."""
         if 0 in x.shape and self.counts.among(x.shape) and not isinstance(x, Padded):
-            return padded(primitives.full(room_of(x.shape), 0, x.dtype), x.shape)
+            return padded(full(room_of(x.shape), 0, x.dtype), x.shape)
         return x
 
     def _outgrows(self, shape: Shape, operands: Sequence[Tensor]) -> bool:
@@ -146,8 +146,8 @@ class PaddingBuilder(Builder):
             return self._trimmed(tensor, f"{self.label} needs its true size").expr
         is_whole = tensor.is_symbolic and not has_fractions(tensor.data)
         if is_whole and self.counts.among(tensor.data.flat):
-            values = primitives.stack([self.counts.value(n) for n in tensor.data.flat], 0)
-            tensor = primitives.cast(primitives.reshape(values, tensor.shape), tensor.dtype)
+            values = stack([self.counts.value(n) for n in tensor.data.flat], 0)
+            tensor = values.reshape(tensor.shape).cast(tensor.dtype)
         return super().expr(tensor)
 
     # Trimming
@@ -190,7 +190,7 @@ class PaddingBuilder(Builder):
         count = self.counts.by_name[name]
         if count.depth < self.counts.depth:
             raise _Outside(count.depth, lambda: self.symbols[name])
-        size = self.read_count(primitives.reshape(count.value, [1]))
+        size = self.read_count(count.value.reshape([1]))
         return self.symbols[str(sizes.symbol_name(size))]
 
     # Conditions on counts. The engine works out whether they hold, and TVM raises the error.
@@ -221,12 +221,12 @@ class PaddingBuilder(Builder):
 
     def _flag(self, condition: Condition) -> Tensor:
         size, (low, high) = self.counts.value(condition.size), condition.limits
-        return primitives.cast((size < low) | (size > high), "int64")
+        return ((size < low) | (size > high)).cast("int64")
 
     def _verified(self, x: Tensor, faults: Mapping[Condition, str]) -> Tensor:
         if not faults:
             return x
-        flags = primitives.stack([self._flag(one) for one in faults], 0)
+        flags = stack([self._flag(one) for one in faults], 0)
         return super().call("verify", [x, flags], x.shape, x.dtype, messages=[*faults.values()])
 
     def results(self, outputs: Sequence[Tensor]) -> list[Tensor]:

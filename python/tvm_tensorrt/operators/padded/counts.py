@@ -11,7 +11,7 @@ from ...ir.conditions import Condition, at_most
 from ...ir.program import Names
 from ...ir.sizes import Atom, Dim, Size
 from ...ir.tensor import Tensor, constant, current
-from .. import primitives
+from ..primitives import float_step, maximum, minimum, sizes_of
 
 Span = tuple[Size, Size]  # the least and the most that a size can be, in terms of no count
 
@@ -67,14 +67,14 @@ class Counts:
             count = self.by_name.get(name)
             return count.value if count else constant(sizes.symbol(name), "int64")
 
-        cache, functions = current().cache, {"min": primitives.minimum, "max": primitives.maximum}
+        cache, functions = current().cache, {"min": minimum, "max": maximum}
         if ("count", size) not in cache:
             cache["count", size] = sizes.evaluate(
                 size,
                 lookup,
                 {"div": lambda a, b: (a - a % b) / b, **functions},
                 functools.partial(constant, dtype="int64"),
-                primitives.float_step,
+                float_step,
             )
         return cache["count", size]
 
@@ -136,7 +136,7 @@ def ceiling(value: Tensor) -> int:
     if value.data is None:
         most = counts().ceilings.get(value, sizes.LARGEST)
     else:
-        most = sizes.bounds(counts().room(primitives.sizes_of(value)[0]))[1]
+        most = sizes.bounds(counts().room(sizes_of(value)[0]))[1]
     return max(0, min(most, sizes.LARGEST))
 
 
@@ -148,12 +148,12 @@ def capped(size: Size, limit: int) -> Size:
 def counted(value: Tensor, most: Size, like: Tensor | None = None) -> Size:
     """One integer, from 0 to `most` and no more than `like`, as a size that has padding."""
     if value.data is not None or counts().among([most]):  # that is the size of a trimmed tensor
-        return primitives.sizes_of(value)[0]
+        return sizes_of(value)[0]
     most = capped(most, ceiling(like or value))
-    scalar = primitives.reshape(primitives.cast(value, "int64"), ())
+    scalar = value.cast("int64").reshape(())
     return 0 if most == 0 else counts().new(scalar, most)
 
 
 def require_true(truth: Tensor, message: str) -> None:
     """The call fails unless this one bool holds."""
-    conditions.require(counted(primitives.cast(truth, "int64"), 1), 1, None, message)
+    conditions.require(counted(truth.cast("int64"), 1), 1, None, message)

@@ -7,7 +7,7 @@ from ...ir import shapes, sizes
 from ...ir.conditions import at_most
 from ...ir.sizes import Shape, Size
 from ...ir.tensor import Operand, Tensor
-from .. import primitives
+from ..primitives import arange, concat, full, same_type, where
 from .counts import Padded, counts
 
 
@@ -37,13 +37,13 @@ def fitted(x: Tensor, shape: Sequence[Size], value: float = 0) -> Tensor:
         own = x.shape[axis]
         if not at_most(size, own):
             x = extended(x, axis, size - own if at_most(own, size) else size, value)
-        x = primitives.narrow(x, axis, 0, size)
+        x = x.narrow(axis, 0, size)
     return x
 
 
 def extended(x: Tensor, axis: int, count: Size, value: float = 0) -> Tensor:
-    more = primitives.full((*x.shape[:axis], count, *x.shape[axis + 1 :]), value, x.dtype)
-    return primitives.concat([x, more], axis)
+    more = full(x.shape_with(axis, count), value, x.dtype)
+    return concat([x, more], axis)
 
 
 def with_a_row(x: Tensor, axis: int) -> Tensor:
@@ -58,9 +58,7 @@ def inside(shape: Shape, axes: Iterable[int]) -> Tensor:
     """False in the padding of these axes. It broadcasts against the whole tensor."""
     known = counts()
     masks = (
-        primitives.along(
-            primitives.arange(known.room(shape[axis])) < known.value(shape[axis]), axis, len(shape)
-        )
+        (arange(known.room(shape[axis])) < known.value(shape[axis])).along(axis, len(shape))
         for axis in axes
     )
     return functools.reduce(Tensor.__and__, masks)
@@ -70,14 +68,14 @@ def filled(x: Tensor, value: Operand, axes: Iterable[int] | None = None) -> Tens
     """The whole tensor, with `value` in the padding of these axes, or of all."""
     chosen = range(x.rank) if axes is None else [axis % x.rank for axis in axes]
     masked = [axis for axis in counts().axes(x) if axis in chosen]
-    return primitives.where(inside(x.shape, masked), whole(x), value) if masked else whole(x)
+    return where(inside(x.shape, masked), whole(x), value) if masked else whole(x)
 
 
 def true_first(mask: Tensor) -> tuple[Tensor, Tensor]:
     """The last axis's indices, with the true ones first and in order, and how many those are."""
-    ones, axis = primitives.cast(mask, "int64"), mask.rank - 1
-    total = primitives.reduce("sum", ones, [axis])
-    order = primitives.broadcast_to(primitives.arange(mask.shape[axis]), mask.shape)
-    before = primitives.same_type("cumsum", ones, axis=axis, exclusive=True)
-    targets = primitives.where(mask, before, total + order - before)  # no two are the same
-    return primitives.scatter_elements(order, targets, order, axis, "update"), total
+    ones, axis = mask.cast("int64"), mask.rank - 1
+    total = ones.sum([axis])
+    order = arange(mask.shape[axis]).broadcast_to(mask.shape)
+    before = same_type("cumsum", ones, axis=axis, exclusive=True)
+    targets = where(mask, before, total + order - before)  # no two are the same
+    return order.scatter_elements(targets, order, axis, "update"), total

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from ...ir.sizes import Size, product
 from ...ir.tensor import Tensor, current
-from .. import primitives
 from .counts import counted, counts
 
 _INTEGERS = ("int32", "int64")
@@ -50,7 +49,7 @@ class Masks:
         (mask, repeats), cache = self._source(x), current().cache
         if ("true", mask) not in cache:
             if total is None or repeats != 1:
-                total = primitives.reduce("sum", primitives.cast(mask, "int64"), range(mask.rank))
+                total = mask.cast("int64").sum(range(mask.rank))
             is_trimmed, size = counts().is_trimmed(mask), product(mask.shape)
             cache["true", mask] = counted(total, size if is_trimmed else counts().room(size))
         return cache["true", mask] * repeats

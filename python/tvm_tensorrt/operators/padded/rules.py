@@ -15,7 +15,7 @@ import numpy as np
 from ...ir import sizes
 from ...ir.sizes import LARGEST, Shape, Size, product
 from ...ir.tensor import Tensor, current
-from .. import primitives
+from ..primitives import arange, concat, minimum, sizes_of, where, wrapped
 from .counts import Padded, counts
 from .layout import filled, fitted, inside, room_of, true_first, whole, with_a_row
 
@@ -74,7 +74,7 @@ def _divides(call: Call, a: Tensor, b: Tensor) -> Tensor:
     if a.is_float or b.is_constant:
         return call.on(a, b)
     # A processor stops at an integer division by 0.
-    return call.on(a, primitives.where(inside(call.shape, call.padded_axes), whole(b), 1))
+    return call.on(a, where(inside(call.shape, call.padded_axes), whole(b), 1))
 
 
 def _along(free: Callable[[Call], Collection[int]], call: Call, x: Tensor, *rest: Tensor) -> Any:
@@ -106,7 +106,7 @@ def _combines(call: Call, x: Tensor) -> Tensor:
     """Padding becomes a value that changes nothing. Of equal elements, the first wins."""
     axes = np.ravel(call.attrs["axis"]).tolist()
     if call.name == "argsort" and x.is_float:  # a sort may put anything on either side of a NaN
-        x = primitives.where(primitives.unary("isnan", x), np.inf, x)
+        x = where(x.isnan(), np.inf, x)
     if call.name.endswith(("sum", "prod")):
         return call.on(filled(x, int(call.name.endswith("prod")), axes))
     seeks_largest = call.name.endswith("max") or call.attrs.get("descending")
@@ -118,9 +118,9 @@ def _mean(call: Call, x: Tensor) -> Tensor:
     axes, keep = call.attrs["axis"], call.attrs["keepdims"]
     if not {*axes} & {*counts().axes(x)}:
         return call.on(x)
-    total = primitives.reduce("sum", primitives.widened(filled(x, 0, axes)), axes, keep)
+    total = filled(x, 0, axes).widened().sum(axes, keep)
     count = counts().value(sizes.maximum(product(x.shape[axis] for axis in axes), 1))
-    return primitives.cast(total / primitives.cast(count, total.dtype), x.dtype)
+    return (total / count.cast(total.dtype)).cast(x.dtype)
 
 
 @rule("matmul dense batch_matmul")
@@ -130,7 +130,7 @@ def _product(call: Call, a: Tensor, b: Tensor) -> Tensor:
 
 @rule("arange")
 def _arange(call: Call) -> Tensor:
-    return primitives.arange(*room_of(call.shape))
+    return arange(*room_of(call.shape))
 
 
 @rule("expand")
@@ -138,9 +138,9 @@ def _expand(call: Call, x: Tensor) -> Tensor:
     result, room = whole(x), room_of(call.shape)
     for axis, (own, size) in enumerate(zip(x.shape, call.shape, strict=True)):
         if own not in (1, size) and counts().among([own, size]):  # it is 1 or that, at run time
-            places = primitives.minimum(primitives.arange(room[axis]), counts().value(own - 1))
-            result = primitives.take(with_a_row(result, axis), places, axis)
-    return primitives.broadcast_to(result, room)
+            places = minimum(arange(room[axis]), counts().value(own - 1))
+            result = with_a_row(result, axis).take(places, axis)
+    return result.broadcast_to(room)
 
 
 @rule("pad")
@@ -149,33 +149,33 @@ def _pad(call: Call, x: Tensor) -> Tensor:
     widths, mode, value = (call.attrs[name] for name in ("widths", "mode", "value"))
     axes = [axis for axis in counts().axes(x) if widths[axis][1]]
     if mode == "constant":
-        return primitives.pad(filled(x, value, axes), widths, mode, value)
+        return filled(x, value, axes).pad(widths, mode, value)
     result = whole(x)
     for axis in axes:
         last = counts().value(x.shape[axis] - 1)
-        places = primitives.minimum(primitives.arange(result.shape[axis]), last)
-        result = primitives.take(result, places, axis)
-    return primitives.pad(result, widths, mode)
+        places = minimum(arange(result.shape[axis]), last)
+        result = result.take(places, axis)
+    return result.pad(widths, mode)
 
 
 @rule("concat")
 def _concat(call: Call, *parts: Tensor) -> Tensor:
     axis = call.attrs["axis"]
-    joined = primitives.concat([whole(x) for x in parts], axis)
+    joined = concat([whole(x) for x in parts], axis)
     own = [x.shape[axis] for x in parts[:-1]]
     if not counts().among(own):
         return joined
     if sum(counts().among([size]) for size in own) > _FEW_GAPS:
-        mask = primitives.concat([inside((x.shape[axis],), [0]) for x in parts], 0)
-        return primitives.take(joined, true_first(mask)[0], axis)
-    places = order = primitives.arange(counts().room(call.shape[axis]))
+        mask = concat([inside((x.shape[axis],), [0]) for x in parts], 0)
+        return joined.take(true_first(mask)[0], axis)
+    places = order = arange(counts().room(call.shape[axis]))
     end = counts().value(0)
     for size in own:
         end = end + counts().value(size)
         if counts().among([size]):  # what follows this part lies beyond its padding
             gap = counts().room(size) - counts().value(size)
-            places = places + primitives.where(order >= end, gap, 0)
-    return primitives.take(joined, places, axis)
+            places = places + where(order >= end, gap, 0)
+    return joined.take(places, axis)
 
 
 @rule("reshape")
@@ -193,13 +193,13 @@ def _reshape(call: Call, x: Tensor) -> Tensor:
     outer, length, inner = (product(room_of(part)) for part in (before, source, after))
     room = product(room_of(target))
     if counts().among([*source[1:], *target[1:]]):
-        rows = with_a_row(primitives.reshape(whole(x), (outer, length, inner)), 1)
-        result = primitives.take(rows, _sources(source, target), 1)
+        rows = with_a_row(whole(x).reshape((outer, length, inner)), 1)
+        result = rows.take(_sources(source, target), 1)
     elif length != room:
-        result = fitted(primitives.reshape(whole(x), (outer, length, inner)), (outer, room, inner))
+        result = fitted(whole(x).reshape((outer, length, inner)), (outer, room, inner))
     else:
         result = whole(x)
-    return primitives.reshape(result, room_of(call.shape))
+    return result.reshape(room_of(call.shape))
 
 
 def _sources(source: list[Size], target: list[Size]) -> Tensor:
@@ -207,9 +207,7 @@ def _sources(source: list[Size], target: list[Size]) -> Tensor:
     value, room = counts().value, counts().room
     rank = value(0)  # of the element, among those that are no padding
     for axis, size in enumerate(target):
-        rank = rank * value(size) + primitives.along(
-            primitives.arange(room(size)), axis, len(target)
-        )
+        rank = rank * value(size) + arange(room(size)).along(axis, len(target))
     places, stride = value(0), value(1)
     for size in source[:0:-1]:
         divisor = value(sizes.maximum(size, 1))
@@ -219,20 +217,20 @@ def _sources(source: list[Size], target: list[Size]) -> Tensor:
             above,
             stride * room(size),
         )
-    return primitives.reshape(places + rank * stride, [product(room_of(target))])
+    return (places + rank * stride).reshape([product(room_of(target))])
 
 
 @rule("index")
 def _index(call: Call, indices: Tensor, size: Tensor) -> Tensor:
     """Padding picks the first element. An index out of range stays so, however long the axis is."""
-    (own,) = primitives.sizes_of(size)
-    count = primitives.cast(counts().value(own), indices.dtype)
-    places = primitives.wrapped(whole(indices), count)
-    places = primitives.where((places >= 0) & (places < count), places, LARGEST)
+    (own,) = sizes_of(size)
+    count = counts().value(own).cast(indices.dtype)
+    places = wrapped(whole(indices), count)
+    places = where((places >= 0) & (places < count), places, LARGEST)
     if axes := counts().axes(indices):
-        places = primitives.where(inside(indices.shape, axes), places, 0)
+        places = where(inside(indices.shape, axes), places, 0)
     room = counts().value(sizes.maximum(counts().room(own), 1))
-    return call.on(places, primitives.reshape(room, [1]))
+    return call.on(places, room.reshape([1]))
 
 
 def _to_pick_from(call: Call, x: Tensor) -> Tensor:
@@ -247,15 +245,15 @@ def _take(call: Call, x: Tensor, indices: Tensor) -> Tensor:
     axis, places = call.attrs["axis"], whole(indices)
     rows = _to_pick_from(call, x)
     if indices not in counts().in_range and (axis in counts().axes(x) or rows is not whole(x)):
-        last = primitives.cast(counts().value(x.shape[axis] - 1), places.dtype)
-        places = primitives.minimum(places, last)
-    return primitives.take(rows, places, axis)
+        last = counts().value(x.shape[axis] - 1).cast(places.dtype)
+        places = minimum(places, last)
+    return rows.take(places, axis)
 
 
 @rule("gather_elements")
 def _gather_elements(call: Call, x: Tensor, indices: Tensor) -> Tensor:
     places = whole(indices) if indices in counts().in_range else filled(indices, 0)
-    return primitives.gather_elements(_to_pick_from(call, x), places, call.attrs["axis"])
+    return _to_pick_from(call, x).gather_elements(places, call.attrs["axis"])
 
 
 @rule("scatter_elements")
@@ -265,8 +263,8 @@ def _scatter(call: Call, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     room = [sizes.maximum(*pair) for pair in zip(whole(x).shape, places.shape, strict=True)]
     if isinstance(indices, Padded):
         size, count = whole(x).shape[axis], places.shape[axis]
-        spare = primitives.along(primitives.arange(count) + size, axis, x.rank)
-        places, room[axis] = filled(indices, primitives.cast(spare, places.dtype)), size + count
-    return primitives.scatter_elements(
-        fitted(whole(x), room), places, whole(updates), axis, call.attrs["reduction"]
+        spare = (arange(count) + size).along(axis, x.rank)
+        places, room[axis] = filled(indices, spare.cast(places.dtype)), size + count
+    return fitted(whole(x), room).scatter_elements(
+        places, whole(updates), axis, call.attrs["reduction"]
     )

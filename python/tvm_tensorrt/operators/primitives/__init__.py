@@ -1,89 +1,11 @@
-"""Primitive operators on tensors. Each works out its result's type, and folds what it can."""
+"""Primitive operators on tensors. Each works out its result's type, and folds what it can.
 
-from .control import Uneven, scan, while_loop
-from .elementwise import (
-    binary,
-    cast,
-    clip,
-    equal,
-    float_step,
-    maximum,
-    minimum,
-    round_half_even,
-    unary,
-    where,
-    widened,
-)
-from .indexing import (
-    arange,
-    checked,
-    gather_elements,
-    narrow,
-    pad,
-    scatter_elements,
-    sizes_of,
-    slices,
-    take,
-    wrapped,
-)
-from .layout import (
-    along,
-    axis_of,
-    broadcast_shapes,
-    broadcast_to,
-    concat,
-    full,
-    move_axis,
-    reshape,
-    squeeze,
-    stack,
-    tile,
-    transpose,
-    unsqueeze,
-)
-from .reductions import arg_reduce, argsort, matmul, reduce, same_type, sortable
+Most are also methods of `Tensor`: ``x.cast("int64").reshape(())``.
+"""
 
-__all__ = [
-    "Uneven",
-    "along",
-    "arange",
-    "arg_reduce",
-    "argsort",
-    "axis_of",
-    "binary",
-    "broadcast_shapes",
-    "broadcast_to",
-    "cast",
-    "checked",
-    "clip",
-    "concat",
-    "equal", "float_step",
-    "full",
-    "gather_elements",
-    "matmul",
-    "maximum",
-    "minimum",
-    "move_axis",
-    "narrow",
-    "pad",
-    "reduce",
-    "reshape",
-    "round_half_even",
-    "same_type",
-    "scan",
-    "scatter_elements",
-    "sizes_of",
-    "slices",
-    "sortable",
-    "squeeze",
-    "stack",
-    "take",
-    "tile",
-    "transpose",
-    "unary",
-    "unsqueeze",
-    "where",
-    "while_loop",
-    "widened",
-    "wrapped",
-]  # fmt: skip
+# ruff: noqa: F403
+from .control import *
+from .elementwise import *
+from .indexing import *
+from .layout import *
+from .reductions import *

@@ -1,19 +1,19 @@
 """Primitives that rearrange elements."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from ...errors import Unsupported
 from ...ir import folding, shapes
+from ...ir.conditions import require
 from ...ir.folding import foldable
-from ...ir.shapes import broadcast as broadcast_shapes
-from ...ir.shapes import common as agree
-from ...ir.shapes import normalize_axis as axis_of
+from ...ir.shapes import normalize_axis
 from ...ir.sizes import Shape, Size, is_static, product
 from ...ir.tensor import Tensor, constant, current
 
-__all__ = ["agree", "axis_of", "broadcast_shapes"]
+agree, axis_of, broadcast_shapes = shapes.common, normalize_axis, shapes.broadcast
 
 
 def assume(x: Tensor, shape: Shape) -> Tensor:
@@ -43,25 +43,31 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     return current().call("reshape", [x], shape, x.dtype, source=x.shape, shape=shape)
 
 
+def flatten(x: Tensor) -> Tensor:
+    return reshape(x, [product(x.shape)])
+
+
 def unsqueeze(x: Tensor, *axes: int) -> Tensor:
     rank = x.rank + len(axes)
-    new = {axis_of(axis, rank) for axis in axes}
+    new = {normalize_axis(axis, rank) for axis in axes}
     sizes = iter(x.shape)
     return reshape(x, [1 if axis in new else next(sizes) for axis in range(rank)])
 
 
 def squeeze(x: Tensor, *axes: int) -> Tensor:
-    gone = {axis_of(axis, x.rank) for axis in axes}
+    gone = {x.axis(axis) for axis in axes}
     return reshape(x, [size for axis, size in enumerate(x.shape) if axis not in gone])
 
 
 def along(vector: Tensor, axis: int, rank: int) -> Tensor:
     """A vector, or a single value, shaped to broadcast along one axis of a tensor."""
-    return reshape(vector, (product(vector.shape),) + (1,) * (rank - 1 - axis_of(axis, rank)))
+    return reshape(
+        vector, (product(vector.shape),) + (1,) * (rank - 1 - normalize_axis(axis, rank))
+    )
 
 
 def transpose(x: Tensor, axes: Sequence[int]) -> Tensor:
-    axes = [axis_of(axis, x.rank) for axis in axes]
+    axes = [x.axis(axis) for axis in axes]
     if sorted(axes) != list(range(x.rank)):
         raise Unsupported(f"{axes} is not a permutation of the axes of {x}")
     if axes == sorted(axes):
@@ -73,8 +79,23 @@ def transpose(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 def move_axis(x: Tensor, source: int, target: int) -> Tensor:
     axes = list(range(x.rank))
-    axes.insert(axis_of(target, x.rank), axes.pop(source))
+    axes.insert(x.axis(target), axes.pop(source))
     return transpose(x, axes)
+
+
+def at(x: Tensor, axis: int, index: int) -> Tensor:
+    """One slice along an axis, without that axis."""
+    return squeeze(x.narrow(axis, index, 1), axis)
+
+
+def flip(x: Tensor, axis: int) -> Tensor:
+    return x.narrow(axis, x.shape[axis] - 1, x.shape[axis], -1)
+
+
+def split(x: Tensor, axis: int, sizes: Sequence[Size]) -> list[Tensor]:
+    require(sum(sizes) - x.shape[axis], 0, 0, f"parts of {sizes} do not add up to {x.shape[axis]}")
+    starts = itertools.accumulate(sizes, initial=0)
+    return [x.narrow(axis, start, size) for start, size in zip(starts, sizes, strict=False)]
 
 
 def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
@@ -97,7 +118,7 @@ def full(shape: Sequence[Size], value: float | Size, dtype: str) -> Tensor:
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     # Exporters write an empty list as a tensor of rank 1, whatever it is joined to.
     parts = [x for x in parts if x.shape != (0,)] or parts[:1]
-    axis = axis_of(axis, parts[0].rank)
+    axis = parts[0].axis(axis)
     parts = [x for x in parts if x.shape[axis] != 0] or parts[:1]
     first = parts[0]
     if len(parts) == 1:

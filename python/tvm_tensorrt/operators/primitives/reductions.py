@@ -11,20 +11,8 @@ from ...ir.conditions import require
 from ...ir.shapes import reduced
 from ...ir.sizes import Shape, maximum, product
 from ...ir.tensor import Tensor, constant, current
-from .elementwise import binary, cast
-from .layout import (
-    agree,
-    assume,
-    axis_of,
-    broadcast_shapes,
-    broadcast_to,
-    conform,
-    full,
-    move_axis,
-    reshape,
-    squeeze,
-    unsqueeze,
-)
+from .elementwise import binary
+from .layout import agree, assume, broadcast_shapes, conform, full
 
 
 def same_type(name: str, x: Tensor, *others: Tensor, **attrs: Any) -> Tensor:
@@ -34,12 +22,12 @@ def same_type(name: str, x: Tensor, *others: Tensor, **attrs: Any) -> Tensor:
 
 def reduce(name: str, x: Tensor, axes: Sequence[int], keep: bool = True) -> Tensor:
     """`sum`, `prod`, `max`, `min` or `mean`."""
-    axes = sorted({axis_of(axis, x.rank) for axis in axes})
+    axes = sorted({x.axis(axis) for axis in axes})
     shape = reduced(x.shape, axes, keep)
     if all(x.shape[axis] == 1 for axis in axes):
-        return reshape(x, shape)
+        return x.reshape(shape)
     if x.dtype == "bool":
-        return cast(reduce(name, cast(x, "int32"), axes, keep), "bool")
+        return reduce(name, x.cast("int32"), axes, keep).cast("bool")
     if any(x.shape[axis] == 0 for axis in axes):
         low, high = (
             (-np.inf, np.inf) if x.is_float else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
@@ -71,8 +59,8 @@ def sortable(x: Tensor) -> Tensor:
         return x
     if x.dtype == "uint64":
         # Flipping the top bit maps the unsigned range onto the signed one.
-        return binary("bitwise_xor", cast(x, "int64"), -(2**63))
-    return cast(x, "float32" if x.is_float else "int64" if x.dtype == "uint32" else "int32")
+        return binary("bitwise_xor", x.cast("int64"), -(2**63))
+    return x.cast("float32" if x.is_float else "int64" if x.dtype == "uint32" else "int32")
 
 
 def argsort(x: Tensor, descending: bool = False) -> Tensor:
@@ -86,9 +74,9 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype != b.dtype or not a.rank or not b.rank:
         raise Unsupported(f"{a} and {b} cannot be multiplied")
     if a.rank == 1:
-        return squeeze(matmul(unsqueeze(a, 0), b), -2) if b.rank > 1 else _dot(a, b)
+        return matmul(a.unsqueeze(0), b).squeeze(-2) if b.rank > 1 else _dot(a, b)
     if b.rank == 1:
-        return squeeze(matmul(a, unsqueeze(b, 1)), -1)
+        return matmul(a, b.unsqueeze(1)).squeeze(-1)
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     rows, depth, columns = a.shape[-2], agree(a.shape[-1], b.shape[-2]), b.shape[-1]
     shape = (*batch, rows, columns)
@@ -100,11 +88,11 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     b = conform(assume(b, (*b.shape[:-2], depth, columns)), (*batch, depth, columns))
     if "matmul" in current().emitters:
         return current().call("matmul", [a, b], shape, a.dtype)
-    return _relay_matmul(a, move_axis(b, -1, -2), shape)
+    return _relay_matmul(a, b.move_axis(-1, -2), shape)
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
-    return reshape(matmul(unsqueeze(a, 0), unsqueeze(b, 1)), ())
+    return matmul(a.unsqueeze(0), b.unsqueeze(1)).reshape(())
 
 
 def _relay_matmul(a: Tensor, b: Tensor, shape: Shape) -> Tensor:
@@ -115,8 +103,8 @@ def _relay_matmul(a: Tensor, b: Tensor, shape: Shape) -> Tensor:
 
     def flat(x: Tensor) -> Tensor:
         if product(x.shape[:-2]) != 1:
-            x = broadcast_to(x, (*batch, *x.shape[-2:]))
-        return reshape(x, (product(x.shape[:-2]), *x.shape[-2:]))
+            x = x.broadcast_to((*batch, *x.shape[-2:]))
+        return x.reshape((product(x.shape[:-2]), *x.shape[-2:]))
 
     flat_shape = (product(batch), rows, columns)
-    return reshape(current().call("batch_matmul", [flat(a), flat(b)], flat_shape, a.dtype), shape)
+    return current().call("batch_matmul", [flat(a), flat(b)], flat_shape, a.dtype).reshape(shape)

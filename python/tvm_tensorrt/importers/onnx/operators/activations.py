@@ -5,7 +5,6 @@ import math
 from ....ir.sizes import product
 from ....ir.tensor import Tensor, current
 from ....operators import primitives
-from ....operators.primitives.layout import conform
 from ..node import Node, converts
 
 
@@ -14,17 +13,17 @@ def leaky_relu(x: Tensor, alpha: float) -> Tensor:
 
 
 def elu(x: Tensor, alpha: float) -> Tensor:
-    return primitives.where(x > 0, x, (primitives.unary("exp", x) - 1) * alpha)
+    return primitives.where(x > 0, x, (x.exp() - 1) * alpha)
 
 
 def hard_sigmoid(x: Tensor, alpha: float, beta: float) -> Tensor:
-    return primitives.clip(x * alpha + beta, 0, 1)
+    return (x * alpha + beta).clip(0, 1)
 
 
 def softplus(x: Tensor) -> Tensor:
     """In a form whose exponential cannot overflow."""
-    small = primitives.unary("exp", primitives.unary("negative", primitives.unary("abs", x)))
-    return primitives.unary("relu", x) + primitives.unary("log", small + 1)
+    small = primitives.unary("negative", x.abs()).exp()
+    return primitives.unary("relu", x) + (small + 1).log()
 
 
 def gelu(x: Tensor, approximate: bool) -> Tensor:
@@ -32,7 +31,7 @@ def gelu(x: Tensor, approximate: bool) -> Tensor:
     if name in current().emitters:
         return primitives.same_type(name, x)
     if approximate:
-        gate = primitives.unary("tanh", (x + x * x * x * 0.044715) * math.sqrt(2 / math.pi))
+        gate = ((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)).tanh()
     else:
         gate = primitives.unary("erf", x / math.sqrt(2))
     return x * (gate + 1) * 0.5
@@ -46,13 +45,11 @@ def _leaky_relu(node: Node, x: Tensor) -> Tensor:
 @converts("PRelu")
 def _prelu(node: Node, x: Tensor, slope: Tensor) -> Tensor:
     if node.version < 7 and slope.rank == 1 and x.rank > 1:
-        slope = primitives.along(slope, 1, x.rank)
-    slope = conform(slope, primitives.broadcast_shapes(x.shape, slope.shape))
+        slope = slope.along(1, x.rank)
+    slope = primitives.conform(slope, primitives.broadcast_shapes(x.shape, slope.shape))
     axes = [axis for axis, size in enumerate(slope.shape, x.rank - slope.rank) if size != 1]
     if len(axes) == 1 and x.is_float and slope.is_constant:
-        return primitives.same_type(
-            "prelu", x, primitives.reshape(slope, [x.shape[axes[0]]]), axis=axes[0]
-        )
+        return primitives.same_type("prelu", x, slope.reshape([x.shape[axes[0]]]), axis=axes[0])
     return primitives.where(x < 0, x * slope, x)
 
 
@@ -83,17 +80,17 @@ def _gelu(node: Node, x: Tensor) -> Tensor:
 
 @converts("Softmax", "LogSoftmax", "Hardmax")
 def _softmax(node: Node, x: Tensor) -> Tensor:
-    shape, axis = x.shape, primitives.axis_of(node["axis"], x.rank)
+    shape, axis = x.shape, x.axis(node["axis"])
     if node.version < 13:
         # These operator sets treat everything from the axis on as one dimension.
-        x = primitives.reshape(x, (*shape[:axis], product(shape[axis:])))
+        x = x.reshape((*shape[:axis], product(shape[axis:])))
     if node.op == "Hardmax":
-        places = primitives.along(primitives.arange(x.shape[axis]), axis, x.rank)
-        result = primitives.cast(
-            primitives.equal(primitives.arg_reduce("argmax", x, axis, True), places), x.dtype
+        places = primitives.arange(x.shape[axis]).along(axis, x.rank)
+        result = primitives.equal(primitives.arg_reduce("argmax", x, axis, True), places).cast(
+            x.dtype
         )
     else:
         result = primitives.same_type(
             "softmax" if node.op == "Softmax" else "log_softmax", x, axis=axis
         )
-    return primitives.reshape(result, shape)
+    return result.reshape(shape)

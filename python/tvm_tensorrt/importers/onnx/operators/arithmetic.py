@@ -6,7 +6,7 @@ import numpy as np
 
 from ....errors import Unsupported
 from ....ir.tensor import DTYPES, Tensor
-from ....operators import primitives
+from ....operators.primitives import binary, full, maximum, minimum, unary, where
 from ..node import Node, converts
 
 _FLOAT_FUNCTIONS = "Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Sigmoid Sin"
@@ -34,13 +34,10 @@ _BINARY = {
 @converts(*_UNARY)
 def _unary(node: Node, x: Tensor) -> Tensor:
     if node.op == "Erf" and not x.is_float:
-        return primitives.cast(primitives.unary("erf", primitives.cast(x, "float32")), x.dtype)
+        return unary("erf", x.cast("float32")).cast(x.dtype)
     if node.op in (*_FLOAT_FUNCTIONS.split(), "Sinh", "Tan", "IsNaN") and x.dtype == "bfloat16":
-        return primitives.cast(
-            primitives.unary(_UNARY[node.op], primitives.widened(x)),
-            "bool" if node.op == "IsNaN" else x.dtype,
-        )
-    return primitives.unary(_UNARY[node.op], x)
+        return unary(_UNARY[node.op], x.widened()).cast("bool" if node.op == "IsNaN" else x.dtype)
+    return unary(_UNARY[node.op], x)
 
 
 def _aligned(node: Node, a: Tensor, b: Tensor) -> Tensor:
@@ -48,22 +45,20 @@ def _aligned(node: Node, a: Tensor, b: Tensor) -> Tensor:
     axis = node.get("axis")
     if not node.get("broadcast") or axis is None:
         return b
-    return primitives.reshape(
-        b, b.shape + (1,) * (a.rank - b.rank - primitives.axis_of(axis, a.rank))
-    )
+    return b.reshape(b.shape + (1,) * (a.rank - b.rank - a.axis(axis)))
 
 
 @converts(*_BINARY)
 def _binary(node: Node, a: Tensor, b: Tensor) -> Tensor:
     if a.dtype == "bool" and node.op in ("Add", "Mul"):  # as PyTorch's exporter writes them
         return a | b if node.op == "Add" else a & b
-    return primitives.binary(_BINARY[node.op], a, _aligned(node, a, b))
+    return binary(_BINARY[node.op], a, _aligned(node, a, b))
 
 
 @converts("Max", "Min", "Sum", "Mean")
 def _variadic(node: Node, *xs: Tensor) -> Tensor:
     name = {"Max": "maximum", "Min": "minimum"}.get(node.op, "add")
-    result = functools.reduce(functools.partial(primitives.binary, name), xs)
+    result = functools.reduce(functools.partial(binary, name), xs)
     return result / len(xs) if node.op == "Mean" else result
 
 
@@ -72,31 +67,22 @@ def _power(node: Node, x: Tensor, exponent: Tensor) -> Tensor:
     exponent = _aligned(node, x, exponent)
     if x.is_float:
         if exponent.dtype != x.dtype:
-            wide = primitives.widened(x)
-            return primitives.cast(
-                primitives.binary("power", wide, primitives.cast(exponent, wide.dtype)), x.dtype
-            )
-        return primitives.binary("power", x, exponent)
+            wide = x.widened()
+            return binary("power", wide, exponent.cast(wide.dtype)).cast(x.dtype)
+        return binary("power", x, exponent)
     if not exponent.rank and (count := next((n for n in range(1, 9) if exponent.is_all(n)), 0)):
         return functools.reduce(Tensor.__mul__, [x] * count)
-    return primitives.cast(
-        primitives.binary(
-            "power", primitives.cast(x, "float64"), primitives.cast(exponent, "float64")
-        ),
-        x.dtype,
-    )
+    return binary("power", x.cast("float64"), exponent.cast("float64")).cast(x.dtype)
 
 
 @converts("Mod")
 def _modulo(node: Node, a: Tensor, b: Tensor) -> Tensor:
     if not a.is_float:
-        return primitives.binary("mod" if node["fmod"] else "floor_mod", a, b)
-    rest = primitives.cast(
-        primitives.binary("mod", primitives.widened(a), primitives.widened(b)), a.dtype
-    )
+        return binary("mod" if node["fmod"] else "floor_mod", a, b)
+    rest = binary("mod", a.widened(), b.widened()).cast(a.dtype)
     if node["fmod"]:
         return rest
-    return primitives.where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
+    return where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
 
 
 @converts("BitShift")
@@ -104,11 +90,11 @@ def _shift(node: Node, x: Tensor, count: Tensor) -> Tensor:
     bits = 8 * np.dtype(x.dtype).itemsize
     # A shift by the width or more is undefined in TVM, and shifts everything out in ONNX.
     within = (count < bits) & (count >= 0)
-    count = primitives.where(within, count, bits - 1)
+    count = where(within, count, bits - 1)
     if node["direction"] == "LEFT":
-        return primitives.where(within, primitives.binary("left_shift", x, count), 0)
-    shifted = primitives.binary("right_shift", x, count)
-    return primitives.where(within, shifted, 0) if x.dtype.startswith("u") else shifted
+        return where(within, binary("left_shift", x, count), 0)
+    shifted = binary("right_shift", x, count)
+    return where(within, shifted, 0) if x.dtype.startswith("u") else shifted
 
 
 @converts("Reciprocal")
@@ -118,13 +104,13 @@ def _reciprocal(node: Node, x: Tensor) -> Tensor:
 
 @converts("Round")
 def _round(node: Node, x: Tensor) -> Tensor:
-    return primitives.round_half_even(x)
+    return x.round()
 
 
 @converts("IsInf")
 def _is_infinite(node: Node, x: Tensor) -> Tensor:
-    x, largest = primitives.widened(x), float(np.finfo(primitives.widened(x).dtype).max)
-    above = x > largest if node["detect_positive"] else primitives.full(x.shape, False, "bool")
+    x, largest = x.widened(), float(np.finfo(x.widened().dtype).max)
+    above = x > largest if node["detect_positive"] else full(x.shape, False, "bool")
     return above | (x < -largest) if node["detect_negative"] else above
 
 
@@ -134,19 +120,19 @@ def _clip(node: Node, x: Tensor, low: Tensor | None = None, high: Tensor | None 
         if given is None:
             number = node.get(name)
             return number if number is not None and abs(number) < 3.4e38 else None
-        return np.asarray(given.data).item() if given.is_constant else primitives.reshape(given, ())
+        return given.data.item() if given.is_constant else given.reshape(())
 
     least, most = bound(low, "min"), bound(high, "max")
     if least is not None and most is not None:
-        return primitives.clip(x, least, most)
+        return x.clip(least, most)
     if least is not None:
-        return primitives.maximum(x, least)
-    return x if most is None else primitives.minimum(x, most)
+        return maximum(x, least)
+    return x if most is None else minimum(x, most)
 
 
 @converts("Where")
 def _where(node: Node, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    return primitives.where(condition, a, b)
+    return where(condition, a, b)
 
 
 @converts("Cast", "CastLike")
@@ -155,4 +141,4 @@ def _cast(node: Node, x: Tensor, like: Tensor | None = None) -> Tensor:
     if dtype not in DTYPES:
         raise Unsupported(f"tensors of type {dtype} are not supported")
     node.ignore("saturate", "round_mode")  # These are for 8-bit floats.
-    return primitives.cast(x, dtype)
+    return x.cast(dtype)

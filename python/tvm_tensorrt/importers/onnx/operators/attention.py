@@ -11,7 +11,6 @@ from ....ir import conditions
 from ....ir.graph import numpy_dtype
 from ....ir.sizes import Size
 from ....ir.tensor import Tensor, constant
-from ....operators import primitives
 from ....operators.attention import (
     as_bias,
     attend,
@@ -22,6 +21,7 @@ from ....operators.attention import (
     split_heads,
     with_past,
 )
+from ....operators.primitives import maximum, where
 from ..node import Node, converts
 
 
@@ -32,7 +32,7 @@ def _padded(bias: Tensor, columns: Size) -> Tensor:
     missing = columns - bias.shape[-1]
     conditions.require(missing, 0, None, f"its mask {bias} is longer than its {columns} keys")
     widths = [(0, 0)] * (bias.rank - 1) + [(0, missing)]
-    return primitives.pad(bias, widths, value=-math.inf)
+    return bias.pad(widths, value=-math.inf)
 
 
 @converts("Attention")
@@ -74,7 +74,7 @@ def _attention(
     biases = [as_bias(visible, query.dtype)] if limits else []
     if mask is not None:
         bias = as_bias(mask, query.dtype) if mask.dtype == "bool" else mask
-        biases.append(_padded(primitives.cast(bias, query.dtype), key.shape[2]))
+        biases.append(_padded(bias.cast(query.dtype), key.shape[2]))
     result = attend(
         query, key, value, *biases,
         scale=node.get("scale"),
@@ -85,12 +85,12 @@ def _attention(
     if (mode := node.get("qk_matmul_output_mode", 0)) not in range(4):
         raise Unsupported(f"its qk_matmul_output_mode {mode} is not supported")
     output = merge_heads(result.output) if is_flat else result.output
-    scores = primitives.cast(result[1 + mode], query.dtype)
+    scores = result[1 + mode].cast(query.dtype)
     if mode == 2 and node.wants(
         3
     ):  # a hidden score is -inf in ONNX's tests, but not in onnxruntime
         lowest = float(ml_dtypes.finfo(numpy_dtype(scores.dtype)).min)
-        scores = primitives.where(visible, scores, lowest)
+        scores = where(visible, scores, lowest)
         if mask is not None and mask.dtype == "bool":
-            scores = primitives.maximum(scores, lowest)
+            scores = maximum(scores, lowest)
     return output, key, value, scores

@@ -3,8 +3,8 @@
 from ....errors import Unsupported
 from ....ir.conditions import require
 from ....ir.tensor import Tensor
-from ....operators import primitives
 from ....operators.norms import layer_norm, rms_norm
+from ....operators.primitives import checked, equal, full, unary
 from ..node import Node, converts
 from .activations import gelu
 
@@ -18,19 +18,19 @@ def _gelu(node: Node, x: Tensor, bias: Tensor | None = None) -> Tensor:
 
 @converts("QuickGelu", domain=_DOMAIN)
 def _quick_gelu(node: Node, x: Tensor) -> Tensor:
-    return x * primitives.unary("sigmoid", x * node.get("alpha", 1.702))
+    return x * unary("sigmoid", x * node.get("alpha", 1.702))
 
 
 @converts("FusedMatMul", domain=_DOMAIN)
 def _fused_matmul(node: Node, a: Tensor, b: Tensor) -> Tensor:
     a, b = (
-        primitives.move_axis(x, -1, -2) if node.get(name) and x.rank > 1 else x
+        x.move_axis(-1, -2) if node.get(name) and x.rank > 1 else x
         for x, name in ((a, "transA"), (b, "transB"))
     )
     for name in ("transBatchA", "transBatchB"):
         if not node.attributes.get(name):
             node.ignore(name)
-    return primitives.matmul(a, b) * node.get("alpha", 1.0)
+    return (a @ b) * node.get("alpha", 1.0)
 
 
 @converts("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domain=_DOMAIN)
@@ -61,7 +61,7 @@ def _embed_and_norm(
     places: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
     def rows(table: Tensor, indices: Tensor) -> Tensor:
-        return primitives.take(table, primitives.checked(indices, table.shape[0]), 0)
+        return table.take(checked(indices, table.shape[0]), 0)
 
     node.ignore("mask_index_type")  # it only says whether the second output is there
     batch, length = tokens.shape
@@ -69,7 +69,7 @@ def _embed_and_norm(
     if places is None:
         most = position_table.shape[0]
         require(most - length, 0, None, f"the length {length} must be at most {most}")
-        total = total + primitives.narrow(position_table, 0, 0, length)
+        total = total + position_table.narrow(0, 0, length)
     else:
         total = total + rows(position_table, places)
     if (segments is None) != (segment_table is None):
@@ -77,8 +77,8 @@ def _embed_and_norm(
     if segments is not None and segment_table is not None:
         total = total + rows(segment_table, segments)
     if mask is None:
-        lengths = primitives.full([batch], 0, "int32")
+        lengths = full([batch], 0, "int32")
     else:
-        kept = primitives.cast(primitives.equal(mask, 1), "int32")
-        lengths = primitives.reduce("sum", kept, [1], keep=False)
+        kept = equal(mask, 1).cast("int32")
+        lengths = kept.sum([1], keep=False)
     return layer_norm(total, scale, shift, 2, node.get("epsilon", 1e-12)), lengths, total

@@ -31,7 +31,7 @@ def _if(node: Node, condition: Tensor) -> tuple[Any, ...]:
     then, otherwise = node["then_branch"], node["else_branch"]
     if condition.is_constant:
         return tuple((then if known(condition, "cond").item() else otherwise).run([]))
-    test, entered = primitives.reshape(condition, ()), []
+    test, entered = condition.reshape(()), []
 
     def side(truth: int) -> list[Tensor]:
         entered.append(truth)
@@ -69,7 +69,7 @@ class _Loop:
         self, node: Node, count: Tensor | None, going: Tensor | None, state: Sequence[Any]
     ) -> None:
         self.node, self.state, self.stoppable = node, list(state), going is not None
-        self.count = None if count is None else primitives.reshape(count, ())
+        self.count = None if count is None else count.reshape(())
         self.going = constant(True) if going is None else going
         self.stacks = any(node.wanted[len(state) :])
         self.exits = not self.going.is_all(True)  # until the body is seen to say otherwise too
@@ -79,7 +79,7 @@ class _Loop:
         going = primitives.full(self.going.shape, True, "bool")
         with draws.in_step(index):
             going, *results = self.node["body"].run([index, going, *state])
-        going = primitives.reshape(going, ()) if self.stoppable else constant(True)
+        going = going.reshape(()) if self.stoppable else constant(True)
         self.exits = self.exits or not going.is_all(True)
         return [going, *results[: None if self.stacks else len(state)]]
 
@@ -132,7 +132,7 @@ class _Loop:
             return [within(going, index + 1), index + 1, *results[: len(state)]]
 
         zero = constant(0, "int64")
-        first = within(primitives.reshape(self.going, ()), zero)
+        first = within(self.going.reshape(()), zero)
         return primitives.while_loop(body, [first, zero, *self.state], even)[1:]
 
     def _padded(self, size: int, even: bool) -> list[Tensor]:
@@ -157,10 +157,10 @@ class _Loop:
 
             return current().branch(going, work, idle)
 
-        start = [primitives.reshape(self.going, ()), constant(0, "int64"), *self.state]
+        start = [self.going.reshape(()), constant(0, "int64"), *self.state]
         results = primitives.scan(body, start, [primitives.arange(size)], even=even)
         (steps,) = primitives.sizes_of(results[1])
-        return [*results[2:count], *(primitives.narrow(x, 0, 0, steps) for x in results[count:])]
+        return [*results[2:count], *(x.narrow(0, 0, steps) for x in results[count:])]
 
 
 @converts("Loop")
@@ -189,10 +189,10 @@ def _scan(node: Node, *inputs: Tensor) -> tuple[Tensor, ...]:
         return zip(*lists, strict=False)
 
     def flipped(x: Tensor, backward: int) -> Tensor:
-        return primitives.narrow(x, 0, x.shape[0] - 1, x.shape[0], -1) if backward else x
+        return x.narrow(0, x.shape[0] - 1, x.shape[0], -1) if backward else x
 
     scanned = [
-        flipped(primitives.move_axis(x, axis, 0), backward)
+        flipped(x.move_axis(axis, 0), backward)
         for x, (axis, backward) in zip(inputs[split:], layouts("input"), strict=False)
     ]
     steps = scanned[0].shape[0]
@@ -209,9 +209,7 @@ def _scan(node: Node, *inputs: Tensor) -> tuple[Tensor, ...]:
         if not node["body"].may_unroll(steps):
             return primitives.scan(body, state, scanned)
         for step in range(steps):  # type: ignore[arg-type]
-            results = body(
-                *state, *(primitives.take(x, constant(step, "int64"), 0) for x in scanned)
-            )
+            results = body(*state, *(x.take(constant(step, "int64"), 0) for x in scanned))
             state = results[:split]
             rows.append(results[split:])
         return [*state, *(primitives.stack(parts, 0) for parts in zip(*rows, strict=True))]
@@ -222,6 +220,4 @@ def _scan(node: Node, *inputs: Tensor) -> tuple[Tensor, ...]:
         (),
     )
     stacks = zip(results[split:], layouts("output"), strict=False)
-    return *results[:split], *(
-        primitives.move_axis(flipped(x, back), 0, axis) for x, (axis, back) in stacks
-    )
+    return *results[:split], *(flipped(x, back).move_axis(0, axis) for x, (axis, back) in stacks)

@@ -7,8 +7,7 @@ import numpy as np
 from ....errors import Unsupported
 from ....ir import sizes as dims
 from ....ir.tensor import Tensor, constant, current
-from ....operators import primitives
-from ....operators.primitives.layout import agree, assume
+from ....operators.primitives import agree, assume, concat, sizes_of, where
 from ..node import Node, converts, known
 from .windows import Window, halves, window_of
 
@@ -29,7 +28,7 @@ def _call(name: str, x: Tensor, w: Tensor, shape: dims.Shape, **attrs: object) -
 
 
 def _biased(x: Tensor, bias: Tensor | None) -> Tensor:
-    return x if bias is None else x + primitives.along(bias, 1, x.rank)
+    return x if bias is None else x + bias.along(1, x.rank)
 
 
 @converts("Conv")
@@ -38,7 +37,7 @@ def convolution(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) ->
     x = _checked(node, x, w, w.shape[1] * groups)
     window = window_of(node, w.shape[2:], x.shape[2:])
     if not window.has_static_pads:
-        x = primitives.pad(x, [(0, 0), (0, 0), *window.pads])
+        x = x.pad([(0, 0), (0, 0), *window.pads])
         window.pads = [(0, 0)] * len(window.pads)
     shape = (x.shape[0], w.shape[0], *window.output(x.shape[2:]))
     return _biased(_call("conv", x, w, shape, groups=groups, **window.attributes()), bias)
@@ -73,13 +72,13 @@ def _spread(x: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
             [1, *window.dilations],
             [(0, 0), *window.pads],
         )
-        result = _spread(primitives.unsqueeze(x, 2), primitives.unsqueeze(w, 2), rows, groups)
-        return primitives.reshape(result, (*result.shape[:2], result.shape[3]))
+        result = _spread(x.unsqueeze(2), w.unsqueeze(2), rows, groups)
+        return result.reshape((*result.shape[:2], result.shape[3]))
     # Relay has no dilation here, and TensorRT none beside a stride: put zeros into the kernel.
     for axis, (dilation, span) in enumerate(zip(window.dilations, window.spans, strict=True), 2):
         places = np.arange(span)
-        w = primitives.take(w, constant(places // dilation), axis)
-        w = primitives.where(primitives.along(constant(places % dilation == 0), axis, w.rank), w, 0)
+        w = w.take(constant(places // dilation), axis)
+        w = where(constant(places % dilation == 0).along(axis, w.rank), w, 0)
     rank = x.rank - 2
     inner, extras, rest = [], [], []
     for (before, after), span, stride in zip(
@@ -104,11 +103,8 @@ def _spread(x: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
 
     def one_by_one(x: Tensor, w: Tensor) -> list[Tensor]:
         part = x.shape[1] // groups
-        pieces = [
-            (primitives.narrow(x, 1, g * part, part), primitives.narrow(w, 0, g * part, part))
-            for g in range(groups)
-        ]
-        return [primitives.concat([call(*piece, 1) for piece in pieces], 1)]
+        pieces = [(x.narrow(1, g * part, part), w.narrow(0, g * part, part)) for g in range(groups)]
+        return [concat([call(*piece, 1) for piece in pieces], 1)]
 
     if groups > 1 and rank == 3 and not current().groups_any_rank:
         (result,) = current().composite(
@@ -117,22 +113,20 @@ def _spread(x: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
         )  # fmt: skip
     else:
         result = call(x, w, groups)
-    return primitives.pad(result, [(0, 0), (0, 0), *rest])
+    return result.pad([(0, 0), (0, 0), *rest])
 
 
 @converts("Col2Im")
 def _columns_to_image(node: Node, x: Tensor, image: Tensor, given: Tensor) -> Tensor:
     """A transposed convolution that puts each row of a column at its place in the block."""
-    sizes, block = tuple(primitives.sizes_of(image)), known(given, "block_shape").tolist()
+    sizes, block = tuple(sizes_of(image)), known(given, "block_shape").tolist()
     if len(block) > 3:
         raise Unsupported(f"it takes 1 to 3 spatial axes, not {len(block)}")
     window, count = window_of(node, block, sizes), math.prod(block)
     grid, channels = window.output(sizes), x.shape[1] // count
-    columns = primitives.reshape(x, (x.shape[0] * channels, count, *grid))
+    columns = x.reshape((x.shape[0] * channels, count, *grid))
     pads, window.pads = window.pads, [(0, 0)] * len(block)
     result = _spread(columns, constant(np.eye(count).reshape(count, 1, *block), x.dtype), window, 1)
     axes = zip(pads, sizes, result.shape[2:], strict=True)
-    result = primitives.pad(
-        result, [(0, 0), (0, 0), *((-a, size + a - full) for (a, _), size, full in axes)]
-    )
-    return primitives.reshape(result, (x.shape[0], channels, *sizes))
+    result = result.pad([(0, 0), (0, 0), *((-a, size + a - full) for (a, _), size, full in axes)])
+    return result.reshape((x.shape[0], channels, *sizes))

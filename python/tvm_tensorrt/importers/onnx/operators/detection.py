@@ -2,7 +2,7 @@
 
 from ....errors import Unsupported
 from ....ir.tensor import Tensor
-from ....operators import primitives, regions
+from ....operators import regions
 from ....operators.sampling import grid_sample
 from ..node import Node, converts
 from .windows import window_of
@@ -41,4 +41,4 @@ def _deformable(
         (node["group"], node["offset_group"]),
     )
     result = regions.deformable_convolution(x, w, offsets, mask, window, *groups)
-    return result if bias is None else result + primitives.along(bias, 1, 4)
+    return result if bias is None else result + bias.along(1, 4)

@@ -9,7 +9,7 @@ from ..node import Node, converts
 
 
 def _element(vector: Tensor, index: int) -> Tensor:
-    return primitives.take(primitives.cast(vector, "int64"), constant(index, "int64"), 0)
+    return vector.cast("int64").take(constant(index, "int64"), 0)
 
 
 def _range(
@@ -23,13 +23,8 @@ def _range(
     # With both bounds from data it is usually a window, far shorter than the axis.
     is_open = start.data is not None or end.data is not None
     # The bounds are clamped first, since an exporter's largest one would overflow.
-    start, end = (
-        primitives.wrapped(primitives.clip(x, -(2**31), 2**31), size) for x in (start, end)
-    )
-    start, end = (
-        primitives.clip(start, 0, size - (step < 0)),
-        primitives.clip(end, -(step < 0), size - (step < 0)),
-    )
+    start, end = (primitives.wrapped(x.clip(-(2**31), 2**31), size) for x in (start, end))
+    start, end = (start.clip(0, size - (step < 0)), end.clip(-(step < 0), size - (step < 0)))
     length = primitives.maximum(end - start if step > 0 else start - end, 0)
     count = (length + (abs(step) - 1)) / abs(step)
     if not is_open or is_trimmed:
@@ -52,7 +47,7 @@ def _slice(
     steps = node.integers("steps", given_steps) or [1] * len(axes)
     ranges: dict[int, tuple[Operand, Size, int]] = {}
     for index, (axis, step) in enumerate(zip(axes, steps, strict=True)):
-        axis = primitives.axis_of(axis, x.rank)
+        axis = x.axis(axis)
         size = x.shape[axis]
         if step == 0:
             raise Unsupported("a step is 0")
@@ -86,23 +81,21 @@ def _pad(
         amounts = list(primitives.sizes_of(pads))
     widths: list[tuple[Operand, Operand]] = [(0, 0)] * x.rank
     for index, axis in enumerate(axes):
-        widths[primitives.axis_of(axis, x.rank)] = (amounts[index], amounts[index + len(axes)])
-    fill = (
-        node.get("value", 0) if value is None or 0 in value.shape else primitives.reshape(value, ())
-    )
-    return primitives.pad(x, widths, node["mode"], fill)
+        widths[x.axis(axis)] = (amounts[index], amounts[index + len(axes)])
+    fill = node.get("value", 0) if value is None or 0 in value.shape else value.reshape(())
+    return x.pad(widths, node["mode"], fill)
 
 
 @converts("Gather")
 def _gather(node: Node, x: Tensor, indices: Tensor) -> Tensor:
-    axis = primitives.axis_of(node["axis"], x.rank)
-    return primitives.take(x, primitives.checked(indices, x.shape[axis]), axis)
+    axis = x.axis(node["axis"])
+    return x.take(primitives.checked(indices, x.shape[axis]), axis)
 
 
 @converts("GatherElements")
 def _gather_elements(node: Node, x: Tensor, indices: Tensor) -> Tensor:
-    axis = primitives.axis_of(node["axis"], x.rank)
-    return primitives.gather_elements(x, primitives.checked(indices, x.shape[axis]), axis)
+    axis = x.axis(node["axis"])
+    return x.gather_elements(primitives.checked(indices, x.shape[axis]), axis)
 
 
 def _offsets(x: Tensor, indices: Tensor, batch: int) -> tuple[Tensor, Tensor]:
@@ -113,14 +106,12 @@ def _offsets(x: Tensor, indices: Tensor, batch: int) -> tuple[Tensor, Tensor]:
     places = constant(0, "int64")
     if batch:
         shape = x.shape[:batch] + (1,) * (indices.rank - 1 - batch)
-        places = primitives.reshape(primitives.arange(product(shape)), shape)
+        places = primitives.arange(product(shape)).reshape(shape)
     for index, size in enumerate(x.shape[batch : batch + depth]):
-        column = primitives.squeeze(
-            primitives.narrow(primitives.cast(indices, "int64"), -1, index, 1), -1
-        )
+        column = indices.cast("int64").narrow(-1, index, 1).squeeze(-1)
         places = places * size + primitives.checked(column, size)
     rows = product(x.shape[: batch + depth])
-    return primitives.reshape(x, (rows, *x.shape[batch + depth :])), places
+    return x.reshape((rows, *x.shape[batch + depth :])), places
 
 
 @converts("GatherND")
@@ -134,43 +125,39 @@ def _reduction(node: Node) -> str:
 
 @converts("ScatterElements", "Scatter")
 def _scatter_elements(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    axis = primitives.axis_of(node["axis"], x.rank)
+    axis = x.axis(node["axis"])
     indices = primitives.checked(indices, x.shape[axis])
-    return primitives.scatter_elements(x, indices, updates, axis, _reduction(node))
+    return x.scatter_elements(indices, updates, axis, _reduction(node))
 
 
 @converts("ScatterND")
 def _scatter_nd(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     rows, places = _offsets(x, indices, 0)
     shape = (product(places.shape), product(rows.shape[1:]))
-    places = primitives.broadcast_to(primitives.reshape(places, (shape[0], 1)), shape)
-    rows = primitives.reshape(rows, (rows.shape[0], shape[1]))
-    rows = primitives.scatter_elements(
-        rows, places, primitives.reshape(updates, shape), 0, _reduction(node)
-    )
-    return primitives.reshape(rows, x.shape)
+    places = places.reshape((shape[0], 1)).broadcast_to(shape)
+    rows = rows.reshape((rows.shape[0], shape[1]))
+    rows = rows.scatter_elements(places, updates.reshape(shape), 0, _reduction(node))
+    return rows.reshape(x.shape)
 
 
 @converts("TensorScatter")
 def _tensor_scatter(node: Node, cache: Tensor, update: Tensor, at: Tensor | None = None) -> Tensor:
-    axis = primitives.axis_of(node["axis"], cache.rank)
-    places = primitives.along(primitives.arange(update.shape[axis]), axis, cache.rank)
+    axis = cache.axis(node["axis"])
+    places = primitives.arange(update.shape[axis]).along(axis, cache.rank)
     if at is not None:
-        places = places + primitives.along(at, 0, cache.rank)
+        places = places + at.along(0, cache.rank)
     if node["mode"] == "circular":
         places = places % cache.shape[axis]
     else:
         places = primitives.checked(places, cache.shape[axis])
-    return primitives.scatter_elements(
-        cache, primitives.broadcast_to(places, update.shape), update, axis, "update"
-    )
+    return cache.scatter_elements(places.broadcast_to(update.shape), update, axis, "update")
 
 
 @converts("OneHot")
 def _one_hot(node: Node, indices: Tensor, depth: Tensor, values: Tensor) -> Tensor:
     (size,) = primitives.sizes_of(depth)
-    indices = primitives.wrapped(primitives.cast(indices, "int64"), size)
-    off, on = (primitives.take(values, constant(index, "int64"), 0) for index in (0, 1))
+    indices = primitives.wrapped(indices.cast("int64"), size)
+    off, on = (values.take(constant(index, "int64"), 0) for index in (0, 1))
     return movement.one_hot(indices, size, node["axis"], on, off)
 
 

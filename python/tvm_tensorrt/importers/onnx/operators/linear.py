@@ -5,24 +5,24 @@ import numpy as np
 from ....errors import Unsupported
 from ....ir.sizes import product
 from ....ir.tensor import Tensor, constant, current
-from ....operators import primitives
 from ....operators.einsum import einsum
+from ....operators.primitives import arange
 from ..node import Node, converts, known
 
 
 @converts("MatMul")
 def _matmul(node: Node, a: Tensor, b: Tensor) -> Tensor:
-    return primitives.matmul(a, b)
+    return a @ b
 
 
 @converts("Gemm")
 def _gemm(node: Node, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
     node.ignore("broadcast", "beta")
-    a = primitives.transpose(a, (1, 0)) if node["transA"] else a
+    a = a.transpose((1, 0)) if node["transA"] else a
     if node["transB"] and "dense" in current().emitters and a.shape[1] == b.shape[1] != 0:
         result = current().call("dense", [a, b], (a.shape[0], b.shape[0]), a.dtype)
     else:
-        result = primitives.matmul(a, primitives.transpose(b, (1, 0)) if node["transB"] else b)
+        result = a @ (b.transpose((1, 0)) if node["transB"] else b)
     result = _scaled(result, node["alpha"])
     return result if c is None or not node["beta"] else result + _scaled(c, node["beta"])
 
@@ -61,9 +61,9 @@ def _fourier(x: Tensor, length: int, one_sided: bool, inverse: bool) -> Tensor:
         waves[1 : (length + 1) // 2] *= 2  # for their mirror images
     waves = np.stack([waves, 1j * waves][:parts], 1)
     matrix = np.stack([waves.real] if is_real else [waves.real, waves.imag], -1)
-    flat = primitives.reshape(x, (product(x.shape[:-2]), samples * parts))
-    result = primitives.matmul(flat, constant(matrix.reshape(samples * parts, -1), x.dtype))
-    return primitives.reshape(result, (*x.shape[:-2], *matrix.shape[2:]))
+    flat = x.reshape((product(x.shape[:-2]), samples * parts))
+    result = flat @ constant(matrix.reshape(samples * parts, -1), x.dtype)
+    return result.reshape((*x.shape[:-2], *matrix.shape[2:]))
 
 
 @converts("DFT")
@@ -71,7 +71,7 @@ def _dft(
     node: Node, x: Tensor, given: Tensor | None = None, given_axis: Tensor | None = None
 ) -> Tensor:
     (axis,) = node.integers("axis", given_axis) or [-2]
-    axis = primitives.axis_of(axis, x.rank)
+    axis = x.axis(axis)
     size, one_sided, inverse = x.shape[axis], node["onesided"], node["inverse"]
     if not isinstance(size, int):
         raise Unsupported("the length of its transform is known only at run time")
@@ -80,26 +80,26 @@ def _dft(
     if length < 1:
         raise Unsupported(f"its transform has {length} points")
     used = min(size, length // 2 + 1 if one_sided and inverse else length)
-    x = primitives.move_axis(primitives.narrow(x, axis, 0, used), axis, -2)
-    return primitives.move_axis(_fourier(x, length, one_sided, inverse), -2, axis)
+    x = x.narrow(axis, 0, used).move_axis(axis, -2)
+    return _fourier(x, length, one_sided, inverse).move_axis(-2, axis)
 
 
 @converts("STFT")
 def _stft(
     node: Node, x: Tensor, hop: Tensor, window: Tensor | None = None, given: Tensor | None = None
 ) -> Tensor:
-    x = primitives.unsqueeze(x, -1) if x.rank == 2 else x
+    x = x.unsqueeze(-1) if x.rank == 2 else x
     length = x.shape[1] if window is None else window.shape[0]
     length = length if given is None else known(given, "frame_length").item()
     if not isinstance(length, int):
         raise Unsupported("the length of its frames is known only at run time")
     step = known(hop, "frame_step").item()
-    starts = primitives.arange((x.shape[1] - length) // step + 1) * step
-    frames = primitives.take(x, primitives.unsqueeze(starts, 1) + primitives.arange(length), 1)
+    starts = arange((x.shape[1] - length) // step + 1) * step
+    frames = x.take(starts.unsqueeze(1) + arange(length), 1)
     if window is not None:
-        frames = frames * primitives.unsqueeze(window, 1)
+        frames = frames * window.unsqueeze(1)
     bins = _fourier(frames, length, node["onesided"], False)
     # Models take the phase as atan(imaginary / real), and count on rounding noise to keep that from
     # being 0 / 0. A product can cancel exactly, so each real part gets a trace of the frame's sum.
-    total = primitives.narrow(primitives.narrow(bins, bins.rank - 2, 0, 1), bins.rank - 1, 0, 1)
+    total = bins.narrow(bins.rank - 2, 0, 1).narrow(bins.rank - 1, 0, 1)
     return bins + total * constant(np.array([2.0**-60, 0]), bins.dtype)

@@ -8,7 +8,6 @@ import ml_dtypes
 from ....errors import Unsupported
 from ....ir.sizes import Size
 from ....ir.tensor import Tensor
-from ....operators import primitives
 from ....operators.attention import (
     Attended,
     as_bias,
@@ -19,7 +18,7 @@ from ....operators.attention import (
     split_heads,
     with_past,
 )
-from ....operators.primitives.layout import agree
+from ....operators.primitives import agree, equal, maximum, stack
 from ..node import Node, converts
 
 
@@ -33,15 +32,15 @@ def parts(x: Tensor, widths: Sequence[Size]) -> list[Tensor]:
     """A split of the last axis."""
     agree(x.shape[-1], sum(widths))
     starts = itertools.accumulate(widths, initial=0)
-    return [primitives.narrow(x, -1, at, width) for at, width in zip(starts, widths, strict=False)]
+    return [x.narrow(-1, at, width) for at, width in zip(starts, widths, strict=False)]
 
 
 def _visible(mask: Tensor, batch: Size, keys: Size) -> Tensor:
     """From a mask of ones and zeros, or from each sequence's end and perhaps its start."""
     if mask.rank == 2:
-        return primitives.unsqueeze(mask > 0, 1, 2)
+        return (mask > 0).unsqueeze(1, 2)
     if mask.rank == 3:
-        return primitives.unsqueeze(mask > 0, 1)
+        return (mask > 0).unsqueeze(1)
     if mask.rank != 1 or mask.shape[0] == 3 * batch + 2:
         raise Unsupported(f"a mask in the form of {mask} is not supported")
     columns = positions(keys, 3)
@@ -70,7 +69,7 @@ def _attend(
     if node.get("unidirectional") and rows != 1:
         earlier = positions(keys, 3) <= positions(rows, 2) + past
         if keys != past + rows:  # onnxruntime hides nothing from the last row
-            earlier = earlier | primitives.equal(positions(rows, 2), rows - 1)
+            earlier = earlier | equal(positions(rows, 2), rows - 1)
         biases.append(as_bias(earlier, query.dtype))
     return attend(query, key, value, *biases, scale=node.get("scale") or None)
 
@@ -91,18 +90,18 @@ def _attention(
         if node.get(name):
             raise Unsupported(f"its attribute {name} is not supported")
     node.ignore("rotary_embedding_dim")
-    projected = primitives.matmul(x, weights)
+    projected = x @ weights
     projected = projected if bias is None else projected + bias
     widths = node.get("qkv_hidden_sizes") or [weights.shape[1] // 3] * 3
     query, key, value = (split_heads(part, node["num_heads"]) for part in parts(projected, widths))
     if past is not None:
         key, value = (
-            with_past(primitives.squeeze(primitives.narrow(past, 0, index, 1), 0), new)
+            with_past(past.narrow(0, index, 1).squeeze(0), new)
             for index, new in enumerate((key, value))
         )
     before = key.shape[2] - query.shape[2]
     output = merge_heads(_attend(node, query, key, value, before, mask, attention_bias).output)
-    return (output, primitives.stack([key, value], 0)) if node.wants(1) else (output,)
+    return (output, stack([key, value], 0)) if node.wants(1) else (output,)
 
 
 def _unpacked(x: Tensor, count: int) -> list[Tensor]:
@@ -110,7 +109,7 @@ def _unpacked(x: Tensor, count: int) -> list[Tensor]:
     batch, length, heads, own, size = x.shape
     agree(own, count)
     shape = (batch, length, heads * size)
-    return [primitives.reshape(primitives.narrow(x, 3, i, 1), shape) for i in range(count)]
+    return [x.narrow(3, i, 1).reshape(shape) for i in range(count)]
 
 
 @converts("MultiHeadAttention", domain="com.microsoft")
@@ -148,5 +147,5 @@ def _multi_head_attention(
         value = with_past(past_value, split_heads(value, heads))
     before = 0 if past_key is None else past_key.shape[2]
     result = _attend(node, split_heads(query, heads), key, value, before, mask, attention_bias)
-    scores = primitives.maximum(result.masked, float(ml_dtypes.finfo(query.dtype).min))
+    scores = maximum(result.masked, float(ml_dtypes.finfo(query.dtype).min))
     return merge_heads(result.output), key, value, scores

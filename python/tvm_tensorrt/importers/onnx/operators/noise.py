@@ -2,7 +2,7 @@
 
 from ....ir.conditions import require
 from ....ir.tensor import Tensor
-from ....operators import primitives
+from ....operators.primitives import arg_reduce, maximum
 from ..draws import draw
 from ..node import Node, converts
 
@@ -14,13 +14,13 @@ def _random(node: Node, like: Tensor | None = None) -> Tensor:
         numbers = draw(shape, node.get("seed"), normal=True) * node["scale"] + node["mean"]
     else:
         numbers = draw(shape, node.get("seed")) * (node["high"] - node["low"]) + node["low"]
-    return primitives.cast(numbers, node.dtype("dtype", dtype))
+    return numbers.cast(node.dtype("dtype", dtype))
 
 
 @converts("Bernoulli")
 def _bernoulli(node: Node, chance: Tensor) -> Tensor:
-    hits = draw(chance.shape, node.get("seed")) < primitives.cast(chance, "float32")
-    return primitives.cast(hits, node.dtype("dtype", chance.dtype))
+    hits = draw(chance.shape, node.get("seed")) < chance.cast("float32")
+    return hits.cast(node.dtype("dtype", chance.dtype))
 
 
 @converts("Multinomial")
@@ -29,7 +29,7 @@ def _multinomial(node: Node, logits: Tensor) -> Tensor:
     batch, classes = logits.shape
     require(classes, 1, None, "there is no class to draw")
     uniform = draw((batch, node["sample_size"], classes), node.get("seed"))
-    above_zero = primitives.maximum(uniform, 2.0**-25)
-    noise = primitives.unary("log", 0 - primitives.unary("log", above_zero))
-    scores = primitives.unsqueeze(primitives.cast(logits, "float32"), 1) - noise
-    return primitives.cast(primitives.arg_reduce("argmax", scores, 2, False), node.dtype("dtype"))
+    above_zero = maximum(uniform, 2.0**-25)
+    noise = (0 - above_zero.log()).log()
+    scores = logits.cast("float32").unsqueeze(1) - noise
+    return arg_reduce("argmax", scores, 2, False).cast(node.dtype("dtype"))

@@ -2,7 +2,8 @@
 
 from ....errors import Unsupported
 from ....ir.tensor import Tensor
-from ....operators import norms, primitives
+from ....operators import norms
+from ....operators.primitives import equal, same_type, where
 from ..node import Node, converts
 
 
@@ -14,14 +15,14 @@ def _batch_norm(node: Node, x: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
         raise Unsupported("it is in training mode: export the model for inference")
     if not training and x.rank > 1 and all(w.dtype == x.dtype for w in weights):
         x = norms.with_channels(x, weights[0])
-        return (primitives.same_type("batch_norm", x, *weights, epsilon=epsilon),)
+        return (same_type("batch_norm", x, *weights, epsilon=epsilon),)
     kept = node["momentum"] if training else None
     return tuple(norms.batch_norm(x, weights, min(1, x.rank - 1), epsilon, kept))
 
 
 @converts("InstanceNormalization")
 def _instance(node: Node, x: Tensor, *weights: Tensor) -> Tensor:
-    scale, bias = (primitives.along(w, 1, x.rank) for w in weights)
+    scale, bias = (w.along(1, x.rank) for w in weights)
     return norms.normalize(x, range(2, x.rank), node["epsilon"], scale, bias)
 
 
@@ -30,11 +31,8 @@ def _group_norm(node: Node, x: Tensor, *weights: Tensor) -> Tensor:
     """Before version 21 there is a scale for each group, and from then on for each channel."""
     node.ignore("stash_type")
     groups, channels = node["num_groups"], x.shape[1]
-    scale, bias = (
-        primitives.broadcast_to(primitives.unsqueeze(w, 1), (1, channels // w.shape[0]))
-        for w in weights
-    )
-    scale, bias = (primitives.along(w, 1, x.rank) for w in (scale, bias))
+    scale, bias = (w.unsqueeze(1).broadcast_to((1, channels // w.shape[0])) for w in weights)
+    scale, bias = (w.along(1, x.rank) for w in (scale, bias))
     return norms.group_norm(x, groups, 1, range(2, x.rank), node["epsilon"], scale, bias)
 
 
@@ -43,30 +41,27 @@ def _layer_norm(
     node: Node, x: Tensor, scale: Tensor, bias: Tensor | None = None
 ) -> tuple[Tensor, ...]:
     # onnxruntime's optimizer also writes it into operator sets that have no defaults for it.
-    axis, epsilon = primitives.axis_of(node.get("axis", -1), x.rank), node.get("epsilon", 1e-5)
+    axis, epsilon = x.axis(node.get("axis", -1)), node.get("epsilon", 1e-5)
     result, stash = (
         norms.layer_norm(x, scale, bias, axis, epsilon),
         node.dtype("stash_type", "float32"),
     )
     if not any(node.wanted[1:]):
         return (result,)
-    mean, variance = norms.moments(primitives.cast(x, stash), range(axis, x.rank))
-    return result, mean, 1 / primitives.unary("sqrt", variance + epsilon)
+    mean, variance = norms.moments(x.cast(stash), range(axis, x.rank))
+    return result, mean, 1 / (variance + epsilon).sqrt()
 
 
 # onnxruntime's optimizer writes the second name into the standard domain.
 @converts("RMSNormalization", "SimplifiedLayerNormalization")
 def _rms_norm(node: Node, x: Tensor, scale: Tensor) -> Tensor:
     node.ignore("stash_type")
-    axes = range(primitives.axis_of(node.get("axis", -1), x.rank), x.rank)
+    axes = range(x.axis(node.get("axis", -1)), x.rank)
     return norms.rms_norm(x, scale, axes, node.get("epsilon", 1e-5))
 
 
 @converts("LpNormalization")
 def _lp_norm(node: Node, x: Tensor) -> Tensor:
-    wide, axes = primitives.widened(x), [node["axis"]]
-    if node["p"] == 1:
-        norm = primitives.reduce("sum", primitives.unary("abs", wide), axes)
-    else:
-        norm = primitives.unary("sqrt", primitives.reduce("sum", wide * wide, axes))
-    return primitives.cast(primitives.where(primitives.equal(norm, 0), 0, wide / norm), x.dtype)
+    wide, axes = x.widened(), [node["axis"]]
+    norm = wide.abs().sum(axes) if node["p"] == 1 else (wide * wide).sum(axes).sqrt()
+    return where(equal(norm, 0), 0, wide / norm).cast(x.dtype)

@@ -5,7 +5,7 @@ import dataclasses
 from ....ir import sizes as dims
 from ....ir.sizes import Size, product
 from ....ir.tensor import Tensor, current
-from ....operators import primitives
+from ....operators.primitives import arange, binary, checked, full, reduce, sizes_of, where
 from ....operators.windows import Window, average, lowest, separably, taps
 from ..node import Node, converts
 from .windows import window_of
@@ -54,26 +54,24 @@ def _max_pool(node: Node, x: Tensor) -> tuple[Tensor, ...]:
     window, column_major = _extended(*_windows(node, x)), node.get("storage_order")
     if node.wants(1):
         return _max_with_indices(x, window, bool(column_major))
-    wide = primitives.cast(x, "float32") if x.dtype in ("int8", "uint8") else x
+    wide = x.cast("float32") if x.dtype in ("int8", "uint8") else x
     if _is_plain(wide, window):
-        return (primitives.cast(_pool("max_pool", wide, window), x.dtype),)
-    return (primitives.cast(separably("maximum", wide, window, lowest(wide)), x.dtype),)
+        return (_pool("max_pool", wide, window).cast(x.dtype),)
+    return (separably("maximum", wide, window, lowest(wide)).cast(x.dtype),)
 
 
 def _max_with_indices(x: Tensor, window: Window, column_major: bool) -> tuple[Tensor, Tensor]:
     spatial = range(2, x.rank)
     order = [0, 1, *(reversed(spatial) if column_major else spatial)]
-    places = primitives.reshape(
-        primitives.arange(product(x.shape)), [x.shape[axis] for axis in order]
-    )
-    places = primitives.transpose(places, order)
+    places = arange(product(x.shape)).reshape([x.shape[axis] for axis in order])
+    places = places.transpose(order)
     # The last axis goes first, so that of equal values the first in memory wins.
     for index in reversed(range(x.rank - 2)):
         pairs = zip(taps(x, window, index, lowest(x)), taps(places, window, index, -1), strict=True)
         x, places = next(pairs)
         for values, at in pairs:
             better = (values > x) | (places < 0)
-            x, places = primitives.where(better, values, x), primitives.where(better, at, places)
+            x, places = where(better, values, x), where(better, at, places)
     return x, places
 
 
@@ -83,7 +81,7 @@ def _average_pool(node: Node, x: Tensor) -> Tensor:
     counted = bool(node.get("count_include_pad"))
     if counted and (any(extras) or not _is_plain(x, window)):
         # The node's own padding counts, and what ceil_mode adds does not.
-        x, counted = primitives.pad(x, [(0, 0), (0, 0), *window.pads]), False
+        x, counted = x.pad([(0, 0), (0, 0), *window.pads]), False
         window.pads = [(0, 0)] * len(extras)
     window = _extended(window, extras)
     if _is_plain(x, window):
@@ -92,27 +90,25 @@ def _average_pool(node: Node, x: Tensor) -> Tensor:
 
 
 def _root(x: Tensor, p: float) -> Tensor:
-    return primitives.unary("sqrt", x) if p == 2 else primitives.binary("power", x, 1 / p)
+    return x.sqrt() if p == 2 else binary("power", x, 1 / p)
 
 
 @converts("LpPool")
 def _lp_pool(node: Node, x: Tensor) -> Tensor:
-    powers = primitives.binary("power", primitives.unary("abs", primitives.widened(x)), node["p"])
+    powers = binary("power", x.widened().abs(), node["p"])
     total = separably("add", powers, _extended(*_windows(node, x)), 0)
-    return primitives.cast(_root(total, node["p"]), x.dtype)
+    return _root(total, node["p"]).cast(x.dtype)
 
 
 @converts("GlobalAveragePool", "GlobalMaxPool")
 def _global_pool(node: Node, x: Tensor) -> Tensor:
-    return primitives.reduce("max" if node.op == "GlobalMaxPool" else "mean", x, range(2, x.rank))
+    return reduce("max" if node.op == "GlobalMaxPool" else "mean", x, range(2, x.rank))
 
 
 @converts("GlobalLpPool")
 def _global_lp_pool(node: Node, x: Tensor) -> Tensor:
-    powers = primitives.binary("power", primitives.unary("abs", primitives.widened(x)), node["p"])
-    return primitives.cast(
-        _root(primitives.reduce("sum", powers, range(2, x.rank)), node["p"]), x.dtype
-    )
+    powers = binary("power", x.widened().abs(), node["p"])
+    return _root(powers.sum(range(2, x.rank)), node["p"]).cast(x.dtype)
 
 
 @converts("MaxUnpool")
@@ -121,20 +117,18 @@ def _max_unpool(node: Node, x: Tensor, indices: Tensor, given: Tensor | None = N
     axes = zip(x.shape[2:], window.strides, window.kernel, window.pads, strict=True)
     shape = (*x.shape[:2], *((n - 1) * stride + k - sum(pads) for n, stride, k, pads in axes))
     if given is not None:  # the indices count in this shape, as those of its MaxPool do
-        shape = tuple(primitives.sizes_of(given))
-    flat = [primitives.reshape(t, [product(x.shape)]) for t in (indices, x)]
-    zeros = primitives.full([product(shape)], 0, x.dtype)
-    places = primitives.checked(flat[0], product(shape))
-    return primitives.reshape(
-        primitives.scatter_elements(zeros, places, flat[1], 0, "update"), shape
-    )
+        shape = tuple(sizes_of(given))
+    flat = [t.reshape([product(x.shape)]) for t in (indices, x)]
+    zeros = full([product(shape)], 0, x.dtype)
+    places = checked(flat[0], product(shape))
+    return zeros.scatter_elements(places, flat[1], 0, "update").reshape(shape)
 
 
 @converts("LRN")
 def _local_response(node: Node, x: Tensor) -> Tensor:
-    size, wide = node["size"], primitives.widened(x)
-    squares = primitives.reshape(wide * wide, (x.shape[0], 1, x.shape[1], product(x.shape[2:])))
+    size, wide = node["size"], x.widened()
+    squares = (wide * wide).reshape((x.shape[0], 1, x.shape[1], product(x.shape[2:])))
     window = Window([size, 1], [1, 1], [1, 1], [((size - 1) // 2, size // 2), (0, 0)])
-    total = primitives.reshape(separably("add", squares, window, 0), x.shape)
-    scale = primitives.binary("power", total * (node["alpha"] / size) + node["bias"], node["beta"])
-    return primitives.cast(wide / scale, x.dtype)
+    total = separably("add", squares, window, 0).reshape(x.shape)
+    scale = binary("power", total * (node["alpha"] / size) + node["bias"], node["beta"])
+    return (wide / scale).cast(x.dtype)

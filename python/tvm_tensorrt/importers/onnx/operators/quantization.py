@@ -11,7 +11,7 @@ from ....ir import sizes
 from ....ir.graph import numpy_dtype
 from ....ir.packed import BITS, PackedArray, less_128
 from ....ir.tensor import FLOATS, INTEGERS, Tensor, constant, current
-from ....operators import primitives
+from ....operators.primitives import agree, arange, full, maximum, minimum, where
 from ..node import Node, bytes_of, converts
 
 BYTES = ("int8", "uint8")
@@ -37,15 +37,15 @@ def _parameter(values: Tensor, x: Tensor, axis: int, block: int) -> Tensor:
     if values.is_constant and values.dtype not in (*FLOATS, *INTEGERS):
         values = constant(values.data.astype("float32"), name=values.name)
     if all(size == 1 for size in values.shape):
-        return primitives.reshape(values, ())
-    axis = primitives.axis_of(axis, x.rank)
+        return values.reshape(())
+    axis = x.axis(axis)
     wanted = x.shape[axis : axis + 1]
     if block:
         wanted = (*x.shape[:axis], (x.shape[axis] + block - 1) // block, *x.shape[axis + 1 :])
     if values.rank != len(wanted):
         raise Unsupported(f"its scale or zero point {values} does not fit {x} along axis {axis}")
     for own, size in zip(values.shape, wanted, strict=True):
-        primitives.layout.agree(own, size)
+        agree(own, size)
     return values
 
 
@@ -60,16 +60,16 @@ def _parameters(
         zero = constant(0, "int32")
     if not (scale.rank or zero.rank):
         return scale, zero, 0, 0
-    return scale, zero, primitives.axis_of(axis, x.rank), block
+    return scale, zero, x.axis(axis), block
 
 
 def spread(parameter: Tensor, x: Tensor, axis: int, block: int = 0) -> Tensor:
     """A scale or zero point, ready to broadcast against the tensor."""
     if all(size == 1 for size in parameter.shape):
-        return primitives.reshape(parameter, ())
+        return parameter.reshape(())
     if block:
-        return primitives.take(parameter, primitives.arange(x.shape[axis]) / block, axis)
-    return primitives.along(parameter, axis, x.rank)
+        return parameter.take(arange(x.shape[axis]) / block, axis)
+    return parameter.along(axis, x.rank)
 
 
 def _call(
@@ -83,7 +83,7 @@ def _call(
     fits = not scale.rank or x.shape[axis] == scale.shape[0]
     if symmetric and fits and name in current().emitters:
         # TVM's own passes know its own operator.
-        zero = primitives.full(scale.shape, 0, current().zero_point_dtype)
+        zero = full(scale.shape, 0, current().zero_point_dtype)
         if name == "quantize":
             del attrs["dtype"]
         return current().call(name, [x, scale, zero], x.shape, dtype, **attrs)
@@ -94,13 +94,11 @@ def _call(
 
 def _rounded(scaled: Tensor, zero: Tensor, dtype: str) -> Tensor:
     """Whole numbers in a type's range. They come as bytes if they fit, and else as int32."""
-    rounded = primitives.round_half_even(primitives.widened(scaled))
-    rounded = rounded + primitives.cast(zero, rounded.dtype)
+    rounded = scaled.widened().round()
+    rounded = rounded + zero.cast(rounded.dtype)
     limits = ml_dtypes.iinfo(numpy_dtype(dtype))
-    limited = primitives.clip(rounded, int(limits.min), int(limits.max))
-    return primitives.cast(
-        limited, dtype if dtype in BYTES else "int8" if limits.bits < 8 else "int32"
-    )
+    limited = rounded.clip(int(limits.min), int(limits.max))
+    return limited.cast(dtype if dtype in BYTES else "int8" if limits.bits < 8 else "int32")
 
 
 def quantized(
@@ -110,7 +108,7 @@ def quantized(
     dtype = dtype or ("uint8" if zero is None else zero.dtype)
     scale, zero, axis, block = _parameters(x, scale, zero, axis, block)
     if x.dtype != scale.dtype:
-        x = primitives.cast(x, scale.dtype)
+        x = x.cast(scale.dtype)
     if x.data is None and not block and x.dtype != "float64":
         if dtype in BYTES:
             return _call("quantize", x, scale, zero, axis, dtype)
@@ -121,7 +119,7 @@ def quantized(
         whole = _rounded(scaled, zero, dtype)
         if whole.is_constant:
             return constant(whole.data, dtype, x.name)
-        result = primitives.cast(whole, dtype) if dtype in INTEGERS else Tensor(dtype, x.shape)
+        result = whole.cast(dtype) if dtype in INTEGERS else Tensor(dtype, x.shape)
         return result if result is whole else replace(result, wide=whole)
     if not (scaled.is_constant and zero.is_constant):
         raise Unsupported(f"tensors of type {dtype} are supported only as weights")
@@ -142,7 +140,7 @@ def _as_signed(x: Tensor, zero: Tensor) -> tuple[Tensor, Tensor]:
         return constant(x.data.astype("int8"), "int4", x.name), zero
     else:
         return x, zero
-    zero = primitives.cast(zero, "float32" if zero.is_float else "int32") - shift
+    zero = zero.cast("float32" if zero.is_float else "int32") - shift
     return x, constant(0, "int32") if zero.is_all(0) else zero
 
 
@@ -161,10 +159,10 @@ def dequantized(
             return _call("dequantize", x, scale, zero, axis, dtype, block)
     if x.data is None and x.dtype in INTEGERS and not block and dtype != "float64":
         if x.dtype not in BYTES:
-            x, zero = primitives.cast(x, "int32"), primitives.cast(zero, "float32")
+            x, zero = x.cast("int32"), zero.cast("float32")
         return _call("dequantize", x, scale, zero, axis, dtype)
-    values = primitives.cast(unpacked(x), "float32") - _floats(zero, x, axis, block)
-    return primitives.cast(values * _floats(scale, x, axis, block), dtype)
+    values = unpacked(x).cast("float32") - _floats(zero, x, axis, block)
+    return (values * _floats(scale, x, axis, block)).cast(dtype)
 
 
 def _from_fp8(x: _Fp8, scale: Tensor, zero: Tensor, dtype: str, axis: int, block: int) -> Tensor:
@@ -177,11 +175,11 @@ def _from_fp8(x: _Fp8, scale: Tensor, zero: Tensor, dtype: str, axis: int, block
         return rounded(axis, dtype)
     steps = rounded(x.axis, "float32") / _floats(x.scale, x, x.axis, 0)
     values = (steps - _floats(zero, x, axis, block)) * _floats(scale, x, axis, block)
-    return primitives.cast(values, dtype)
+    return values.cast(dtype)
 
 
 def _floats(parameter: Tensor, x: Tensor, axis: int, block: int) -> Tensor:
-    return spread(primitives.cast(parameter, "float32"), x, axis, block)
+    return spread(parameter.cast("float32"), x, axis, block)
 
 
 @converts("QuantizeLinear")
@@ -193,7 +191,7 @@ def _quantize_linear(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None =
     if not node.get("saturate", 1) and "float8" in dtype:
         raise Unsupported("it does not saturate, and TensorRT always does")
     own = scale.dtype if scale.dtype in FLOATS else "float32"
-    scale = primitives.cast(scale, node.dtype("precision", own))
+    scale = scale.cast(node.dtype("precision", own))
     return quantized(x, scale, zero, dtype, node.get("axis", 1), node.get("block_size", 0))
 
 
@@ -209,8 +207,8 @@ def _dequantize_linear(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None
 
 @converts("DynamicQuantizeLinear")
 def dynamic_quantize(node: Node, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    low = primitives.minimum(primitives.reduce("min", x, range(x.rank), keep=False), 0)
-    high = primitives.maximum(primitives.reduce("max", x, range(x.rank), keep=False), 0)
-    scale = primitives.where(high > low, (high - low) / 255, 1)
+    low = minimum(x.min(range(x.rank), keep=False), 0)
+    high = maximum(x.max(range(x.rank), keep=False), 0)
+    scale = where(high > low, (high - low) / 255, 1)
     zero = _rounded(0 - low / scale, constant(0, "int32"), "uint8")
     return quantized(x, scale, zero), scale, zero

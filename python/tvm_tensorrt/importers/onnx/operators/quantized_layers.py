@@ -12,7 +12,7 @@ from ....errors import PrecisionWarning, Unsupported
 from ....ir.packed import PackedArray
 from ....ir.sizes import product
 from ....ir.tensor import Tensor, constant, current
-from ....operators import primitives
+from ....operators.primitives import agree, assume, checked, concat, where
 from ..node import CONVERTERS, Node, converts, known
 from .convolution import convolution
 from .quantization import BYTES, dequantized, dynamic_quantize, quantized, spread, unpacked
@@ -27,32 +27,32 @@ def _padded(inputs: Sequence[Any], count: int) -> list[Any]:
 
 def _real(x: Tensor, scale: Tensor | None, zero: Tensor | None, axis: int = 0) -> Tensor:
     """In float32, whatever the scale. Without one, the whole numbers themselves."""
-    scale = constant(1, "float32") if scale is None else primitives.widened(scale)
+    scale = constant(1, "float32") if scale is None else scale.widened()
     if not any(p and p.rank > 1 and product(p.shape) != 1 for p in (scale, zero)):
         return dequantized(x, scale, zero, "float32", axis)
-    values = primitives.cast(x, "float32")  # parameters for each matrix of a batch
-    return (values if zero is None else values - primitives.cast(zero, "float32")) * scale
+    values = x.cast("float32")  # parameters for each matrix of a batch
+    return (values if zero is None else values - zero.cast("float32")) * scale
 
 
 def _stored(y: Tensor, scale: Tensor, zero: Tensor | None, dtype: str = "") -> Tensor:
-    return quantized(y, primitives.widened(scale), zero, dtype)
+    return quantized(y, scale.widened(), zero, dtype)
 
 
 def _centered(x: Tensor, zero: Tensor | None, axis: int) -> Tensor:
     """In int32. A weight passes through a dequantize, so that the module keeps its bytes."""
     if x.is_constant and (zero is None or zero.is_constant):
-        return primitives.cast(_real(x, None, zero, axis), "int32")
+        return _real(x, None, zero, axis).cast("int32")
     if zero is not None and zero.rank <= 1:
         zero = spread(zero, x, axis)
-    x = primitives.cast(x, "int32")
-    return x if zero is None else x - primitives.cast(zero, "int32")
+    x = x.cast("int32")
+    return x if zero is None else x - zero.cast("int32")
 
 
 @converts("MatMulInteger")
 def _matmul_integer(
     node: Node, a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
-    return primitives.matmul(_centered(a, a_zero, -2), _centered(b, b_zero, -1))
+    return _centered(a, a_zero, -2) @ _centered(b, b_zero, -1)
 
 
 @converts("ConvInteger")
@@ -67,9 +67,9 @@ def _matmul_to_float(
     node: Node, a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor, *rest: Tensor | None
 ) -> Tensor:
     a_zero, b_zero, bias = _padded(rest, 3)
-    total = primitives.cast(_matmul_integer(node, a, b, a_zero, b_zero), "float32")
-    factor = primitives.widened(a_scale) * primitives.widened(b_scale)
-    result = primitives.cast(total * factor, a_scale.dtype)
+    total = _matmul_integer(node, a, b, a_zero, b_zero).cast("float32")
+    factor = a_scale.widened() * b_scale.widened()
+    result = (total * factor).cast(a_scale.dtype)
     return result if bias is None else result + bias
 
 
@@ -84,19 +84,19 @@ def _qlinear_matmul(node: Node, *inputs: Tensor) -> Tensor:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = inputs
     if a.dtype not in BYTES or zero.dtype not in BYTES:
         raise Unsupported("8-bit floats are not supported")
-    result = primitives.matmul(_real(a, a_scale, a_zero, -2), _real(b, b_scale, b_zero, -1))
+    result = _real(a, a_scale, a_zero, -2) @ _real(b, b_scale, b_zero, -1)
     return _stored(result, scale, zero)
 
 
 def _bias(bias: Tensor, x_scale: Tensor, w_scale: Tensor) -> Tensor:
-    scale = primitives.widened(x_scale) * primitives.widened(w_scale)
-    return primitives.cast(bias, "float32") * scale
+    scale = x_scale.widened() * w_scale.widened()
+    return bias.cast("float32") * scale
 
 
 def _channels_first(node: Node, x: Tensor, layer: Callable[[Tensor], Tensor]) -> Tensor:
     if not node.get("channels_last"):
         return layer(x)
-    return primitives.move_axis(layer(primitives.move_axis(x, -1, 1)), 1, -1)
+    return layer(x.move_axis(-1, 1)).move_axis(1, -1)
 
 
 @converts("QLinearConv")
@@ -114,8 +114,8 @@ def _qgemm(node: Node, *inputs: Any) -> Tensor:
     a, a_scale, a_zero, b, b_scale, b_zero, bias, scale, zero = _padded(inputs, 9)
     flip_a, flip_b = (bool(node.get(name)) for name in ("transA", "transB"))
     x, w = _real(a, a_scale, a_zero), _real(b, b_scale, b_zero, int(not flip_b))
-    x, w = (primitives.move_axis(t, 0, 1) if f else t for t, f in ((x, flip_a), (w, flip_b)))
-    result = primitives.matmul(x, w)
+    x, w = (t.move_axis(0, 1) if f else t for t, f in ((x, flip_a), (w, flip_b)))
+    result = x @ w
     if bias is not None:
         result = result + _bias(bias, a_scale, b_scale)
     result = result * node.get("alpha", 1.0)
@@ -152,22 +152,20 @@ def _qlinear_unary(
 @converts("QLinearConcat", domain=_DOMAIN)
 def _qlinear_concat(node: Node, scale: Tensor, zero: Tensor, *inputs: Tensor) -> Tensor:
     parts = [_real(*inputs[at : at + 3]) for at in range(0, len(inputs), 3)]  # type: ignore[arg-type]
-    return _stored(primitives.concat(parts, node["axis"]), scale, zero)
+    return _stored(concat(parts, node["axis"]), scale, zero)
 
 
 @converts("QLinearWhere", domain=_DOMAIN)
 def _qlinear_where(node: Node, condition: Tensor, *inputs: Any) -> Tensor:
-    return _stored(
-        primitives.where(condition, _real(*inputs[:3]), _real(*inputs[3:6])), *inputs[6:]
-    )
+    return _stored(where(condition, _real(*inputs[:3]), _real(*inputs[3:6])), *inputs[6:])
 
 
 @converts("DynamicQuantizeLSTM", domain=_DOMAIN)
 def _quantized_lstm(node: Node, x: Tensor, w: Tensor, r: Tensor, *rest: Any) -> tuple[Tensor, ...]:
     def weights(steps: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
-        scale, zero = (primitives.reshape(p, (steps.shape[0], 1, -1)) for p in (scale, zero))
-        values = primitives.cast(steps, "float32") - primitives.cast(zero, "float32")
-        return primitives.move_axis(values * scale, 1, 2)
+        scale, zero = (p.reshape((steps.shape[0], 1, -1)) for p in (scale, zero))
+        values = steps.cast("float32") - zero.cast("float32")
+        return (values * scale).move_axis(1, 2)
 
     reason = "TensorRT has no LSTM that quantizes its state at each step"
     message = f"{current().label} is quantized but runs in floats: {reason}"
@@ -195,13 +193,13 @@ def _from_fields(
         )
     codes = known(data, "with the weights")
     width = codes.size * 8 // bits // rows
-    scale = primitives.reshape(scale, (rows, -(-width // block)))
+    scale = scale.reshape((rows, -(-width // block)))
     if zero is None:
         zero = constant(2 ** (bits - 1), "int32")
     elif zero.dtype == "uint8":
         zero = constant(_fields(zero, "with the zero points", bits, rows, scale.shape[1]))  # type: ignore[arg-type]
     else:
-        zero = primitives.reshape(zero, scale.shape)
+        zero = zero.reshape(scale.shape)
     if bits == 4:
         values: Any = PackedArray(codes.ravel(), "uint4", (rows, width))
         steps = Tensor("uint4", (rows, width), values, name=data.name)
@@ -223,14 +221,14 @@ def _matmul_nbits(node: Node, x: Tensor, data: Tensor, scale: Tensor, *rest: Any
         raise Unsupported(
             f"its weights {data} are not {columns} rows of {width} values of {bits} bits"
         )
-    x = primitives.layout.assume(x, (*x.shape[:-1], primitives.layout.agree(x.shape[-1], depth)))
+    x = assume(x, (*x.shape[:-1], agree(x.shape[-1], depth)))
     if groups is not None:
         order = known(groups, "g_idx")[:depth]
         if (order != np.arange(depth) // block).any():
             raise Unsupported("its g_idx reorders the blocks, which is not supported")
-    x = primitives.pad(x, [(0, 0)] * (x.rank - 1) + [(0, width - depth)])
+    x = x.pad([(0, 0)] * (x.rank - 1) + [(0, width - depth)])
     weights = _from_fields(data, scale, zero, bits, columns, block)
-    result = primitives.matmul(x, primitives.transpose(weights, (1, 0)))
+    result = x @ weights.transpose((1, 0))
     return result if bias is None else result + bias
 
 
@@ -239,13 +237,13 @@ def _gather_blocks(
     node: Node, data: Tensor, indices: Tensor, scale: Tensor, zero: Tensor | None = None
 ) -> Tensor:
     block, bits = node.get("block_size", 128), node.get("bits", 4)
-    axis = primitives.axis_of(node.get("quantize_axis", 1), data.rank)
+    axis = data.axis(node.get("quantize_axis", 1))
     if data.dtype != "uint8":
         table = dequantized(data, scale, zero and unpacked(zero), axis=axis, block=block)
     elif axis == data.rank - 1:
         table = _from_fields(data, scale, zero, bits, product(data.shape[:-1]), block)  # type: ignore[arg-type]
-        table = primitives.reshape(table, (*data.shape[:-1], table.shape[1]))
+        table = table.reshape((*data.shape[:-1], table.shape[1]))
     else:
         raise Unsupported("blocks of uint8 must lie along the last axis")
-    axis = primitives.axis_of(node.get("gather_axis", 0), table.rank)
-    return primitives.take(table, primitives.checked(indices, table.shape[axis]), axis)
+    axis = table.axis(node.get("gather_axis", 0))
+    return table.take(checked(indices, table.shape[axis]), axis)

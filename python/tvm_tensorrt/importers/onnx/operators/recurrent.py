@@ -7,7 +7,7 @@ from ....errors import Unsupported
 from ....ir.conditions import require_equal
 from ....ir.sizes import Shape
 from ....ir.tensor import Tensor, constant
-from ....operators import primitives
+from ....operators.primitives import arange, full, scan, stack, unary, where
 from ..node import Node, converts
 from . import activations
 from .shapes import split
@@ -19,10 +19,10 @@ _PARAMETRIC: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
     "elu": (activations.elu, (1.0,)),
     "hardsigmoid": (activations.hard_sigmoid, (0.2, 0.5)),
     "leakyrelu": (activations.leaky_relu, (0.01,)),
-    "scaledtanh": (lambda x, a, b: primitives.unary("tanh", x * b) * a, (1.0, 1.0)),
+    "scaledtanh": (lambda x, a, b: (x * b).tanh() * a, (1.0, 1.0)),
     "softplus": (activations.softplus, ()),
-    "softsign": (lambda x: x / (primitives.unary("abs", x) + 1), ()),
-    "thresholdedrelu": (lambda x, a: primitives.where(x > a, x, 0), (1.0,)),
+    "softsign": (lambda x: x / (x.abs() + 1), ()),
+    "thresholdedrelu": (lambda x, a: where(x > a, x, 0), (1.0,)),
 }
 
 
@@ -31,7 +31,7 @@ def _activations(node: Node, directions: int) -> list[Activation]:
     result: list[Activation] = []
     for name in map(str.lower, node.get("activations") or _DEFAULTS[node.op] * directions):
         if name in ("relu", "sigmoid", "tanh"):
-            result.append(functools.partial(primitives.unary, name))
+            result.append(functools.partial(unary, name))
         elif name in _PARAMETRIC:
             function, defaults = _PARAMETRIC[name]
             values = [
@@ -44,13 +44,13 @@ def _activations(node: Node, directions: int) -> list[Activation]:
 
 
 def _row(x: Tensor, index: int) -> Tensor:
-    return primitives.take(x, constant(index, "int64"), 0)
+    return x.take(constant(index, "int64"), 0)
 
 
 def _sized(x: Tensor, shape: Shape) -> Tensor:
     for own, wanted in zip(x.shape, shape, strict=True):
         require_equal(own, wanted)
-    return primitives.reshape(x, shape)
+    return x.reshape(shape)
 
 
 class _Cell:
@@ -59,9 +59,9 @@ class _Cell:
     def __init__(self, node: Node, direction: int, functions: list[Activation]) -> None:
         _, w, r, bias, _, _, _, peepholes = (node.inputs + [None] * 5)[:8]
         self.node, self.size, self.functions = node, r.shape[-1], functions
-        self.w, self.r = (primitives.transpose(_row(x, direction), (1, 0)) for x in (w, r))
+        self.w, self.r = (_row(x, direction).transpose((1, 0)) for x in (w, r))
         width = self.r.shape[1]
-        bias = primitives.full([2 * width], 0, w.dtype) if bias is None else _row(bias, direction)
+        bias = full([2 * width], 0, w.dtype) if bias is None else _row(bias, direction)
         self.w_bias, self.r_bias = split(bias, 0, [width, width])
         self.peepholes = peepholes and self._gates(_row(peepholes, direction))
         if node.op == "GRU" and not node.get("linear_before_reset"):
@@ -72,7 +72,7 @@ class _Cell:
 
     def _activate(self, index: int, x: Tensor) -> Tensor:
         limit = self.node.get("clip")
-        return self.functions[index](x if limit is None else primitives.clip(x, -limit, limit))
+        return self.functions[index](x if limit is None else x.clip(-limit, limit))
 
     def advance(self, *values: Tensor) -> list[Tensor]:
         """From the state and a step's rows to the next state and the output's row."""
@@ -81,25 +81,25 @@ class _Cell:
         new = self._step(projected, state)
         if not live:
             return [*new, new[0]]
-        kept = [primitives.where(live[0], a, b) for a, b in zip(new, state, strict=True)]
-        return [*kept, primitives.where(live[0], new[0], 0)]
+        kept = [where(live[0], a, b) for a, b in zip(new, state, strict=True)]
+        return [*kept, where(live[0], new[0], 0)]
 
     def _step(self, projected: Tensor, state: list[Tensor]) -> list[Tensor]:
         if self.node.op == "GRU":
             return [self._gru(projected, state[0])]
-        total = projected + (primitives.matmul(state[0], self.r) + self.r_bias)
+        total = projected + (state[0] @ self.r + self.r_bias)
         return self._lstm(total, state[1]) if self.node.op == "LSTM" else [self._activate(0, total)]
 
     def _gru(self, projected: Tensor, hidden: Tensor) -> Tensor:
         update, reset, new = self._gates(projected)
         if self.node.get("linear_before_reset"):
-            from_hidden = self._gates(primitives.matmul(hidden, self.r) + self.r_bias)
+            from_hidden = self._gates(hidden @ self.r + self.r_bias)
             new = new + self._activate(0, reset + from_hidden[1]) * from_hidden[2]
         else:
             gate_bias, new_bias = split(self.r_bias, 0, [2 * self.size, self.size])
-            from_hidden = self._gates(primitives.matmul(hidden, self.r_parts[0]) + gate_bias)
+            from_hidden = self._gates(hidden @ self.r_parts[0] + gate_bias)
             kept = self._activate(0, reset + from_hidden[1]) * hidden
-            new = new + primitives.matmul(kept, self.r_parts[1]) + new_bias
+            new = new + kept @ self.r_parts[1] + new_bias
         update = self._activate(0, update + from_hidden[0])
         return (1 - update) * self._activate(1, new) + update * hidden
 
@@ -124,7 +124,7 @@ def _recurrent(
     batch_first = node.get("layout")
 
     def swap(t: Tensor) -> Tensor:
-        return primitives.move_axis(t, 0, 1) if batch_first else t
+        return t.move_axis(0, 1) if batch_first else t
 
     x = swap(x)
     steps, batch = x.shape[:2]
@@ -135,25 +135,23 @@ def _recurrent(
     sequences, finals = [], []
     for direction, reverse in enumerate(backward):
         cell = _Cell(node, direction, functions[direction * each :])
-        zeros = primitives.full((batch, cell.size), 0, x.dtype)
+        zeros = full((batch, cell.size), 0, x.dtype)
         state = [
             zeros if t is None else _sized(_row(swap(t), direction), zeros.shape) for t in initial
         ]
         # The products with the input need no state, so one product serves every step.
-        projected = primitives.matmul(x, cell.w) + cell.w_bias
+        projected = x @ cell.w + cell.w_bias
         scanned = [projected]
         if lengths is not None:
-            places = primitives.along(
-                primitives.cast(primitives.arange(steps), lengths.dtype), 0, 3
-            )
-            scanned.append(places < primitives.unsqueeze(_sized(lengths, (batch,)), 1))
+            places = arange(steps).cast(lengths.dtype).along(0, 3)
+            scanned.append(places < _sized(lengths, (batch,)).unsqueeze(1))
         if steps == 1:
             *state, row = cell.advance(*state, *(_row(t, 0) for t in scanned))
-            rows = primitives.unsqueeze(row, 0)
+            rows = row.unsqueeze(0)
         else:
-            *state, rows = primitives.scan(cell.advance, state, scanned, reverse)
+            *state, rows = scan(cell.advance, state, scanned, reverse)
         sequences.append(rows)
         finals.append(state)
-    sequence = primitives.stack(sequences, 1)
-    states = [swap(primitives.stack(parts, 0)) for parts in zip(*finals, strict=True)]
-    return primitives.move_axis(sequence, 2, 0) if batch_first else sequence, *states
+    sequence = stack(sequences, 1)
+    states = [swap(stack(parts, 0)) for parts in zip(*finals, strict=True)]
+    return sequence.move_axis(2, 0) if batch_first else sequence, *states

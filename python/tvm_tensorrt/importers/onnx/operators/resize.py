@@ -7,12 +7,10 @@ of gathered elements.
 
 from fractions import Fraction
 
-import numpy as np
-
 from ....errors import Unsupported
 from ....ir.sizes import Size
 from ....ir.tensor import Tensor, constant, current
-from ....operators import primitives
+from ....operators.primitives import reduce, sizes_of, stack
 from ....operators.resize import Axis, Method, as_float, resample
 from ..node import Node, converts
 
@@ -20,7 +18,7 @@ _WHOLE_MODES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric
 
 
 def _element(vector: Tensor, index: int) -> Tensor:
-    return primitives.cast(primitives.take(vector, constant(index, "int64"), 0), "float32")
+    return vector.take(constant(index, "int64"), 0).cast("float32")
 
 
 @converts("Resize", "Upsample")
@@ -38,14 +36,14 @@ def _resize(node: Node, x: Tensor, *inputs: Tensor | None) -> Tensor:
         bool(node.get("exclude_outside")),
         bool(node.get("antialias")) and node["mode"] != "nearest",
     )
-    axes = [primitives.axis_of(axis, x.rank) for axis in node.get("axes") or range(x.rank)]
+    axes = [x.axis(axis) for axis in node.get("axes") or range(x.rank)]
     old = [x.shape[axis] for axis in axes]
     policy, outside = (
         node.get("keep_aspect_ratio_policy", "stretch"),
         node.get("extrapolation_value", 0),
     )
     if sizes is not None:
-        plans = _from_sizes(old, primitives.sizes_of(sizes), policy)
+        plans = _from_sizes(old, sizes_of(sizes), policy)
     else:
         plans = [_from_scale(size, _element(scales, i)) for i, size in enumerate(old)]  # type: ignore[arg-type]
     if method.coordinates == "tf_crop_and_resize":
@@ -70,13 +68,13 @@ def _resize(node: Node, x: Tensor, *inputs: Tensor | None) -> Tensor:
 
 def _from_scale(old: Size, scale: Tensor) -> Axis:
     if scale.is_constant:
-        ratio = Fraction(np.asarray(scale.data).item())
+        ratio = Fraction(scale.data.item())
         if ratio <= 0:
             raise Unsupported("a scale is not positive")
         if ratio.denominator <= 1024:
             size = old * ratio.numerator // ratio.denominator
             return Axis(size, scale, size * ratio.denominator == old * ratio.numerator)
-    (size,) = primitives.sizes_of(primitives.unary("floor", as_float(old) * scale))
+    (size,) = sizes_of((as_float(old) * scale).floor())
     return Axis(size, scale, False)
 
 
@@ -84,13 +82,8 @@ def _from_sizes(old: list[Size], new: list[Size], policy: str) -> list[Axis]:
     ratios = [as_float(n) / as_float(m) for m, n in zip(old, new, strict=True)]
     if policy == "stretch":
         return [Axis(size, ratio, True) for size, ratio in zip(new, ratios, strict=True)]
-    scale = primitives.reduce(
-        "min" if policy == "not_larger" else "max", primitives.stack(ratios, 0), [0], False
-    )
-    sizes = [
-        primitives.sizes_of(primitives.unary("floor", as_float(size) * scale + 0.5))[0]
-        for size in old
-    ]
+    scale = reduce("min" if policy == "not_larger" else "max", stack(ratios, 0), [0], False)
+    sizes = [sizes_of((as_float(size) * scale + 0.5).floor())[0] for size in old]
     return [Axis(size, scale, False) for size in sizes]
 
 

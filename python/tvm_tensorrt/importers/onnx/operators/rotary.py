@@ -4,8 +4,8 @@ from ....errors import Unsupported
 from ....ir.conditions import require
 from ....ir.sizes import product
 from ....ir.tensor import Tensor
-from ....operators import primitives
 from ....operators.attention import fitted, merge_heads, split_heads
+from ....operators.primitives import arange, checked, concat, stack
 from ..node import Node, converts
 
 
@@ -13,8 +13,8 @@ def angles(table: Tensor, places: Tensor) -> Tensor:
     """The rows of a table of cosines or sines for (batch, length) positions, for every head."""
     if table.rank != 2 or places.rank != 2:
         raise Unsupported(f"its table {table} and its positions {places} must be matrices")
-    rows = primitives.take(table, primitives.checked(places, table.shape[0]), 0)
-    return primitives.unsqueeze(rows, 1)
+    rows = table.take(checked(places, table.shape[0]), 0)
+    return rows.unsqueeze(1)
 
 
 def rotated(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
@@ -22,14 +22,14 @@ def rotated(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
     pairs, size = cos.shape[3], x.shape[3]
     if not isinstance(pairs, int) or not isinstance(size, int) or 2 * pairs > size:
         raise Unsupported(f"its {pairs} angles do not fit the heads of {x}")
-    cos, sin = (fitted(primitives.cast(t, x.dtype), (*x.shape[:3], pairs)) for t in (cos, sin))
+    cos, sin = (fitted(t.cast(x.dtype), (*x.shape[:3], pairs)) for t in (cos, sin))
     starts, step = ((0, 1), 2) if interleaved else ((0, pairs), 1)
-    a, b = (primitives.narrow(x, 3, start, pairs, step) for start in starts)
+    a, b = (x.narrow(3, start, pairs, step) for start in starts)
     turned = [a * cos - b * sin, b * cos + a * sin]
     if interleaved:
-        turned = [primitives.reshape(primitives.stack(turned, 4), (*x.shape[:3], 2 * pairs))]
-    rest = [primitives.narrow(x, 3, 2 * pairs, size - 2 * pairs)] if 2 * pairs < size else []
-    return primitives.concat(turned + rest, 3)
+        turned = [stack(turned, 4).reshape((*x.shape[:3], 2 * pairs))]
+    rest = [x.narrow(3, 2 * pairs, size - 2 * pairs)] if 2 * pairs < size else []
+    return concat(turned + rest, 3)
 
 
 @converts("RotaryEmbedding", domain="com.microsoft")
@@ -48,9 +48,9 @@ def _rotary_embedding(node: Node, x: Tensor, places: Tensor, cos: Tensor, sin: T
     if x.rank != 4:
         raise Unsupported(f"its input {x} must have 3 or 4 dimensions")
     if places.rank < 2 and product(places.shape) == 1:  # the first position alone
-        places = primitives.reshape(places, (1, 1)) + primitives.arange(x.shape[2])
+        places = places.reshape((1, 1)) + arange(x.shape[2])
     pairs = (turned or x.shape[3]) // 2
     require(width - pairs, 0, None, f"its table {cos} is narrower than {pairs}")
-    cos, sin = (angles(primitives.narrow(table, 1, 0, pairs), places) for table in (cos, sin))
+    cos, sin = (angles(table.narrow(1, 0, pairs), places) for table in (cos, sin))
     result = rotated(x, cos, sin, node.get("interleaved", 0))
     return merge_heads(result) if is_flat else result

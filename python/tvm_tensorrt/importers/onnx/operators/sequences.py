@@ -2,7 +2,7 @@
 
 from ....errors import Unsupported
 from ....ir.tensor import Tensor, constant
-from ....operators import primitives
+from ....operators.primitives import concat, sizes_of, stack
 from ..node import Node, Value, converts, known
 from .shapes import split
 
@@ -45,21 +45,19 @@ def _length(node: Node, items: list[Tensor]) -> Tensor:
 
 @converts("ConcatFromSequence")
 def _concat(node: Node, items: list[Tensor]) -> Tensor:
-    return (primitives.stack if node["new_axis"] else primitives.concat)(items, node["axis"])
+    return (stack if node["new_axis"] else concat)(items, node["axis"])
 
 
 @converts("SplitToSequence")
 def _split(node: Node, x: Tensor, given: Tensor | None = None) -> list[Tensor]:
-    axis, keep = primitives.axis_of(node["axis"], x.rank), node["keepdims"]
+    axis, keep = x.axis(node["axis"]), node["keepdims"]
     if given is not None and given.rank:
-        return split(x, axis, primitives.sizes_of(given))
+        return split(x, axis, sizes_of(given))
     size, part = x.shape[axis], 1 if given is None else known(given, "split").item()
     if not isinstance(size, int):
         raise Unsupported("the number of its parts is known only at run time")
     parts = split(x, axis, [min(part, size - start) for start in range(0, size, part)])
-    return (
-        parts if keep or given is not None else [primitives.squeeze(item, axis) for item in parts]
-    )
+    return parts if keep or given is not None else [item.squeeze(axis) for item in parts]
 
 
 @converts("Optional", "OptionalGetElement")

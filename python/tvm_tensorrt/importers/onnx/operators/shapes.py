@@ -109,33 +109,31 @@ def _size(node: Node, x: Tensor) -> Tensor:
 @converts("ConstantOfShape")
 def _constant_of_shape(node: Node, shape: Tensor) -> Tensor:
     value = node.get("value", constant(0, "float32"))
-    return primitives.broadcast_to(primitives.reshape(value, ()), primitives.sizes_of(shape))
+    return value.reshape(()).broadcast_to(primitives.sizes_of(shape))
 
 
 @converts("EyeLike")
 def _eye(node: Node, x: Tensor) -> Tensor:
     rows, columns = map(primitives.arange, x.shape)
-    diagonal = primitives.equal(primitives.unsqueeze(rows, 1) + node["k"], columns)
-    return primitives.cast(diagonal, node.dtype("dtype", x.dtype))
+    diagonal = primitives.equal(rows.unsqueeze(1) + node["k"], columns)
+    return diagonal.cast(node.dtype("dtype", x.dtype))
 
 
 @converts("Range")
 def _range(node: Node, *operands: Tensor) -> Tensor:
     node.ignore("stash_type")
     dtype = operands[0].dtype
-    start, limit, delta = (primitives.reshape(primitives.widened(x), ()) for x in operands)
+    start, limit, delta = (x.widened().reshape(()) for x in operands)
     if delta.is_all(0):
         raise Unsupported("its step is 0")
     if start.is_float:
-        count = primitives.cast(primitives.unary("ceil", (limit - start) / delta), "int64")
+        count = ((limit - start) / delta).ceil().cast("int64")
     else:
-        start, limit, delta = (primitives.cast(x, "int64") for x in (start, limit, delta))
+        start, limit, delta = (x.cast("int64") for x in (start, limit, delta))
         sign = primitives.unary("sign", delta)
         count = primitives.maximum((limit - start) * sign + (delta * sign - 1), 0) / (delta * sign)
     (size,) = primitives.sizes_of(primitives.maximum(count, 0))
-    return primitives.cast(
-        primitives.cast(primitives.arange(size), start.dtype) * delta + start, dtype
-    )
+    return (primitives.arange(size).cast(start.dtype) * delta + start).cast(dtype)
 
 
 @converts("Reshape")
@@ -143,13 +141,13 @@ def _reshape(node: Node, x: Tensor, given: Tensor | None = None) -> Tensor:
     target = constant(node["shape"], "int64") if given is None else given
     copies = not node.get("allowzero")
     if target.data is None:
-        return primitives.reshape(x, primitives.sizes_of(_resolve_at_run_time(x, target, copies)))
+        return x.reshape(primitives.sizes_of(_resolve_at_run_time(x, target, copies)))
     shape = primitives.sizes_of(target)
     if copies and not dims.is_static(shape) and _takes_any_sizes(node):
         shape = with_copies(x.shape, shape)
     elif copies:
         shape = [copied(x.shape, i, n) for i, n in enumerate(shape)]
-    return primitives.reshape(x, shape)
+    return x.reshape(shape)
 
 
 def _takes_any_sizes(node: Node) -> bool:
@@ -173,14 +171,14 @@ def _resolve_at_run_time(x: Tensor, target: Tensor, copies: bool) -> Tensor:
     if copies:
         own = constant(np.array((x.shape + (1,) * rank)[:rank], object))
         target = primitives.where(primitives.equal(target, 0), own, target)
-    rest = primitives.maximum(primitives.unary("abs", primitives.reduce("prod", target, [0])), 1)
+    rest = primitives.maximum(primitives.reduce("prod", target, [0]).abs(), 1)
     return primitives.where(target < 0, product(x.shape) / rest, target)
 
 
 @converts("Flatten")
 def _flatten(node: Node, x: Tensor) -> Tensor:
     axis = node["axis"]
-    return primitives.reshape(x, (product(x.shape[:axis]), product(x.shape[axis:])))
+    return x.reshape((product(x.shape[:axis]), product(x.shape[axis:])))
 
 
 @converts("Squeeze")
@@ -188,24 +186,22 @@ def _squeeze(node: Node, x: Tensor, given: Tensor | None = None) -> Tensor:
     axes = node.integers("axes", given)
     if not axes and not dims.is_static(x.shape):
         raise Unsupported(f"without axes, its rank depends on whether a size in {x} is 1")
-    return primitives.squeeze(
-        x, *(axes or [axis for axis, size in enumerate(x.shape) if size == 1])
-    )
+    return x.squeeze(*(axes or [axis for axis, size in enumerate(x.shape) if size == 1]))
 
 
 @converts("Unsqueeze")
 def _unsqueeze(node: Node, x: Tensor, given: Tensor | None = None) -> Tensor:
-    return primitives.unsqueeze(x, *node.integers("axes", given) or ())
+    return x.unsqueeze(*node.integers("axes", given) or ())
 
 
 @converts("Transpose")
 def _transpose(node: Node, x: Tensor) -> Tensor:
-    return primitives.transpose(x, node.get("perm") or range(x.rank)[::-1])
+    return x.transpose(node.get("perm") or range(x.rank)[::-1])
 
 
 @converts("Expand")
 def _expand(node: Node, x: Tensor, shape: Tensor) -> Tensor:
-    return primitives.broadcast_to(x, primitives.sizes_of(shape))
+    return x.broadcast_to(primitives.sizes_of(shape))
 
 
 @converts("Tile")
@@ -221,14 +217,12 @@ def _concat(node: Node, *parts: Tensor) -> Tensor:
 def split(x: Tensor, axis: int, sizes: list[Size]) -> list[Tensor]:
     require(sum(sizes) - x.shape[axis], 0, 0, f"parts of {sizes} do not add up to {x.shape[axis]}")
     starts = itertools.accumulate(sizes, initial=0)
-    return [
-        primitives.narrow(x, axis, start, size) for start, size in zip(starts, sizes, strict=False)
-    ]
+    return [x.narrow(axis, start, size) for start, size in zip(starts, sizes, strict=False)]
 
 
 @converts("Split")
 def _split(node: Node, x: Tensor, given: Tensor | None = None) -> tuple[Tensor, ...]:
-    axis = primitives.axis_of(node.get("axis", 0), x.rank)
+    axis = x.axis(node.get("axis", 0))
     sizes = node.get("split") if given is None else primitives.sizes_of(given)
     count, size = node.get("num_outputs", len(node.wanted)), x.shape[axis]
     if not sizes:

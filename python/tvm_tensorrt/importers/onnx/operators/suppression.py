@@ -3,7 +3,8 @@
 from ....errors import Unsupported
 from ....ir.conditions import require_equal
 from ....ir.tensor import Tensor, constant
-from ....operators import primitives, suppression
+from ....operators import suppression
+from ....operators.primitives import full
 from ..node import Node, converts
 
 
@@ -21,15 +22,15 @@ def _suppress(
         raise Unsupported(f"its boxes {boxes} and scores {scores} must have 3 axes")
     for given, wanted in zip(boxes.shape, (scores.shape[0], scores.shape[2], 4), strict=True):
         require_equal(given, wanted)
-    most = constant(0, "int64") if most is None else primitives.reshape(most, ())
+    most = constant(0, "int64") if most is None else most.reshape(())
     if 0 in scores.shape or (most.is_constant and most.data <= 0):
-        return primitives.full((0, 3), 0, "int64")
-    overlap = constant(0, "float32") if overlap is None else primitives.reshape(overlap, ())
+        return full((0, 3), 0, "int64")
+    overlap = constant(0, "float32") if overlap is None else overlap.reshape(())
     if threshold is None:
-        candidates = primitives.full(scores.shape, True, "bool")
+        candidates = full(scores.shape, True, "bool")
     else:
-        candidates = scores > primitives.reshape(threshold, ())
-    boxes = primitives.narrow(boxes, 2, 0, 4)
+        candidates = scores > threshold.reshape(())
+    boxes = boxes.narrow(2, 0, 4)
     kept = suppression.kept_boxes(
         boxes,
         scores,
