@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+import ml_dtypes
 import numpy as np
 
 from .graph import numpy_dtype
@@ -138,6 +139,19 @@ class Tensor:
 
 
 Operand: TypeAlias = Tensor | Dim | float
+
+
+def limits(dtype: str) -> tuple[Any, Any]:
+    """The least and the greatest finite value of a type."""
+    if dtype == "bool":
+        return 0, 1
+    number, info = (float, ml_dtypes.finfo) if "float" in dtype else (int, ml_dtypes.iinfo)
+    return number(info(numpy_dtype(dtype)).min), number(info(numpy_dtype(dtype)).max)
+
+
+def extreme(dtype: str, largest: bool) -> Any:
+    """As `limits`, with infinities for floats."""
+    return ((-np.inf, np.inf) if "float" in dtype else limits(dtype))[bool(largest)]
 
 
 def as_array(data: Any, dtype: str) -> np.ndarray:

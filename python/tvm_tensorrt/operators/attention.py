@@ -14,7 +14,7 @@ from ..errors import Unsupported
 from ..ir.shapes import require_broadcast
 from ..ir.sizes import Shape, Size
 from ..ir.tensor import Tensor, constant
-from .primitives import agree, arange, concat, same_type, where, with_shape
+from .primitives import agree, arange, concat, repeat, same_type, where, with_shape
 
 
 class Attended(NamedTuple):
@@ -70,18 +70,10 @@ def fitted(mask: Tensor, scores: Shape) -> Tensor:
 
 
 def _for_each_head(x: Tensor, heads: int) -> Tensor:
-    batch, groups, length, size = x.shape
+    groups = x.shape[1]
     if not isinstance(groups, int) or heads % groups:
         raise Unsupported(f"its {heads} query heads cannot share those of {x}")
-    if groups == heads:
-        return x
-    shape = (batch, groups, heads // groups, length, size)
-    repeated = x.unsqueeze(2).broadcast_to(shape)
-    return repeated.reshape((batch, heads, length, size))
-
-
-def _inverse_root(size: Size, dtype: str) -> Tensor:
-    return (1 / constant(size, "float32").sqrt()).cast(dtype)
+    return repeat(x, 1, heads // groups)
 
 
 def attend(
@@ -113,21 +105,20 @@ def attend(
         for x in (key, value)
     )
     # Scaling the query first keeps a product in 16 bits from overflowing.
-    usual = size**-0.5 if isinstance(size, int) else _inverse_root(size, query.dtype)
+    root = constant(size, "float32").sqrt()
+    usual = size**-0.5 if isinstance(size, int) else (1 / root).cast(query.dtype)
     query = query * (usual if scale is None else scale)
     masked = capped = scaled = query @ key.move_axis(2, 3)
     if softcap > 0:
         masked = capped = (scaled / softcap).tanh() * softcap
 
-    sees = None
+    logits, sees = masked, None
     if parts := [fitted(bias, scaled.shape) for bias in biases if bias is not None]:
         bias = functools.reduce(operator.add, parts)
         masked = logits = capped + bias
         if may_mask_rows:
             sees = bias.max([3]) > -math.inf
             logits = capped + where(sees, bias, 0)
-    else:
-        logits = masked
     logits = logits.cast(softmax_dtype) if softmax_dtype else logits.widened()
     if sink is not None:
         column = sink.cast(logits.dtype).along(1, 4)

@@ -44,3 +44,8 @@ def reverse_sequence(x: Tensor, lengths: Tensor, time: int, batch: int) -> Tenso
     places = where(steps < lengths, lengths - 1 - steps, steps)
     places = checked(places, x.shape[time])
     return x.gather_elements(places.broadcast_to(x.shape), time)
+
+
+def eye(rows: Size, columns: Size, k: Size, result_dtype: str) -> Tensor:
+    """Ones on diagonal ``k``."""
+    return equal(arange(rows).unsqueeze(1) + k, arange(columns)).cast(result_dtype)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..ir.sizes import is_static, product
 from ..ir.tensor import Tensor, constant, current
-from .primitives import agree, assume, full, same_type
+from .primitives import full, same_type, with_size
 
 
 def moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
@@ -21,10 +21,6 @@ def standardized(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
     return centered / (variance + epsilon).sqrt()
 
 
-def with_channels(x: Tensor, scale: Tensor) -> Tensor:
-    return assume(x, (x.shape[0], agree(x.shape[1], scale.shape[0]), *x.shape[2:]))
-
-
 def normalize(
     x: Tensor, axes: Sequence[int], epsilon: float, scale: Tensor, bias: Tensor
 ) -> Tensor:
@@ -38,7 +34,7 @@ def normalize(
         pass
     elif first == 2 and scale.shape == bias.shape and scale.shape[1:] == (1,) * len(inner):
         scale, bias = (w.reshape(w.shape[:1]) for w in (scale, bias))
-        x = with_channels(x, scale)
+        x = with_size(x, 1, scale.shape[0])
         return same_type("instance_norm", x, scale, bias, axes=[*axes], epsilon=epsilon)
     elif is_static(inner) and max(scale.rank, bias.rank) <= len(inner):
         scale, bias = (w.broadcast_to(inner) for w in (scale, bias))

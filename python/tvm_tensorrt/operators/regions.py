@@ -14,16 +14,12 @@ from .primitives import arange, assume, checked, concat, maximum, reduce, where,
 from .windows import Window
 
 
-def _element(x: Tensor, index: int, axis: int = -1) -> Tensor:
-    return x.narrow(axis, index, 1).squeeze(axis)
-
-
 def _neighbours(places: Tensor, size: Size) -> Iterator[tuple[Tensor, Tensor]]:
     """The two indices around each place and their weights, which are 0 outside the axis."""
     low = places.floor()
     for tap, weight in ((low, 1 - (places - low)), (low + 1, places - low)):
         inside = (tap >= 0) & (tap < size)
-        yield (where(inside, tap, 0).cast("int64"), where(inside, weight, 0))
+        yield where(inside, tap, 0).cast("int64"), where(inside, weight, 0)
 
 
 def _bilinear(x: Tensor, images: Tensor, rows: Tensor, columns: Tensor) -> list[Tensor]:
@@ -61,7 +57,7 @@ def roi_align(
     images = images.cast("int64").along(0, 5)
     firsts, steps, counts = [], [], []
     for side in (0, 1):
-        start, end = (_element(rois, k - side).along(0, 5) for k in (1, 3))
+        start, end = (rois.at(-1, k - side).along(0, 5) for k in (1, 3))
         step = (end - start if aligned else maximum(end - start, 1)) / bins[side]
         firsts.append(start + _numbers(bins[side], 1 + side, x.dtype) * step)
         steps.append(step)
@@ -127,7 +123,7 @@ def roi_pool(
     """The peak in each bin of each box, whose corners are whole numbers. An empty bin gives 0."""
     result, filled = x.take(checked(images, x.shape[0]), 0), constant(True)
     for side, count in enumerate(bins):
-        start, end = (_element(corners, k - side).along(0, 4) for k in (1, 3))
+        start, end = (corners.at(-1, k - side).along(0, 4) for k in (1, 3))
         step, axis = maximum(end - start + 1, 1) / count, 2 + side
         places = arange(x.shape[axis]).cast(step.dtype).along(axis, 4) - start
         masks = [
@@ -158,9 +154,8 @@ def deformable_convolution(
     for index in (0, 1):
         taps = (arange(window.kernel[index]) * window.dilations[index]).along(1 + index, 5)
         starts = arange(grid[index]) * window.strides[index] - window.pads[index][0]
-        places.append(
-            (taps + starts.along(3 + index, 5)).cast(x.dtype) + _element(offsets, index, 3)
-        )
+        centres = (taps + starts.along(3 + index, 5)).cast(x.dtype)
+        places.append(centres + offsets.at(3, index))
     x = x.reshape((layout[0], channels // parts, *x.shape[2:]))
     terms = _bilinear(x, arange(layout[0]).along(0, 5), *places)
     samples = sum(terms[1:], terms[0])

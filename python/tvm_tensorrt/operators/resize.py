@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..errors import Unsupported
+from ..ir import sizes
 from ..ir.shapes import require_elements
-from ..ir.sizes import Size, maximum
+from ..ir.sizes import Size
 from ..ir.tensor import Operand, Tensor, constant
-from . import primitives
+from .primitives import arange, maximum, minimum, sizes_of, unary, where
 
 _REACH = {"linear": 1, "cubic": 2}  # of the filter, to each side
 _NUDGE = 1e-5  # with which TVM takes a position that should be whole as whole
@@ -39,6 +40,14 @@ def as_float(size: Size) -> Tensor:
     return constant(size, "float32")
 
 
+def whole_factor(old: Size, new: Size) -> int | None:
+    """``new / old``, if that is one whole number at every size."""
+    large = dict.fromkeys(sizes.symbols([old, new]), 1 << 10)
+    before, after = sizes.at([old, new], large)
+    factor = after // max(before, 1)
+    return factor if factor > 0 and factor * old == new else None
+
+
 def resample(x: Tensor, changed: Mapping[int, Axis], method: Method, outside: float = 0) -> Tensor:
     """``outside`` is the value beyond a crop."""
     result = x if method.mode == "nearest" else x.widened() if x.is_float else x.cast("float32")
@@ -50,11 +59,10 @@ def resample(x: Tensor, changed: Mapping[int, Axis], method: Method, outside: fl
         else:
             result = _sample(result, axis, places, plan.scale, method)
         if plan.crop:
-            masks.append(
-                ((places >= 0) & (places <= as_float(x.shape[axis] - 1))).along(axis, x.rank)
-            )
+            inside = (places >= 0) & (places <= as_float(x.shape[axis] - 1))
+            masks.append(inside.along(axis, x.rank))
     for mask in masks:
-        result = primitives.where(mask, result, outside)
+        result = where(mask, result, outside)
     if result.is_float and not x.is_float:
         raise Unsupported(
             f"runtimes disagree on how to round {x.dtype} after {method.mode} resizing"
@@ -64,11 +72,7 @@ def resample(x: Tensor, changed: Mapping[int, Axis], method: Method, outside: fl
 
 def source_places(old: Size, plan: Axis, method: Method) -> Tensor:
     """Where each output element lies in the input, in float32 as runtimes compute it."""
-    steps, scale, last = (
-        primitives.arange(plan.size).cast("float32"),
-        plan.scale,
-        as_float(old - 1),
-    )
+    steps, scale, last = arange(plan.size).cast("float32"), plan.scale, as_float(old - 1)
     # Where a scale gives a fractional size, ONNX's tests align the corners with that size.
     # onnxruntime and PyTorch align them with the rounded one.
     length, mode = as_float(plan.size), method.coordinates
@@ -83,17 +87,17 @@ def source_places(old: Size, plan: Axis, method: Method) -> Tensor:
     if mode == "half_pixel":
         return shrunk(steps + 0.5) - 0.5
     if mode == "pytorch_half_pixel":
-        return primitives.where(length > 1, shrunk(steps + 0.5) - 0.5, 0)
+        return where(length > 1, shrunk(steps + 0.5) - 0.5, 0)
     if mode == "half_pixel_symmetric":
         unrounded = length if plan.exact else as_float(old) * scale
         return as_float(old) / 2 * (1 - length / unrounded) + shrunk(steps + 0.5) - 0.5
     if mode == "align_corners":
         spread = steps * (last / (length - 1)) if method.as_in_tvm else steps * last / (length - 1)
-        return primitives.where(length > 1, spread, 0)
+        return where(length > 1, spread, 0)
     if mode == "tf_crop_and_resize":
         start, end = plan.crop or (as_float(0), as_float(1))
         spread = steps * (end - start) * last / (length - 1) + start * last
-        return primitives.where(length > 1, spread, (start + end) * last / 2)
+        return where(length > 1, spread, (start + end) * last / 2)
     raise Unsupported(f"the coordinate transformation {mode!r} is not supported")
 
 
@@ -119,13 +123,13 @@ def _sample_at_any_scale(
     x: Tensor, axis: int, places: Tensor, plan: Axis, method: Method
 ) -> Tensor:
     """Antialiasing whose filter's length is known only at run time, so its taps are an axis."""
-    old, squeeze = x.shape[axis], primitives.minimum(plan.scale, 1)
+    old, squeeze = x.shape[axis], minimum(plan.scale, 1)
     require_elements(old, [plan.size])
     if plan.exact:
-        reach = _REACH[method.mode] * (old // maximum(plan.size, 1) + 1)
+        reach = _REACH[method.mode] * (old // sizes.maximum(plan.size, 1) + 1)
     else:
-        (reach,) = primitives.sizes_of((_REACH[method.mode] / squeeze).ceil())
-    offsets = (primitives.arange(2 * reach) + (1 - reach)).cast("float32")
+        (reach,) = sizes_of((_REACH[method.mode] / squeeze).ceil())
+    offsets = (arange(2 * reach) + (1 - reach)).cast("float32")
     places = places.unsqueeze(1)
     taps = places.floor() + offsets
     weights = _weight(taps, places, squeeze, old, method)
@@ -142,9 +146,9 @@ def _at(x: Tensor, positions: Tensor, axis: int) -> Tensor:
 def _weight(tap: Tensor, places: Tensor, squeeze: Operand, old: Size, method: Method) -> Tensor:
     distance = (tap - places).abs() * squeeze
     linear = method.mode == "linear"
-    weight = primitives.maximum(1 - distance, 0) if linear else cubic(distance, method.cubic)
+    weight = maximum(1 - distance, 0) if linear else cubic(distance, method.cubic)
     if method.exclude_outside:
-        return primitives.where((tap >= 0) & (tap <= as_float(old - 1)), weight, 0)
+        return where((tap >= 0) & (tap <= as_float(old - 1)), weight, 0)
     return weight
 
 
@@ -153,16 +157,16 @@ def _nearest(places: Tensor, scale: Tensor, method: Method) -> Tensor:
     if rounding == "round":
         return places.round()
     if rounding == "legacy":
-        return primitives.where(scale < 1, places.ceil(), places.floor())
+        return where(scale < 1, places.ceil(), places.floor())
     if rounding == "round_prefer_floor":
         return (places - 0.5).ceil()
     if rounding == "round_prefer_ceil":
         return (places + 0.5).floor()
-    return primitives.unary(rounding, places + {"floor": nudge, "ceil": -nudge}[rounding])
+    return unary(rounding, places + {"floor": nudge, "ceil": -nudge}[rounding])
 
 
 def cubic(distance: Tensor, a: float) -> Tensor:
     """Keys' cubic convolution kernel."""
     near = ((distance * (a + 2) - (a + 3)) * distance) * distance + 1
     far = ((distance * a - 5 * a) * distance + 8 * a) * distance - 4 * a
-    return primitives.where(distance <= 1, near, primitives.where(distance < 2, far, 0))
+    return where(distance <= 1, near, where(distance < 2, far, 0))

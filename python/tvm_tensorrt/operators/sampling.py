@@ -18,7 +18,7 @@ def grid_sample(x: Tensor, grid: Tensor, mode: str, padding: str, corners: bool)
     # The taps of all spatial axes are crossed along axis 1.
     offsets, weights = constant([[[0]]], "int64"), constant([[[1]]], points.dtype)
     for index, size in enumerate(sizes):
-        coordinate = points.narrow(-1, len(sizes) - 1 - index, 1).squeeze(-1)
+        coordinate = points.at(-1, len(sizes) - 1 - index)
         taps, shares = _taps(coordinate, size, mode, padding, corners)
         shape = (batch, offsets.shape[1] * taps.shape[1], count)
         offsets = ((offsets * size).unsqueeze(2) + taps.unsqueeze(1)).reshape(shape)

@@ -7,7 +7,7 @@ from ..ir import sizes
 from ..ir.conditions import at_most, require
 from ..ir.graph import LARGEST_K
 from ..ir.sizes import Size, product
-from ..ir.tensor import Tensor, constant, current
+from ..ir.tensor import Tensor, constant, current, extreme
 from . import padded, primitives
 
 
@@ -84,7 +84,7 @@ def _best(keys: Tensor, axis: int, k: int, largest: bool, has_enough: bool) -> l
     """The k best values of the whole tensor and their indices. Padding comes last."""
     if has_enough and axis not in padded.counts().axes(keys):
         return _select(padded.whole(keys), axis, k, largest)
-    worst = padded.extreme(keys.dtype, largest=not largest)
+    worst = extreme(keys.dtype, largest=not largest)
     # A selection may put anything on either side of a NaN.
     ordered = primitives.where(keys.isnan(), np.inf, keys) if keys.is_float else keys
     ordered, keys = padded.filled(ordered, worst, [axis]), padded.whole(keys)

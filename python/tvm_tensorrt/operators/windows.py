@@ -1,11 +1,10 @@
 """The sliding window that convolutions and pools share, and pools spelled out as slices."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from ..ir import sizes as dims
 from ..ir.shapes import windowed
@@ -35,9 +34,19 @@ class Window:
         axes = zip(sizes, self.pads, self.spans, self.strides, strict=True)
         return tuple(windowed(size, span, stride, *pads) for size, pads, span, stride in axes)
 
+    def with_height(self) -> "Window":
+        """A 1-D window as a 2-D one, for a tensor that is given a height of 1."""
+        lists = ([1, *values] for values in (self.kernel, self.strides, self.dilations))
+        return Window(*lists, pads=[(0, 0), *self.pads])  # type: ignore[misc]
+
+    @property
+    def sides(self) -> tuple[list[Any], list[Any]]:
+        """The padding before each axis, and after."""
+        return [before for before, _ in self.pads], [after for _, after in self.pads]
+
     def attributes(self) -> dict[str, Any]:
         """As TVM's operators take them."""
-        padding = [before for before, _ in self.pads] + [after for _, after in self.pads]
+        padding = [*itertools.chain(*self.sides)]
         return {"strides": self.strides, "dilation": self.dilations, "padding": padding}
 
 
@@ -56,10 +65,6 @@ def separably(name: str, x: Tensor, window: Window, fill: float) -> Tensor:
     for index in range(x.rank - 2):
         x = functools.reduce(functools.partial(binary, name), taps(x, window, index, fill))
     return x
-
-
-def lowest(x: Tensor) -> float:
-    return -np.inf if x.is_float else int(np.iinfo(x.dtype).min)
 
 
 def average(x: Tensor, window: Window) -> Tensor:

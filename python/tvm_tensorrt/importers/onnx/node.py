@@ -1,7 +1,7 @@
 """A node as its converter sees it, and the table of converters."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -80,6 +80,12 @@ def known(tensor: Tensor, name: str) -> np.ndarray:
     return np.asarray(tensor.data)
 
 
+def unpacked(x: Any) -> Any:
+    """A value with its elements, if it is a weight of a packed type."""
+    is_packed = isinstance(x, Tensor) and isinstance(x.data, PackedArray)
+    return replace(x, data=x.data.unpack()) if is_packed else x
+
+
 def bytes_of(weight: Tensor) -> Tensor:
     """The uint8 vector in which a module of either generation carries a weight of a packed type."""
     packed = weight.data if isinstance(weight.data, PackedArray) else PackedArray.pack(weight.data)
@@ -105,3 +111,8 @@ def converts(
         return function
 
     return register
+
+
+def converts_to(name: str, function: Callable[..., Any], *attributes: str) -> None:
+    """For an operator that is `function` of its inputs and then of these attributes."""
+    converts(name)(lambda node, *inputs: function(*inputs, *(node[key] for key in attributes)))

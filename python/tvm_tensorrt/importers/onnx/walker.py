@@ -9,7 +9,6 @@ import onnx_ir as ir
 
 from ...errors import ModelError, Unsupported
 from ...ir.conditions import require
-from ...ir.packed import PackedArray
 from ...ir.program import Names, Origin
 from ...ir.tensor import Tensor, current
 from ...operators.builder import BranchesDiffer
@@ -19,7 +18,7 @@ from . import lineage, operators  # noqa: F401  (importing the operators registe
 from .expansion import Expansion, title
 from .functions import body_of, schema_of
 from .graphs import NOTED_NAME, NOTED_OPERATOR, NOTED_PLACE, reads
-from .node import CONVERTERS, TAKE_PACKED, Node, Subgraph, Value
+from .node import CONVERTERS, TAKE_PACKED, Node, Subgraph, Value, unpacked
 from .reading import contents
 
 _SIDES = ("then", "else")
@@ -75,7 +74,7 @@ class Walker:
         if unknown:
             raise ModelError(f"unsupported ONNX operators: {', '.join(unknown)}")
         self._steps(nodes[::-1], uses, scope)
-        return [_unpacked(scope[value]) for value in outputs]
+        return [unpacked(scope[value]) for value in outputs]
 
     def _steps(self, nodes: list[ir.Node], uses: Counter[ir.Value], scope: Scope) -> None:
         """Converts nodes into the scope. `uses` counts the readers that each value has left."""
@@ -117,7 +116,7 @@ class Walker:
                 inner = replace(scope, values=scope.values.new_child())
                 inner.values.update(zip(choice.outputs, sides[index].run([]), strict=True))
                 self._steps(part[1:], uses.copy(), inner)
-                return [_unpacked(inner[value]) for value in live]
+                return [unpacked(inner[value]) for value in live]
 
             try:
                 current().origin = self.origins.get(choice, current().origin)
@@ -189,7 +188,7 @@ class Walker:
         function = self.model.functions.get(source.op_identifier())
         if function is None and key in CONVERTERS:
             if key not in TAKE_PACKED:
-                inputs = [_unpacked(x) for x in inputs]
+                inputs = [unpacked(x) for x in inputs]
             usual = {name: self._attribute(a, scope) for name, a in defaults.items()}
             given = {name: self._attribute(*pair) for name, pair in written.items()}
             in_main = source.graph is self.model.graph
@@ -224,7 +223,7 @@ class Walker:
         if attribute.type == ir.AttributeType.GRAPH:
             return self._subgraph(value, scope)
         if attribute.type == ir.AttributeType.TENSOR:
-            return _unpacked(_tensor(value, ""))
+            return unpacked(_tensor(value, ""))
         if isinstance(value, bytes):
             return value.decode(errors="replace")
         return list(value) if isinstance(value, tuple) else value
@@ -246,9 +245,3 @@ class Walker:
 def _tensor(weight: Any, name: str) -> Tensor:
     data = contents(weight)
     return Tensor(str(data.dtype), data.shape, data, name=name)
-
-
-def _unpacked(x: Any) -> Any:
-    if isinstance(x, Tensor) and isinstance(x.data, PackedArray):
-        return replace(x, data=x.data.unpack())
-    return x

@@ -5,12 +5,8 @@ tensor of the largest shape that the counts allow. `rules` says how each primiti
 one, and a primitive that has no rule is given the trimmed tensor.
 """
 
+# ruff: noqa: F401
 from .builder import PaddingBuilder
 from .counts import capped, ceiling, counted, counts, require_true
-from .layout import extended, filled, fitted, padded, true_first, whole, with_a_row
+from .layout import extended, filled, fitted, padded, room_of, true_first, whole, with_a_row
 from .rules import extreme
-
-__all__ = [
-    "PaddingBuilder", "capped", "ceiling", "counted", "counts", "extended", "extreme", "filled",
-    "fitted", "padded", "require_true", "true_first", "whole", "with_a_row",
-]  # fmt: skip

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...ir import sizes
 from ...ir.sizes import LARGEST, Shape, Size, product
-from ...ir.tensor import Tensor, current
+from ...ir.tensor import Tensor, current, extreme
 from ..primitives import arange, concat, minimum, sizes_of, where, wrapped
 from .counts import Padded, counts
 from .layout import filled, fitted, inside, room_of, true_first, whole, with_a_row
@@ -51,12 +51,6 @@ def rule(names: str) -> Callable[[Rule], Rule]:
         return function
 
     return register
-
-
-def extreme(dtype: str, largest: bool) -> float:
-    if "int" in dtype:
-        return np.iinfo(dtype).max if largest else np.iinfo(dtype).min
-    return np.inf if largest else -np.inf
 
 
 @rule("""abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor isinf isnan

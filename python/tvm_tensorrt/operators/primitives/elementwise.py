@@ -1,5 +1,6 @@
 """Primitives that work element by element, on numbers and on sizes."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -42,21 +43,16 @@ def binary(name: str, left: Operand, right: Operand) -> Tensor:
         return unary("floor", a / b) if a.is_float else (a - a % b) / b
     if name == "floor_mod" and name not in current().emitters:
         # Relay's operator fails in LLVM once it is vectorized.
-        rest = binary("mod", a, b)
-        return where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
+        return with_sign_of(binary("mod", a, b), b)
     return current().call(name, [conform(a, shape), conform(b, shape)], shape, dtype)
 
 
-def equal(a: Operand, b: Operand) -> Tensor:
-    return binary("equal", a, b)
+def with_sign_of(rest: Tensor, divisor: Tensor) -> Tensor:
+    """The remainder of a floored division, from that of a truncated one."""
+    return where(((rest < 0) & (divisor > 0)) | ((rest > 0) & (divisor < 0)), rest + divisor, rest)
 
 
-def minimum(a: Operand, b: Operand) -> Tensor:
-    return binary("minimum", a, b)
-
-
-def maximum(a: Operand, b: Operand) -> Tensor:
-    return binary("maximum", a, b)
+equal, minimum, maximum = (functools.partial(binary, f) for f in ("equal", "minimum", "maximum"))
 
 
 def clip(x: Tensor, low: Operand, high: Operand) -> Tensor:

@@ -21,6 +21,11 @@ def assume(x: Tensor, shape: Shape) -> Tensor:
     return x if x.shape == shape else current().assume(x, shape)
 
 
+def with_size(x: Tensor, axis: int, size: Size) -> Tensor:
+    """x, which is required to have this size on that axis."""
+    return assume(x, x.shape_with(x.axis(axis), agree(x.shape[axis], size)))
+
+
 def with_shape(x: Tensor, shape: Shape) -> Tensor:
     """As `assume`, or a broadcast of unknown sizes, in a way that TensorRT too sees the shape."""
     return x if x.shape == shape else current().call("expand", [x], shape, x.dtype, shape=shape)
@@ -145,8 +150,14 @@ def tile(x: Tensor, repeats: Sequence[Size]) -> Tensor:
     if is_static((*shape, *repeats)) and not x.is_constant:
         return current().call("tile", [x], shape, x.dtype, repeats=list(repeats))
     for axis, count in enumerate(repeats):
-        if count != 1:
-            before, after = x.shape[:axis], x.shape[axis:]
-            x = broadcast_to(unsqueeze(x, axis), (*before, count, *after))
-            x = reshape(x, (*before, shape[axis], *after[1:]))
+        x = repeat(x, axis, count, each=False)
     return x
+
+
+def repeat(x: Tensor, axis: int, count: Size, each: bool = True) -> Tensor:
+    """Along an axis, each slice so many times in a row, or else the whole of it."""
+    if count == 1:
+        return x
+    spread = unsqueeze(x, axis + each)
+    copies = broadcast_to(spread, spread.shape_with(axis + each, count))
+    return reshape(copies, x.shape_with(axis, x.shape[axis] * count))

@@ -10,7 +10,7 @@ from ...ir import folding
 from ...ir.conditions import require
 from ...ir.shapes import reduced
 from ...ir.sizes import Shape, maximum, product
-from ...ir.tensor import Tensor, constant, current
+from ...ir.tensor import Tensor, constant, current, extreme
 from .elementwise import binary
 from .layout import agree, assume, broadcast_shapes, conform, full
 
@@ -29,12 +29,9 @@ def reduce(name: str, x: Tensor, axes: Sequence[int], keep: bool = True) -> Tens
     if x.dtype == "bool":
         return reduce(name, x.cast("int32"), axes, keep).cast("bool")
     if any(x.shape[axis] == 0 for axis in axes):
-        low, high = (
-            (-np.inf, np.inf) if x.is_float else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
-        )
-        return full(
-            shape, {"sum": 0, "prod": 1, "max": low, "min": high, "mean": np.nan}[name], x.dtype
-        )
+        if name in ("max", "min"):
+            return full(shape, extreme(x.dtype, largest=name == "min"), x.dtype)
+        return full(shape, {"sum": 0, "prod": 1, "mean": np.nan}[name], x.dtype)
     if name == "mean" and not x.is_float:
         return reduce("sum", x, axes, keep) / maximum(product(x.shape[axis] for axis in axes), 1)
     if (data := folding.reduce(name, x, axes, keep)) is not None:
@@ -48,9 +45,8 @@ def arg_reduce(name: str, x: Tensor, axis: int, keep: bool) -> Tensor:
         require(x.shape[axis], 1, None, "it searches an empty axis")
     if x.is_constant:
         return constant(getattr(np, name)(x.data, axis, keepdims=keep), "int64")
-    return current().call(
-        name, [x], reduced(x.shape, [axis], keep), "int64", axis=axis, keepdims=keep
-    )
+    shape = reduced(x.shape, [axis], keep)
+    return current().call(name, [x], shape, "int64", axis=axis, keepdims=keep)
 
 
 def sortable(x: Tensor) -> Tensor:
@@ -73,10 +69,10 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     """As NumPy's."""
     if a.dtype != b.dtype or not a.rank or not b.rank:
         raise Unsupported(f"{a} and {b} cannot be multiplied")
-    if a.rank == 1:
-        return matmul(a.unsqueeze(0), b).squeeze(-2) if b.rank > 1 else _dot(a, b)
     if b.rank == 1:
         return matmul(a, b.unsqueeze(1)).squeeze(-1)
+    if a.rank == 1:
+        return matmul(a.unsqueeze(0), b).squeeze(-2)
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     rows, depth, columns = a.shape[-2], agree(a.shape[-1], b.shape[-2]), b.shape[-1]
     shape = (*batch, rows, columns)
@@ -89,10 +85,6 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     if "matmul" in current().emitters:
         return current().call("matmul", [a, b], shape, a.dtype)
     return _relay_matmul(a, b.move_axis(-1, -2), shape)
-
-
-def _dot(a: Tensor, b: Tensor) -> Tensor:
-    return matmul(a.unsqueeze(0), b.unsqueeze(1)).reshape(())
 
 
 def _relay_matmul(a: Tensor, b: Tensor, shape: Shape) -> Tensor:

@@ -5,7 +5,7 @@ import math
 from ....ir.sizes import product
 from ....ir.tensor import Tensor, current
 from ....operators import primitives
-from ..node import Node, converts
+from ..node import Node, converts, converts_to
 
 
 def leaky_relu(x: Tensor, alpha: float) -> Tensor:
@@ -37,9 +37,12 @@ def gelu(x: Tensor, approximate: bool) -> Tensor:
     return x * (gate + 1) * 0.5
 
 
-@converts("LeakyRelu")
-def _leaky_relu(node: Node, x: Tensor) -> Tensor:
-    return leaky_relu(x, node["alpha"])
+converts_to("LeakyRelu", leaky_relu, "alpha")
+converts_to("Elu", elu, "alpha")
+converts_to("Selu", lambda x, alpha, gamma: elu(x, alpha) * gamma, "alpha", "gamma")
+converts_to("HardSigmoid", hard_sigmoid, "alpha", "beta")
+converts_to("Softplus", softplus)
+converts_to("Gelu", lambda x, approximate: gelu(x, approximate == "tanh"), "approximate")
 
 
 @converts("PRelu")
@@ -51,31 +54,6 @@ def _prelu(node: Node, x: Tensor, slope: Tensor) -> Tensor:
     if len(axes) == 1 and x.is_float and slope.is_constant:
         return primitives.same_type("prelu", x, slope.reshape([x.shape[axes[0]]]), axis=axes[0])
     return primitives.where(x < 0, x * slope, x)
-
-
-@converts("Elu")
-def _elu(node: Node, x: Tensor) -> Tensor:
-    return elu(x, node["alpha"])
-
-
-@converts("Selu")
-def _selu(node: Node, x: Tensor) -> Tensor:
-    return elu(x, node["alpha"]) * node["gamma"]
-
-
-@converts("HardSigmoid")
-def _hard_sigmoid(node: Node, x: Tensor) -> Tensor:
-    return hard_sigmoid(x, node["alpha"], node["beta"])
-
-
-@converts("Softplus")
-def _softplus(node: Node, x: Tensor) -> Tensor:
-    return softplus(x)
-
-
-@converts("Gelu")
-def _gelu(node: Node, x: Tensor) -> Tensor:
-    return gelu(x, node["approximate"] == "tanh")
 
 
 @converts("Softmax", "LogSoftmax", "Hardmax")

@@ -4,39 +4,33 @@ import functools
 
 import numpy as np
 
-from ....errors import Unsupported
-from ....ir.tensor import DTYPES, Tensor
-from ....operators.primitives import binary, full, maximum, minimum, unary, where
-from ..node import Node, converts
+from ....ir.tensor import Tensor
+from ....operators.builder import check_dtype
+from ....operators.primitives import binary, full, maximum, minimum, unary, where, with_sign_of
+from ..node import Node, converts, converts_to
 
 _FLOAT_FUNCTIONS = "Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Sigmoid Sin"
 _UNARY = {op: op.lower() for op in f"{_FLOAT_FUNCTIONS} Sinh Sqrt Tan Tanh Abs Sign IsNaN".split()}
 _UNARY |= {"Neg": "negative", "Not": "logical_not", "BitwiseNot": "bitwise_not", "Relu": "relu"}
 _BINARY = {
-    "Add": "add",
-    "Sub": "subtract",
-    "Mul": "multiply",
-    "Div": "divide",
-    "Equal": "equal",
-    "Less": "less",
-    "LessOrEqual": "less_equal",
-    "Greater": "greater",
-    "GreaterOrEqual": "greater_equal",
-    "And": "logical_and",
-    "Or": "logical_or",
-    "Xor": "logical_xor",
-    "BitwiseAnd": "bitwise_and",
-    "BitwiseOr": "bitwise_or",
-    "BitwiseXor": "bitwise_xor",
-}
+    "Add": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide", "Equal": "equal",
+    "Less": "less", "LessOrEqual": "less_equal",
+    "Greater": "greater", "GreaterOrEqual": "greater_equal",
+    **{op: f"logical_{op.lower()}" for op in ("And", "Or", "Xor")},
+    **{f"Bitwise{op}": f"bitwise_{op.lower()}" for op in ("And", "Or", "Xor")},
+}  # fmt: skip
+
+converts_to("Reciprocal", lambda x: 1 / x)
+converts_to("Round", Tensor.round)
+converts_to("Where", where)
 
 
 @converts(*_UNARY)
 def _unary(node: Node, x: Tensor) -> Tensor:
-    if node.op == "Erf" and not x.is_float:
-        return unary("erf", x.cast("float32")).cast(x.dtype)
-    if node.op in (*_FLOAT_FUNCTIONS.split(), "Sinh", "Tan", "IsNaN") and x.dtype == "bfloat16":
-        return unary(_UNARY[node.op], x.widened()).cast("bool" if node.op == "IsNaN" else x.dtype)
+    is_float_function = node.op in (*_FLOAT_FUNCTIONS.split(), "Sinh", "Tan", "IsNaN")
+    if (is_float_function and x.dtype == "bfloat16") or (node.op == "Erf" and not x.is_float):
+        result = unary(_UNARY[node.op], x.cast("float32"))
+        return result.cast(x.dtype) if result.is_float else result
     return unary(_UNARY[node.op], x)
 
 
@@ -66,13 +60,12 @@ def _variadic(node: Node, *xs: Tensor) -> Tensor:
 def _power(node: Node, x: Tensor, exponent: Tensor) -> Tensor:
     exponent = _aligned(node, x, exponent)
     if x.is_float:
-        if exponent.dtype != x.dtype:
-            wide = x.widened()
-            return binary("power", wide, exponent.cast(wide.dtype)).cast(x.dtype)
-        return binary("power", x, exponent)
-    if not exponent.rank and (count := next((n for n in range(1, 9) if exponent.is_all(n)), 0)):
+        base = x if exponent.dtype == x.dtype else x.widened()
+    elif not exponent.rank and (count := next((n for n in range(1, 9) if exponent.is_all(n)), 0)):
         return functools.reduce(Tensor.__mul__, [x] * count)
-    return binary("power", x.cast("float64"), exponent.cast("float64")).cast(x.dtype)
+    else:
+        base = x.cast("float64")
+    return (base ** exponent.cast(base.dtype)).cast(x.dtype)
 
 
 @converts("Mod")
@@ -80,9 +73,7 @@ def _modulo(node: Node, a: Tensor, b: Tensor) -> Tensor:
     if not a.is_float:
         return binary("mod" if node["fmod"] else "floor_mod", a, b)
     rest = binary("mod", a.widened(), b.widened()).cast(a.dtype)
-    if node["fmod"]:
-        return rest
-    return where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
+    return rest if node["fmod"] else with_sign_of(rest, b)
 
 
 @converts("BitShift")
@@ -95,16 +86,6 @@ def _shift(node: Node, x: Tensor, count: Tensor) -> Tensor:
         return where(within, binary("left_shift", x, count), 0)
     shifted = binary("right_shift", x, count)
     return where(within, shifted, 0) if x.dtype.startswith("u") else shifted
-
-
-@converts("Reciprocal")
-def _reciprocal(node: Node, x: Tensor) -> Tensor:
-    return 1 / x
-
-
-@converts("Round")
-def _round(node: Node, x: Tensor) -> Tensor:
-    return x.round()
 
 
 @converts("IsInf")
@@ -125,20 +106,13 @@ def _clip(node: Node, x: Tensor, low: Tensor | None = None, high: Tensor | None 
     least, most = bound(low, "min"), bound(high, "max")
     if least is not None and most is not None:
         return x.clip(least, most)
-    if least is not None:
-        return maximum(x, least)
+    x = x if least is None else maximum(x, least)
     return x if most is None else minimum(x, most)
-
-
-@converts("Where")
-def _where(node: Node, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    return where(condition, a, b)
 
 
 @converts("Cast", "CastLike")
 def _cast(node: Node, x: Tensor, like: Tensor | None = None) -> Tensor:
     dtype = node.dtype("to") if like is None else like.dtype
-    if dtype not in DTYPES:
-        raise Unsupported(f"tensors of type {dtype} are not supported")
+    check_dtype(dtype)
     node.ignore("saturate", "round_mode")  # These are for 8-bit floats.
     return x.cast(dtype)

@@ -4,13 +4,10 @@ import functools
 import math
 import operator
 
-import ml_dtypes
-
 from ....errors import Unsupported
 from ....ir import conditions
-from ....ir.graph import numpy_dtype
 from ....ir.sizes import Size
-from ....ir.tensor import Tensor, constant
+from ....ir.tensor import Tensor, constant, limits
 from ....operators.attention import (
     as_bias,
     attend,
@@ -58,20 +55,20 @@ def _attention(
     key, value = with_past(past_key, key), with_past(past_value, value)
 
     rows, columns = positions(query.shape[2], 2), positions(key.shape[2], 3)
-    limits = []
+    rules = []
     if lengths is not None:
         lengths = fitted(per_sequence(lengths), (query.shape[0], 1, 1, 1))
         rows = rows + (lengths - query.shape[2])
-        limits.append(columns < lengths)
+        rules.append(columns < lengths)
     elif past_key is not None:
         rows = rows + past_key.shape[2]
     left, right = (node.get(f"{side}_window_size", -1) for side in ("left", "right"))
     right = 0 if node.get("is_causal") else right
-    limits += [columns >= rows - left] if left >= 0 else []
-    limits += [columns <= rows + right] if right >= 0 else []
+    rules += [columns >= rows - left] if left >= 0 else []
+    rules += [columns <= rows + right] if right >= 0 else []
 
-    visible = functools.reduce(operator.and_, limits, constant(True))
-    biases = [as_bias(visible, query.dtype)] if limits else []
+    visible = functools.reduce(operator.and_, rules, constant(True))
+    biases = [as_bias(visible, query.dtype)] if rules else []
     if mask is not None:
         bias = as_bias(mask, query.dtype) if mask.dtype == "bool" else mask
         biases.append(_padded(bias.cast(query.dtype), key.shape[2]))
@@ -86,10 +83,9 @@ def _attention(
         raise Unsupported(f"its qk_matmul_output_mode {mode} is not supported")
     output = merge_heads(result.output) if is_flat else result.output
     scores = result[1 + mode].cast(query.dtype)
-    if mode == 2 and node.wants(
-        3
-    ):  # a hidden score is -inf in ONNX's tests, but not in onnxruntime
-        lowest = float(ml_dtypes.finfo(numpy_dtype(scores.dtype)).min)
+    # A hidden score is -inf in ONNX's tests, but not in onnxruntime.
+    if mode == 2 and node.wants(3):
+        lowest = limits(scores.dtype)[0]
         scores = where(visible, scores, lowest)
         if mask is not None and mask.dtype == "bool":
             scores = maximum(scores, lowest)

@@ -182,14 +182,12 @@ def _scan(node: Node, *inputs: Tensor) -> tuple[Tensor, ...]:
 
     def layouts(side: str) -> Any:
         """The axis of each scanned or stacked tensor, and whether it runs backward."""
-        lists = (
-            node.get(f"scan_{side}_{name}") or itertools.repeat(0)
-            for name in ("axes", "directions")
-        )
+        names = f"scan_{side}_axes", f"scan_{side}_directions"
+        lists = (node.get(name) or itertools.repeat(0) for name in names)
         return zip(*lists, strict=False)
 
     def flipped(x: Tensor, backward: int) -> Tensor:
-        return x.narrow(0, x.shape[0] - 1, x.shape[0], -1) if backward else x
+        return x.flip(0) if backward else x
 
     scanned = [
         flipped(x.move_axis(axis, 0), backward)
@@ -220,4 +218,5 @@ def _scan(node: Node, *inputs: Tensor) -> tuple[Tensor, ...]:
         (),
     )
     stacks = zip(results[split:], layouts("output"), strict=False)
-    return *results[:split], *(flipped(x, back).move_axis(0, axis) for x, (axis, back) in stacks)
+    restored = [flipped(x, backward).move_axis(0, axis) for x, (axis, backward) in stacks]
+    return *results[:split], *restored

@@ -7,7 +7,7 @@ import numpy as np
 from ....errors import Unsupported
 from ....ir import sizes as dims
 from ....ir.tensor import Tensor, constant, current
-from ....operators.primitives import agree, assume, concat, sizes_of, where
+from ....operators.primitives import concat, sizes_of, split, where, with_size
 from ..node import Node, converts, known
 from .windows import Window, halves, window_of
 
@@ -16,7 +16,7 @@ def _checked(node: Node, x: Tensor, w: Tensor, channels: dims.Size) -> Tensor:
     node.ignore("kernel_shape")
     if x.rank != w.rank or not 3 <= x.rank <= 5:
         raise Unsupported(f"it takes 1 to 3 spatial axes, not {x} with the kernel {w}")
-    return assume(x, (x.shape[0], agree(x.shape[1], channels), *x.shape[2:]))
+    return with_size(x, 1, channels)
 
 
 def _call(name: str, x: Tensor, w: Tensor, shape: dims.Shape, **attrs: object) -> Tensor:
@@ -52,10 +52,8 @@ def _transposed(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) ->
     wanted, mode = node.get("output_shape"), node.get("auto_pad")
     if wanted or mode in ("SAME_UPPER", "SAME_LOWER"):
         wanted = wanted[-len(sizes) :] if wanted else [size * stride for size, stride, _, _ in axes]
-        totals = [
-            (n - 1) * s + span + extra - m
-            for (n, s, span, extra), m in zip(axes, wanted, strict=True)
-        ]
+        fulls = [(size - 1) * stride + span + extra for size, stride, span, extra in axes]
+        totals = [full - size for full, size in zip(fulls, wanted, strict=True)]
         if not dims.is_static(totals):
             raise Unsupported("with output_shape, the size of its input must be known")
         window.pads = [halves(total, mode) if total >= 0 else (0, total) for total in totals]
@@ -66,35 +64,22 @@ def _transposed(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) ->
 def _spread(x: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
     """A transposed convolution whose pads trim the full result, or extend it where negative."""
     if groups > 1 and x.rank == 3 and not current().groups_any_rank:
-        rows = Window(
-            [1, *window.kernel],
-            [1, *window.strides],
-            [1, *window.dilations],
-            [(0, 0), *window.pads],
-        )
-        result = _spread(x.unsqueeze(2), w.unsqueeze(2), rows, groups)
-        return result.reshape((*result.shape[:2], result.shape[3]))
+        return _spread(x.unsqueeze(2), w.unsqueeze(2), window.with_height(), groups).squeeze(2)
     # Relay has no dilation here, and TensorRT none beside a stride: put zeros into the kernel.
     for axis, (dilation, span) in enumerate(zip(window.dilations, window.spans, strict=True), 2):
         places = np.arange(span)
         w = w.take(constant(places // dilation), axis)
         w = where(constant(places % dilation == 0).along(axis, w.rank), w, 0)
     rank = x.rank - 2
-    inner, extras, rest = [], [], []
-    for (before, after), span, stride in zip(
-        window.pads, window.spans, window.strides, strict=True
-    ):
+    inner, extras, rest, sizes = [], [], [], []
+    axes = zip(x.shape[2:], window.pads, window.spans, window.strides, strict=True)
+    for size, (before, after), span, stride in axes:
         assert isinstance(before, int) and isinstance(after, int)
         first, last = min(before, span - 1), min(after, span - 1)
         inner.append((first, max(last, 0)))
         extras.append(min(max(-last, 0), stride - 1))
         rest.append((first - before, max(last, 0) - extras[-1] - after))
-    sizes = [
-        (size - 1) * stride + span - sum(pads) + extra
-        for size, stride, span, pads, extra in zip(
-            x.shape[2:], window.strides, window.spans, inner, extras, strict=True
-        )
-    ]
+        sizes.append((size - 1) * stride + span - sum(inner[-1]) + extras[-1])
     attrs = Window(window.spans, window.strides, [1] * rank, list(inner)).attributes()
 
     def call(x: Tensor, w: Tensor, groups: int) -> Tensor:
@@ -102,8 +87,8 @@ def _spread(x: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
         return _call("conv_transpose", x, w, shape, groups=groups, output_padding=extras, **attrs)
 
     def one_by_one(x: Tensor, w: Tensor) -> list[Tensor]:
-        part = x.shape[1] // groups
-        pieces = [(x.narrow(1, g * part, part), w.narrow(0, g * part, part)) for g in range(groups)]
+        parts = [x.shape[1] // groups] * groups
+        pieces = zip(split(x, 1, parts), split(w, 0, parts), strict=True)
         return [concat([call(*piece, 1) for piece in pieces], 1)]
 
     if groups > 1 and rank == 3 and not current().groups_any_rank:

@@ -4,8 +4,9 @@ from ....errors import Unsupported
 from ....ir.shapes import sliced
 from ....ir.sizes import LARGEST, Size, product
 from ....ir.tensor import Operand, Tensor, constant
-from ....operators import movement, padded, primitives
-from ..node import Node, converts
+from ....operators import movement, padded
+from ....operators.primitives import arange, checked, maximum, sizes_of, slices, where, wrapped
+from ..node import Node, converts, converts_to
 
 
 def _element(vector: Tensor, index: int) -> Tensor:
@@ -17,18 +18,16 @@ def _range(
 ) -> tuple[Operand, Size]:
     """The first index and the length of a slice."""
     if start.data is not None and end.data is not None:
-        return sliced(
-            size, primitives.sizes_of(start)[0], primitives.sizes_of(end)[0], step, least=0
-        )
+        return sliced(size, sizes_of(start)[0], sizes_of(end)[0], step, least=0)
     # With both bounds from data it is usually a window, far shorter than the axis.
     is_open = start.data is not None or end.data is not None
     # The bounds are clamped first, since an exporter's largest one would overflow.
-    start, end = (primitives.wrapped(x.clip(-(2**31), 2**31), size) for x in (start, end))
+    start, end = (wrapped(x.clip(-(2**31), 2**31), size) for x in (start, end))
     start, end = (start.clip(0, size - (step < 0)), end.clip(-(step < 0), size - (step < 0)))
-    length = primitives.maximum(end - start if step > 0 else start - end, 0)
+    length = maximum(end - start if step > 0 else start - end, 0)
     count = (length + (abs(step) - 1)) / abs(step)
     if not is_open or is_trimmed:
-        return start, primitives.sizes_of(count)[0]
+        return start, sizes_of(count)[0]
     return start, padded.counted(count, (padded.counts().room(size) + abs(step) - 1) // abs(step))
 
 
@@ -55,7 +54,7 @@ def _slice(
         first, last = _element(starts, index), _element(ends, index)
         start, count = _range(first, last, step, size, padded.counts().is_trimmed(x))
         ranges[axis] = (start, 0 if size == 0 else count, step)
-    return primitives.slices(x, ranges)
+    return slices(x, ranges)
 
 
 @converts("Pad")
@@ -69,16 +68,12 @@ def _pad(
     if pads is None:
         pads = constant(node.get("paddings") or node["pads"], "int64")
     axes = node.integers("axes", given_axes) or range(x.rank)
-    if pads.shape != (2 * len(axes),) or node["mode"] not in (
-        "constant",
-        "reflect",
-        "edge",
-        "wrap",
-    ):
+    modes = ("constant", "reflect", "edge", "wrap")
+    if pads.shape != (2 * len(axes),) or node["mode"] not in modes:
         raise Unsupported(f"{pads} and the mode {node['mode']!r} do not fit {x}")
     amounts: list[Operand] = [_element(pads, index) for index in range(2 * len(axes))]
     if pads.data is not None:
-        amounts = list(primitives.sizes_of(pads))
+        amounts = list(sizes_of(pads))
     widths: list[tuple[Operand, Operand]] = [(0, 0)] * x.rank
     for index, axis in enumerate(axes):
         widths[x.axis(axis)] = (amounts[index], amounts[index + len(axes)])
@@ -89,13 +84,13 @@ def _pad(
 @converts("Gather")
 def _gather(node: Node, x: Tensor, indices: Tensor) -> Tensor:
     axis = x.axis(node["axis"])
-    return x.take(primitives.checked(indices, x.shape[axis]), axis)
+    return x.take(checked(indices, x.shape[axis]), axis)
 
 
 @converts("GatherElements")
 def _gather_elements(node: Node, x: Tensor, indices: Tensor) -> Tensor:
     axis = x.axis(node["axis"])
-    return x.gather_elements(primitives.checked(indices, x.shape[axis]), axis)
+    return x.gather_elements(checked(indices, x.shape[axis]), axis)
 
 
 def _offsets(x: Tensor, indices: Tensor, batch: int) -> tuple[Tensor, Tensor]:
@@ -106,17 +101,17 @@ def _offsets(x: Tensor, indices: Tensor, batch: int) -> tuple[Tensor, Tensor]:
     places = constant(0, "int64")
     if batch:
         shape = x.shape[:batch] + (1,) * (indices.rank - 1 - batch)
-        places = primitives.arange(product(shape)).reshape(shape)
+        places = arange(product(shape)).reshape(shape)
     for index, size in enumerate(x.shape[batch : batch + depth]):
-        column = indices.cast("int64").narrow(-1, index, 1).squeeze(-1)
-        places = places * size + primitives.checked(column, size)
+        column = indices.cast("int64").at(-1, index)
+        places = places * size + checked(column, size)
     rows = product(x.shape[: batch + depth])
     return x.reshape((rows, *x.shape[batch + depth :])), places
 
 
 @converts("GatherND")
 def _gather_nd(node: Node, x: Tensor, indices: Tensor) -> Tensor:
-    return primitives.take(*_offsets(x, indices, node.get("batch_dims", 0)), 0)
+    return Tensor.take(*_offsets(x, indices, node.get("batch_dims", 0)), 0)
 
 
 def _reduction(node: Node) -> str:
@@ -126,7 +121,7 @@ def _reduction(node: Node) -> str:
 @converts("ScatterElements", "Scatter")
 def _scatter_elements(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     axis = x.axis(node["axis"])
-    indices = primitives.checked(indices, x.shape[axis])
+    indices = checked(indices, x.shape[axis])
     return x.scatter_elements(indices, updates, axis, _reduction(node))
 
 
@@ -143,20 +138,20 @@ def _scatter_nd(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tens
 @converts("TensorScatter")
 def _tensor_scatter(node: Node, cache: Tensor, update: Tensor, at: Tensor | None = None) -> Tensor:
     axis = cache.axis(node["axis"])
-    places = primitives.arange(update.shape[axis]).along(axis, cache.rank)
+    places = arange(update.shape[axis]).along(axis, cache.rank)
     if at is not None:
         places = places + at.along(0, cache.rank)
     if node["mode"] == "circular":
         places = places % cache.shape[axis]
     else:
-        places = primitives.checked(places, cache.shape[axis])
+        places = checked(places, cache.shape[axis])
     return cache.scatter_elements(places.broadcast_to(update.shape), update, axis, "update")
 
 
 @converts("OneHot")
 def _one_hot(node: Node, indices: Tensor, depth: Tensor, values: Tensor) -> Tensor:
-    (size,) = primitives.sizes_of(depth)
-    indices = primitives.wrapped(indices.cast("int64"), size)
+    (size,) = sizes_of(depth)
+    indices = wrapped(indices.cast("int64"), size)
     off, on = (values.take(constant(index, "int64"), 0) for index in (0, 1))
     return movement.one_hot(indices, size, node["axis"], on, off)
 
@@ -166,9 +161,7 @@ def _triangle(node: Node, x: Tensor, k: Tensor | None = None) -> Tensor:
     upper = node["upper"]
     if 0 in x.shape:
         return x
-    return primitives.where(movement.triangle(x.shape[-2], x.shape[-1], k or 0, upper), x, 0)
+    return where(movement.triangle(x.shape[-2], x.shape[-1], k or 0, upper), x, 0)
 
 
-@converts("ReverseSequence")
-def _reverse_sequence(node: Node, x: Tensor, lengths: Tensor) -> Tensor:
-    return movement.reverse_sequence(x, lengths, node["time_axis"], node["batch_axis"])
+converts_to("ReverseSequence", movement.reverse_sequence, "time_axis", "batch_axis")

@@ -1,5 +1,7 @@
 """Matrix products, Einsum and the Fourier transforms."""
 
+import operator
+
 import numpy as np
 
 from ....errors import Unsupported
@@ -7,12 +9,10 @@ from ....ir.sizes import product
 from ....ir.tensor import Tensor, constant, current
 from ....operators.einsum import einsum
 from ....operators.primitives import arange
-from ..node import Node, converts, known
+from ..node import Node, converts, converts_to, known
 
-
-@converts("MatMul")
-def _matmul(node: Node, a: Tensor, b: Tensor) -> Tensor:
-    return a @ b
+converts_to("MatMul", operator.matmul)
+converts("Einsum")(lambda node, *operands: einsum(*operands, equation=node["equation"]))
 
 
 @converts("Gemm")
@@ -31,11 +31,6 @@ def _scaled(x: Tensor, factor: float) -> Tensor:
     if not x.is_float and not factor.is_integer():
         raise Unsupported(f"it scales integers by {factor}")
     return x * factor
-
-
-@converts("Einsum")
-def _einsum(node: Node, *operands: Tensor) -> Tensor:
-    return einsum(*operands, equation=node["equation"])
 
 
 _LONGEST_TRANSFORM = 4096

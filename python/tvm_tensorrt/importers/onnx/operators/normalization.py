@@ -3,7 +3,7 @@
 from ....errors import Unsupported
 from ....ir.tensor import Tensor
 from ....operators import norms
-from ....operators.primitives import equal, same_type, where
+from ....operators.primitives import equal, repeat, same_type, where, with_size
 from ..node import Node, converts
 
 
@@ -14,7 +14,7 @@ def _batch_norm(node: Node, x: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
     if node.version < 14 and len(node.wanted) > 1 and any(node.wanted[1:]):
         raise Unsupported("it is in training mode: export the model for inference")
     if not training and x.rank > 1 and all(w.dtype == x.dtype for w in weights):
-        x = norms.with_channels(x, weights[0])
+        x = with_size(x, 1, weights[0].shape[0])
         return (same_type("batch_norm", x, *weights, epsilon=epsilon),)
     kept = node["momentum"] if training else None
     return tuple(norms.batch_norm(x, weights, min(1, x.rank - 1), epsilon, kept))
@@ -31,8 +31,7 @@ def _group_norm(node: Node, x: Tensor, *weights: Tensor) -> Tensor:
     """Before version 21 there is a scale for each group, and from then on for each channel."""
     node.ignore("stash_type")
     groups, channels = node["num_groups"], x.shape[1]
-    scale, bias = (w.unsqueeze(1).broadcast_to((1, channels // w.shape[0])) for w in weights)
-    scale, bias = (w.along(1, x.rank) for w in (scale, bias))
+    scale, bias = (repeat(w, 0, channels // w.shape[0]).along(1, x.rank) for w in weights)
     return norms.group_norm(x, groups, 1, range(2, x.rank), node["epsilon"], scale, bias)
 
 
@@ -42,10 +41,8 @@ def _layer_norm(
 ) -> tuple[Tensor, ...]:
     # onnxruntime's optimizer also writes it into operator sets that have no defaults for it.
     axis, epsilon = x.axis(node.get("axis", -1)), node.get("epsilon", 1e-5)
-    result, stash = (
-        norms.layer_norm(x, scale, bias, axis, epsilon),
-        node.dtype("stash_type", "float32"),
-    )
+    result = norms.layer_norm(x, scale, bias, axis, epsilon)
+    stash = node.dtype("stash_type", "float32")
     if not any(node.wanted[1:]):
         return (result,)
     mean, variance = norms.moments(x.cast(stash), range(axis, x.rank))

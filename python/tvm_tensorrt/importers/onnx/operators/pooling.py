@@ -4,9 +4,9 @@ import dataclasses
 
 from ....ir import sizes as dims
 from ....ir.sizes import Size, product
-from ....ir.tensor import Tensor, current
+from ....ir.tensor import Tensor, current, extreme
 from ....operators.primitives import arange, binary, checked, full, reduce, sizes_of, where
-from ....operators.windows import Window, average, lowest, separably, taps
+from ....operators.windows import Window, average, separably, taps
 from ..node import Node, converts
 from .windows import window_of
 
@@ -18,9 +18,8 @@ def _windows(node: Node, x: Tensor) -> tuple[Window, list[Size]]:
     """
     window = window_of(node, node["kernel_shape"], x.shape[2:])
     extras: list[Size] = []
-    for size, (before, after), span, stride in zip(
-        x.shape[2:], window.pads, window.spans, window.strides, strict=True
-    ):
+    axes = zip(x.shape[2:], window.pads, window.spans, window.strides, strict=True)
+    for size, (before, after), span, stride in axes:
         most = dims.maximum(dims.minimum(stride - 1, span - 1 - after), 0)
         if not node.get("ceil_mode") or node.get("auto_pad", "NOTSET") != "NOTSET":
             extras.append(0)
@@ -42,11 +41,10 @@ def _is_plain(x: Tensor, window: Window) -> bool:
     return x.rank <= 5 and set(window.dilations) == {1} and window.has_static_pads and x.is_float
 
 
-def _pool(name: str, x: Tensor, window: Window, **attrs: bool) -> Tensor:
+def _pool(name: str, x: Tensor, window: Window, **more: bool) -> Tensor:
     shape = x.shape[:2] + window.output(x.shape[2:])
-    return current().call(
-        name, [x], shape, x.dtype, pool_size=window.kernel, **window.attributes(), **attrs
-    )
+    attrs = {"pool_size": window.kernel, **window.attributes(), **more}
+    return current().call(name, [x], shape, x.dtype, **attrs)
 
 
 @converts("MaxPool")
@@ -57,7 +55,7 @@ def _max_pool(node: Node, x: Tensor) -> tuple[Tensor, ...]:
     wide = x.cast("float32") if x.dtype in ("int8", "uint8") else x
     if _is_plain(wide, window):
         return (_pool("max_pool", wide, window).cast(x.dtype),)
-    return (separably("maximum", wide, window, lowest(wide)).cast(x.dtype),)
+    return (separably("maximum", wide, window, extreme(wide.dtype, largest=False)).cast(x.dtype),)
 
 
 def _max_with_indices(x: Tensor, window: Window, column_major: bool) -> tuple[Tensor, Tensor]:
@@ -65,9 +63,10 @@ def _max_with_indices(x: Tensor, window: Window, column_major: bool) -> tuple[Te
     order = [0, 1, *(reversed(spatial) if column_major else spatial)]
     places = arange(product(x.shape)).reshape([x.shape[axis] for axis in order])
     places = places.transpose(order)
+    lowest = extreme(x.dtype, largest=False)
     # The last axis goes first, so that of equal values the first in memory wins.
     for index in reversed(range(x.rank - 2)):
-        pairs = zip(taps(x, window, index, lowest(x)), taps(places, window, index, -1), strict=True)
+        pairs = zip(taps(x, window, index, lowest), taps(places, window, index, -1), strict=True)
         x, places = next(pairs)
         for values, at in pairs:
             better = (values > x) | (places < 0)
@@ -89,26 +88,20 @@ def _average_pool(node: Node, x: Tensor) -> Tensor:
     return average(x, window)
 
 
-def _root(x: Tensor, p: float) -> Tensor:
-    return x.sqrt() if p == 2 else binary("power", x, 1 / p)
-
-
-@converts("LpPool")
+@converts("LpPool", "GlobalLpPool")
 def _lp_pool(node: Node, x: Tensor) -> Tensor:
-    powers = binary("power", x.widened().abs(), node["p"])
-    total = separably("add", powers, _extended(*_windows(node, x)), 0)
-    return _root(total, node["p"]).cast(x.dtype)
+    p = node["p"]
+    powers = x.widened().abs() ** p
+    if node.op == "GlobalLpPool":
+        total = powers.sum(range(2, x.rank))
+    else:
+        total = separably("add", powers, _extended(*_windows(node, x)), 0)
+    return (total.sqrt() if p == 2 else total ** (1 / p)).cast(x.dtype)
 
 
 @converts("GlobalAveragePool", "GlobalMaxPool")
 def _global_pool(node: Node, x: Tensor) -> Tensor:
     return reduce("max" if node.op == "GlobalMaxPool" else "mean", x, range(2, x.rank))
-
-
-@converts("GlobalLpPool")
-def _global_lp_pool(node: Node, x: Tensor) -> Tensor:
-    powers = binary("power", x.widened().abs(), node["p"])
-    return _root(powers.sum(range(2, x.rank)), node["p"]).cast(x.dtype)
 
 
 @converts("MaxUnpool")
@@ -118,10 +111,8 @@ def _max_unpool(node: Node, x: Tensor, indices: Tensor, given: Tensor | None = N
     shape = (*x.shape[:2], *((n - 1) * stride + k - sum(pads) for n, stride, k, pads in axes))
     if given is not None:  # the indices count in this shape, as those of its MaxPool do
         shape = tuple(sizes_of(given))
-    flat = [t.reshape([product(x.shape)]) for t in (indices, x)]
-    zeros = full([product(shape)], 0, x.dtype)
-    places = checked(flat[0], product(shape))
-    return zeros.scatter_elements(places, flat[1], 0, "update").reshape(shape)
+    zeros, places = full([product(shape)], 0, x.dtype), checked(indices.flatten(), product(shape))
+    return zeros.scatter_elements(places, x.flatten(), 0, "update").reshape(shape)
 
 
 @converts("LRN")

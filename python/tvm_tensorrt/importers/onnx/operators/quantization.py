@@ -3,16 +3,15 @@
 import functools
 from dataclasses import dataclass, replace
 
-import ml_dtypes
 import numpy as np
 
 from ....errors import Unsupported
 from ....ir import sizes
 from ....ir.graph import numpy_dtype
 from ....ir.packed import BITS, PackedArray, less_128
-from ....ir.tensor import FLOATS, INTEGERS, Tensor, constant, current
+from ....ir.tensor import FLOATS, INTEGERS, Tensor, constant, current, limits
 from ....operators.primitives import agree, arange, full, maximum, minimum, where
-from ..node import Node, bytes_of, converts
+from ..node import Node, bytes_of, converts, unpacked
 
 BYTES = ("int8", "uint8")
 _FP8 = "float8_e4m3fn"
@@ -25,10 +24,6 @@ class _Fp8(Tensor):
     source: Tensor
     scale: Tensor
     axis: int
-
-
-def unpacked(x: Tensor) -> Tensor:
-    return replace(x, data=x.data.unpack()) if isinstance(x.data, PackedArray) else x
 
 
 def _parameter(values: Tensor, x: Tensor, axis: int, block: int) -> Tensor:
@@ -96,9 +91,10 @@ def _rounded(scaled: Tensor, zero: Tensor, dtype: str) -> Tensor:
     """Whole numbers in a type's range. They come as bytes if they fit, and else as int32."""
     rounded = scaled.widened().round()
     rounded = rounded + zero.cast(rounded.dtype)
-    limits = ml_dtypes.iinfo(numpy_dtype(dtype))
-    limited = rounded.clip(int(limits.min), int(limits.max))
-    return limited.cast(dtype if dtype in BYTES else "int8" if limits.bits < 8 else "int32")
+    low, high = limits(dtype)
+    return rounded.clip(low, high).cast(
+        dtype if dtype in BYTES else "int8" if high < 127 else "int32"
+    )
 
 
 def quantized(
@@ -123,10 +119,8 @@ def quantized(
         return result if result is whole else replace(result, wide=whole)
     if not (scaled.is_constant and zero.is_constant):
         raise Unsupported(f"tensors of type {dtype} are supported only as weights")
-    largest = float(ml_dtypes.finfo(numpy_dtype(dtype)).max)
-    return constant(
-        np.clip(scaled.data.astype("float32") + zero.data, -largest, largest), dtype, x.name
-    )
+    values = scaled.data.astype("float32") + zero.data
+    return constant(values.clip(*limits(dtype)), dtype, x.name)
 
 
 def _as_signed(x: Tensor, zero: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,10 +12,10 @@ from ....errors import PrecisionWarning, Unsupported
 from ....ir.packed import PackedArray
 from ....ir.sizes import product
 from ....ir.tensor import Tensor, constant, current
-from ....operators.primitives import agree, assume, checked, concat, where
-from ..node import CONVERTERS, Node, converts, known
+from ....operators.primitives import checked, concat, where, with_size
+from ..node import CONVERTERS, Node, converts, known, unpacked
 from .convolution import convolution
-from .quantization import BYTES, dequantized, dynamic_quantize, quantized, spread, unpacked
+from .quantization import BYTES, dequantized, dynamic_quantize, quantized, spread
 
 _DOMAIN = "com.microsoft"
 
@@ -221,7 +221,7 @@ def _matmul_nbits(node: Node, x: Tensor, data: Tensor, scale: Tensor, *rest: Any
         raise Unsupported(
             f"its weights {data} are not {columns} rows of {width} values of {bits} bits"
         )
-    x = assume(x, (*x.shape[:-1], agree(x.shape[-1], depth)))
+    x = with_size(x, -1, depth)
     if groups is not None:
         order = known(groups, "g_idx")[:depth]
         if (order != np.arange(depth) // block).any():

@@ -7,10 +7,9 @@ from ....errors import Unsupported
 from ....ir.conditions import require_equal
 from ....ir.sizes import Shape
 from ....ir.tensor import Tensor, constant
-from ....operators.primitives import arange, full, scan, stack, unary, where
+from ....operators.primitives import arange, full, scan, split, stack, unary, where
 from ..node import Node, converts
 from . import activations
-from .shapes import split
 
 Activation = Callable[[Tensor], Tensor]
 _DEFAULTS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
@@ -128,9 +127,8 @@ def _recurrent(
 
     x = swap(x)
     steps, batch = x.shape[:2]
-    backward = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[
-        node["direction"]
-    ]
+    directions = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+    backward = directions[node["direction"]]
     functions, each = _activations(node, len(backward)), len(_DEFAULTS[node.op])
     sequences, finals = [], []
     for direction, reverse in enumerate(backward):

@@ -11,7 +11,7 @@ from ....errors import Unsupported
 from ....ir.sizes import Size
 from ....ir.tensor import Tensor, constant, current
 from ....operators.primitives import reduce, sizes_of, stack
-from ....operators.resize import Axis, Method, as_float, resample
+from ....operators.resize import Axis, Method, as_float, resample, whole_factor
 from ..node import Node, converts
 
 _WHOLE_MODES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
@@ -38,10 +38,8 @@ def _resize(node: Node, x: Tensor, *inputs: Tensor | None) -> Tensor:
     )
     axes = [x.axis(axis) for axis in node.get("axes") or range(x.rank)]
     old = [x.shape[axis] for axis in axes]
-    policy, outside = (
-        node.get("keep_aspect_ratio_policy", "stretch"),
-        node.get("extrapolation_value", 0),
-    )
+    policy = node.get("keep_aspect_ratio_policy", "stretch")
+    outside = node.get("extrapolation_value", 0)
     if sizes is not None:
         plans = _from_sizes(old, sizes_of(sizes), policy)
     else:
@@ -96,11 +94,8 @@ def _is_whole(x: Tensor, changed: dict[int, Axis], method: Method) -> bool:
         return False
     if method.mode == "linear":
         return True
-    return _repeats(method) and all(
-        isinstance(plan.size // x.shape[axis], int)
-        and plan.size // x.shape[axis] * x.shape[axis] == plan.size
-        for axis, plan in changed.items()
-    )
+    factors = (whole_factor(x.shape[axis], plan.size) for axis, plan in changed.items())
+    return _repeats(method) and all(factors)
 
 
 def _repeats(method: Method) -> bool:

@@ -3,12 +3,9 @@
 from ....ir import sizes
 from ....ir.tensor import Tensor, constant, current
 from ....operators import selection
-from ..node import Node, converts
+from ..node import Node, converts, converts_to
 
-
-@converts("NonZero")
-def _non_zero(node: Node, x: Tensor) -> Tensor:
-    return selection.nonzero(x)
+converts_to("NonZero", selection.nonzero)
 
 
 @converts("Compress")
@@ -17,9 +14,9 @@ def _compress(node: Node, x: Tensor, condition: Tensor) -> Tensor:
         x = x.flatten()
     axis, cache = x.axis(node.get("axis", 0)), current().cache
     length = sizes.minimum(condition.shape[0], x.shape[axis])
-    if ("places", condition, length) not in cache:
-        cache["places", condition, length] = selection.true_places(condition.narrow(0, 0, length))
-    return x.take(cache["places", condition, length], axis)
+    if (key := ("places", condition, length)) not in cache:
+        cache[key] = selection.true_places(condition.narrow(0, 0, length))
+    return x.take(cache[key], axis)
 
 
 @converts("TopK")

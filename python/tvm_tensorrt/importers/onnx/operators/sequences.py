@@ -2,9 +2,8 @@
 
 from ....errors import Unsupported
 from ....ir.tensor import Tensor, constant
-from ....operators.primitives import concat, sizes_of, stack
-from ..node import Node, Value, converts, known
-from .shapes import split
+from ....operators.primitives import concat, sizes_of, split, stack
+from ..node import Node, Value, converts, converts_to, known
 
 
 def _position(given: Tensor, least: int, most: int) -> int:
@@ -38,11 +37,6 @@ def _at(node: Node, items: list[Tensor], at: Tensor) -> Tensor:
     return items[_position(at, -len(items), len(items) - 1)]
 
 
-@converts("SequenceLength")
-def _length(node: Node, items: list[Tensor]) -> Tensor:
-    return constant(len(items), "int64")
-
-
 @converts("ConcatFromSequence")
 def _concat(node: Node, items: list[Tensor]) -> Tensor:
     return (stack if node["new_axis"] else concat)(items, node["axis"])
@@ -68,6 +62,5 @@ def _optional(node: Node, x: Value = None) -> Value:
     return x
 
 
-@converts("OptionalHasElement")
-def _has_element(node: Node, x: Value = None) -> Tensor:
-    return constant(x is not None)
+converts_to("SequenceLength", lambda items: constant(len(items), "int64"))
+converts_to("OptionalHasElement", lambda x=None: constant(x is not None))

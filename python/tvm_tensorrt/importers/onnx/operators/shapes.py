@@ -1,70 +1,24 @@
 """Constants, shapes, and operators that only rearrange."""
 
-import itertools
-
 import numpy as np
 
 from ....errors import Unsupported
 from ....ir import sizes as dims
-from ....ir.conditions import require
 from ....ir.shapes import copied, with_copies
-from ....ir.sizes import Size, product
+from ....ir.sizes import product
 from ....ir.tensor import Tensor, constant
 from ....operators import movement, primitives
-from ..node import Node, Value, converts, known
+from ..node import Node, converts, converts_to, known
 
-_ANY_SIZES = [
-    "Abs",
-    "Add",
-    "And",
-    "ArgMax",
-    "ArgMin",
-    "Cast",
-    "Ceil",
-    "Clip",
-    "Concat",
-    "Cos",
-    "CumSum",
-    "Div",
-    "Equal",
-    "Erf",
-    "Exp",
-    "Flatten",
-    "Floor",
-    "Gather",
-    "Greater",
-    "GreaterOrEqual",
-    "Identity",
-    "LeakyRelu",
-    "Less",
-    "LessOrEqual",
-    "Log",
-    "LogSoftmax",
-    "Max",
-    "Min",
-    "Mul",
-    "Neg",
-    "Not",
-    "Or",
-    "Pow",
-    "Reciprocal",
-    "Relu",
-    "Round",
-    "Shape",
-    "Sigmoid",
-    "Sign",
-    "Sin",
-    "Size",
-    "Softmax",
-    "Softplus",
-    "Sqrt",
-    "Sub",
-    "Tanh",
-    "Transpose",
-    "Unsqueeze",
-    "Where",
-    "Xor",
-]
+_ANY_SIZES = """Abs Add And ArgMax ArgMin Cast Ceil Clip Concat Cos CumSum Div Equal Erf Exp Flatten
+    Floor Gather Greater GreaterOrEqual Identity LeakyRelu Less LessOrEqual Log LogSoftmax Max Min
+    Mul Neg Not Or Pow Reciprocal Relu Round Shape Sigmoid Sign Sin Size Softmax Softplus Sqrt Sub
+    Tanh Transpose Unsqueeze Where Xor""".split()  # noqa: SIM905
+
+converts_to("Identity", lambda x=None: x)
+converts_to("Size", lambda x: constant(product(x.shape), "int64"))
+converts_to("Expand", lambda x, shape: x.broadcast_to(primitives.sizes_of(shape)))
+converts_to("Tile", lambda x, repeats: primitives.tile(x, primitives.sizes_of(repeats)))
 
 
 @converts("Constant")
@@ -76,11 +30,6 @@ def _constant(node: Node) -> Tensor:
     if node.get("value_string") is not None or node.get("value_strings") is not None:
         raise Unsupported("strings are not supported")
     return node.get("sparse_value") or node["value"]
-
-
-@converts("Identity")
-def _identity(node: Node, x: Value = None) -> Value:
-    return x
 
 
 @converts("Dropout")
@@ -101,11 +50,6 @@ def _shape(node: Node, x: Tensor) -> Tensor:
     return constant(np.array(x.shape[node.get("start") : node.get("end")], object))
 
 
-@converts("Size")
-def _size(node: Node, x: Tensor) -> Tensor:
-    return constant(np.array(product(x.shape), object))
-
-
 @converts("ConstantOfShape")
 def _constant_of_shape(node: Node, shape: Tensor) -> Tensor:
     value = node.get("value", constant(0, "float32"))
@@ -114,9 +58,8 @@ def _constant_of_shape(node: Node, shape: Tensor) -> Tensor:
 
 @converts("EyeLike")
 def _eye(node: Node, x: Tensor) -> Tensor:
-    rows, columns = map(primitives.arange, x.shape)
-    diagonal = primitives.equal(rows.unsqueeze(1) + node["k"], columns)
-    return diagonal.cast(node.dtype("dtype", x.dtype))
+    rows, columns = x.shape
+    return movement.eye(rows, columns, node["k"], node.dtype("dtype", x.dtype))
 
 
 @converts("Range")
@@ -199,25 +142,9 @@ def _transpose(node: Node, x: Tensor) -> Tensor:
     return x.transpose(node.get("perm") or range(x.rank)[::-1])
 
 
-@converts("Expand")
-def _expand(node: Node, x: Tensor, shape: Tensor) -> Tensor:
-    return x.broadcast_to(primitives.sizes_of(shape))
-
-
-@converts("Tile")
-def _tile(node: Node, x: Tensor, repeats: Tensor) -> Tensor:
-    return primitives.tile(x, primitives.sizes_of(repeats))
-
-
 @converts("Concat")
 def _concat(node: Node, *parts: Tensor) -> Tensor:
     return primitives.concat(parts, node.get("axis", 1))
-
-
-def split(x: Tensor, axis: int, sizes: list[Size]) -> list[Tensor]:
-    require(sum(sizes) - x.shape[axis], 0, 0, f"parts of {sizes} do not add up to {x.shape[axis]}")
-    starts = itertools.accumulate(sizes, initial=0)
-    return [x.narrow(axis, start, size) for start, size in zip(starts, sizes, strict=False)]
 
 
 @converts("Split")
@@ -228,7 +155,7 @@ def _split(node: Node, x: Tensor, given: Tensor | None = None) -> tuple[Tensor, 
     if not sizes:
         part = (size + count - 1) // count
         sizes = [part] * (count - 1) + [size - part * (count - 1)]
-    return tuple(split(x, axis, sizes))
+    return tuple(primitives.split(x, axis, sizes))
 
 
 @converts("DepthToSpace", "SpaceToDepth")
