@@ -111,7 +111,8 @@ def _max_unpool(node: Node, x: Tensor, indices: Tensor, given: Tensor | None = N
     shape = (*x.shape[:2], *((n - 1) * stride + k - sum(pads) for n, stride, k, pads in axes))
     if given is not None:  # the indices count in this shape, as those of its MaxPool do
         shape = tuple(sizes_of(given))
-    zeros, places = full([product(shape)], 0, x.dtype), checked(indices.flatten(), product(shape))
+    indices, zeros = indices.reshape([product(x.shape)]), full([product(shape)], 0, x.dtype)
+    places = checked(indices, product(shape))
     return zeros.scatter_elements(places, x.flatten(), 0, "update").reshape(shape)
 
 

@@ -23,7 +23,7 @@ class _Fp8(Tensor):
 
     source: Tensor
     scale: Tensor
-    axis: int
+    scale_axis: int
 
 
 def _parameter(values: Tensor, x: Tensor, axis: int, block: int) -> Tensor:
@@ -109,7 +109,7 @@ def quantized(
         if dtype in BYTES:
             return _call("quantize", x, scale, zero, axis, dtype)
         if dtype == _FP8 and zero.is_all(0):
-            return _Fp8(dtype, x.shape, source=x, scale=scale, axis=axis)
+            return _Fp8(dtype, x.shape, source=x, scale=scale, scale_axis=axis)
     scaled, zero = x / spread(scale, x, axis, block), spread(zero, x, axis, block)
     if "int" in dtype:
         whole = _rounded(scaled, zero, dtype)
@@ -165,9 +165,9 @@ def _from_fp8(x: _Fp8, scale: Tensor, zero: Tensor, dtype: str, axis: int, block
         x.scale.is_constant and scale.is_constant and np.array_equal(x.scale.data, scale.data)
     )
     rounded = functools.partial(_call, "round_to_fp8", x.source, x.scale, constant(0, "int32"))
-    if same and zero.is_all(0) and (axis, block) == (x.axis, 0):
+    if same and zero.is_all(0) and (axis, block) == (x.scale_axis, 0):
         return rounded(axis, dtype)
-    steps = rounded(x.axis, "float32") / _floats(x.scale, x, x.axis, 0)
+    steps = rounded(x.scale_axis, "float32") / _floats(x.scale, x, x.scale_axis, 0)
     values = (steps - _floats(zero, x, axis, block)) * _floats(scale, x, axis, block)
     return values.cast(dtype)
 
