@@ -54,7 +54,7 @@ def test_relay_on_a_gpu_has_the_host_read_a_flag():
     from tvm_tensorrt.hosts.relay import operators
 
     at = relay.var("at", shape=(relay.Any(), 2), dtype="int32")
-    checked = operators.index(at, relay.const([5], "int64"), message="too far")
+    checked = operators.call("tensorrt.index", at, relay.const([5], "int64"), message="too far")
     built = relay.vm.compile(tvm.IRModule.from_expr(checked), tvm.target.Target("opencl", "llvm"))
     assert "too far" in built.lib.get_source() and "TVMArrayCopyToBytes" in built.lib.get_source()
 

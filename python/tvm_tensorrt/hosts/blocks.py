@@ -19,7 +19,7 @@ from typing import Any
 from ..compiler.lowerings.registry import kind_of
 from ..errors import Unsupported
 from ..ir.program import Operator
-from ..operators.blocks import COMPOSITE, IF, OPERATORS, SCAN, WHILE  # noqa: F401
+from ..operators.blocks import COMPOSITE
 
 # Marks the function that only steers a spelled-out operator, and says why it is not offloaded.
 DECLINED = "tensorrt.declined"

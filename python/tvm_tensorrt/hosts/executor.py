@@ -70,9 +70,9 @@ class Executor(ABC):
     def fill(self, tensor: Any, array: np.ndarray) -> Any:
         return tensor.copyfrom(array)
 
-    @abstractmethod
     def tensor(self, array: np.ndarray) -> Any:
         """A copy of `array` on the device."""
+        return self.fill(self._empty(array.shape, array.dtype.name), array)
 
     @abstractmethod
     def steady_call(self, arrays: Sequence[np.ndarray]) -> Callable[[], Any]:

@@ -8,7 +8,7 @@ from typing import Any
 import tvm_ffi
 
 from .. import runtime
-from . import detection, patches
+from . import detection, installed_host, patches
 from .import_hook import when_imported
 from .pass_config import codegen_options
 from .relay import adapter
@@ -21,20 +21,14 @@ def _compile_relay(function: Any) -> Any:
 
 
 def _compile_relax(functions: Any, options: Any, constant_names: Any) -> Any:
-    from .relax.host import compile_region
+    from .region_module import region_module
 
-    options = codegen_options(options)
-    modules = [compile_region(function, options) for function in functions]
+    read, options = installed_host().region_program, codegen_options(options)
+    modules = [region_module(function, read, **options) for function in functions]
     # The modules own their weights. TVM would store all that it has named a second time.
     prefixes = [f"{function.attrs['global_symbol']}_tensorrt_const_" for function in functions]
     tvm_ffi.get_global_func("tvm_tensorrt.forget_constants")(constant_names, prefixes)
     return modules
-
-
-def _relay_regions(mod: Any) -> Any:
-    from .relay.host import regions
-
-    return regions(mod)
 
 
 def _register_with_relay() -> None:
@@ -59,7 +53,7 @@ def register() -> None:
     )
     if detection.generation() == "relay":
         when_imported("tvm", _register_with_relay)
-        when_imported("tvm.relay", lambda: patches.refuse_aot(_relay_regions))
+        when_imported("tvm.relay", patches.refuse_aot)
     else:
         for name, function in {
             "relax.ext.tensorrt": _compile_relax,

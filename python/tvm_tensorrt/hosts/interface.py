@@ -87,15 +87,14 @@ class Host(Protocol):
     def read_main(self, mod: Any) -> tuple[Any, Program]:
         """The module as it was read, and the whole of its main as one program."""
 
-    def write_main(
+    def write_part(
         self,
         main: Any,
-        own: Sequence[Value],
-        inputs: Mapping[Value, np.ndarray] | None,
+        params: Mapping[Value, Any],
         operators: Sequence[Operator],
         outputs: Sequence[Value],
     ) -> Any:
-        """A function of some of main's operators. It takes arrays like `inputs`, or else `own`."""
+        """A function of some of main's operators, whose `params` stand for those values."""
 
     def save_module(self, mod: Any, folder: Path) -> None:
         """Writes files that `load_module` reads, among them module.txt for people to read."""

@@ -55,10 +55,6 @@ def within(size: Any, low: int, high: int) -> Any:
     return te.all(*tests)
 
 
-def _wide(index: Any) -> Any:
-    return index.astype("int64")
-
-
 def expand(x: Any, shape: Sequence[Any]) -> Any:
     def element(*at: Any) -> Any:
         return x(*(te.if_then_else(n == 1, 0, 1) * i for i, n in zip(at, x.shape, strict=True)))
@@ -83,8 +79,8 @@ def one_of(vector: Any, index: int) -> Any:
 def strays(indices: Any, size: Any) -> Any:
     """How many of the indices are out of range, as a vector of one."""
     axes = [te.reduce_axis((0, n), f"k{axis}") for axis, n in enumerate(indices.shape)]
-    index = _wide(indices(*axes))
-    stray = _wide(te.any(index < -size[0], index >= size[0]))
+    index = indices(*axes).astype("int64")
+    stray = te.any(index < -size[0], index >= size[0]).astype("int64")
     return te.compute((1,), lambda _: te.sum(stray, axes) if axes else stray, name="strays")
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..compiler.options import parse_given
 from ..errors import Error
-from . import pass_config
+from . import installed_host, pass_config
 from .target import CARRIER_KEY, target_options
 
 _WRONG_SHAPE_FUNCTIONS = [
@@ -97,7 +97,7 @@ def allow_roundings_in_shapes() -> None:
         tvm.ir.register_op_attr(name, "FInferType", lambda call, _: call.args[0].ty, level=9)
 
 
-def refuse_aot(regions: Callable[[Any], Any]) -> None:
+def refuse_aot() -> None:
     """Relay's AOT executor links to a region as a C symbol, so its library would kill the process.
 
     A module with no region is built as before.
@@ -106,7 +106,7 @@ def refuse_aot(regions: Callable[[Any], Any]) -> None:
 
     @_patching(BuildModule)
     def build(original: Any, self: Any, mod: Any, *args: Any, **kwargs: Any) -> Any:
-        if getattr(kwargs.get("executor"), "name", "") == "aot" and regions(mod):
+        if getattr(kwargs.get("executor"), "name", "") == "aot" and installed_host().regions(mod):
             raise Error(
                 "the AOT executor cannot call TensorRT regions: use the graph executor, "
                 'which is the default, or executor=Executor("graph")'

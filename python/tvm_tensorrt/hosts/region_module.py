@@ -3,7 +3,8 @@
 import contextlib
 import contextvars
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 from .. import runtime
@@ -19,52 +20,42 @@ _is_deferred = contextvars.ContextVar("is_deferred", default=False)
 
 
 @contextlib.contextmanager
-def deferring_builds() -> Iterator[None]:
+def _setting(variable: contextvars.ContextVar, value: Any) -> Iterator[Any]:
+    token = variable.set(value)
+    try:
+        yield value
+    finally:
+        variable.reset(token)
+
+
+def deferring_builds() -> AbstractContextManager:
     """Meanwhile regions get no plan. Their first call builds one, or finds it in the cache."""
-    token = _is_deferred.set(True)
-    try:
-        yield
-    finally:
-        _is_deferred.reset(token)
+    return _setting(_is_deferred, True)
 
 
-@contextlib.contextmanager
-def standing_in(modules: Mapping[str, Any]) -> Iterator[None]:
+def standing_in(modules: Mapping[str, Any]) -> AbstractContextManager:
     """Meanwhile the code generators give these runtime modules, by symbol, and build nothing."""
-    token = _stand_ins.set(modules)
-    try:
-        yield
-    finally:
-        _stand_ins.reset(token)
+    return _setting(_stand_ins, modules)
 
 
-def stand_in_for(symbol: str) -> Any:
-    """The module that `standing_in` gives for this region, or None."""
-    return _stand_ins.get({}).get(symbol)
-
-
-@contextlib.contextmanager
-def noting_products() -> Iterator[dict[str, list[Product]]]:
+def noting_products() -> AbstractContextManager[dict[str, list[Product]]]:
     """Gives the products of the regions that are built meanwhile, by symbol."""
-    token = _products.set({})
-    try:
-        yield _products.get()
-    finally:
-        _products.reset(token)
+    return _setting(_products, {})
 
 
-def region_module(symbol: str, program: Program, function: Any, **options: Any) -> Any:
+def region_module(function: Any, read: Callable[[Any], Program], **options: Any) -> Any:
     """A region's runtime module, with its engine built wherever TensorRT can do that here.
 
     ``options`` are checked ones, which win over those that the region was partitioned with.
     """
-    if (module := stand_in_for(symbol)) is not None:
+    symbol = str(function.attrs["global_symbol"])
+    if (module := _stand_ins.get({}).get(symbol)) is not None:
         return module
     settings = RegionSpec.of(function)
     settings = dataclasses.replace(
         settings, options=dataclasses.replace(settings.options, **options)
     )
-    graph = region_graph(symbol, program, settings)
+    graph = region_graph(symbol, read(function), settings)
     if (noted := _products.get(None)) is not None:
         noted[symbol] = products_of(graph)
     module = runtime.create_module(graph)

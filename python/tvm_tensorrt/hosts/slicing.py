@@ -22,9 +22,14 @@ class Slicer:
         """A module that takes arrays like `inputs`, or with None the model's own inputs."""
         import tvm
 
-        main = self.module["main"]
-        write = installed_host().write_main
-        function = write(main, self.program.inputs, inputs, operators, outputs)
+        host, main = installed_host(), self.module["main"]
+        params = dict(zip(self.program.inputs, main.params, strict=True))
+        if inputs is not None:
+            params = {
+                value: host.builder().parameter(f"input_{index}", array.shape, str(value.dtype))
+                for index, (value, array) in enumerate(inputs.items())
+            }
+        function = host.write_part(main, params, operators, outputs)
         others = {name: f for name, f in self.module.functions.items() if name.name_hint != "main"}
         module = tvm.IRModule(others)
         module["main"] = function

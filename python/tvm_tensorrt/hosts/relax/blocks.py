@@ -16,13 +16,20 @@ from ...ir.program import Names
 from ...operators.blocks import COMPOSITE, IF, OPERATORS
 from .. import blocks
 from ..blocks import DECLINED
+from .operators import register
 
 AddFunction = Callable[[str, Callable[[Any], Any]], Any]
 _TAKEN = "tensorrt.taken_names"
+TO_DATAFLOW = relax.transform.ConvertToDataflow(min_size=1)
 
 
-def holds_blocks(expr: Any) -> bool:
-    return isinstance(expr, relax.Call) and getattr(expr.op, "name", "") in OPERATORS
+def bindings_of(sequence: Any) -> list[Any]:
+    """Those in all blocks of a function's body, or of a branch."""
+    return [binding for block in sequence.blocks for binding in block.bindings]
+
+
+def values_of(sequence: Any) -> list[Any]:
+    return [binding.value for binding in bindings_of(sequence)]
 
 
 def call(
@@ -71,16 +78,18 @@ def _dimensions(var: Any) -> set[Any]:
     return {size for size in shape if isinstance(size, tvm.ir.Var)}
 
 
-def without_dataflow(function: Any) -> Any:
+def after_pass(pass_: Any, function: Any) -> Any:
     # The caller's pass context could switch a pass off.
     with tvm.transform.PassContext(opt_level=3):
-        return relax.transform.ToNonDataflow()(tvm.IRModule({"f": function}))["f"]
+        return pass_(tvm.IRModule({"f": function}))["f"]
+
+
+def without_dataflow(function: Any) -> Any:
+    return after_pass(relax.transform.ToNonDataflow(), function)
 
 
 def as_dataflow(function: Any) -> Any:
-    mod = tvm.IRModule({"f": without_dataflow(function)})
-    with tvm.transform.PassContext(opt_level=3):
-        return relax.transform.ConvertToDataflow(min_size=1)(mod)["f"]
+    return after_pass(TO_DATAFLOW, without_dataflow(function))
 
 
 @relax.expr_functor.mutator
@@ -100,8 +109,7 @@ class _CloseBranches(relax.PyExprMutator):
 
 def with_closed_branches(function: Any) -> Any:
     """Each ``If`` becomes one call, unless it has effects or calls another function."""
-    values = (binding.value for block in function.body.blocks for binding in block.bindings)
-    if not any(isinstance(value, relax.If) for value in values):
+    if not any(isinstance(value, relax.If) for value in values_of(function.body)):
         return function
     plain = without_dataflow(function)
     return as_dataflow(_CloseBranches(plain.params).visit_expr(plain))
@@ -122,9 +130,7 @@ def _loop(itself: Any, step: Any, function: Any, given: Mapping[str, Any]) -> An
     results, steps = list(function.ret_ty.fields), tirx.Var("steps", "int64")
 
     for index, var in enumerate(params[:carried]):
-        if (
-            not var.ty.is_base_of(results[index]) or var.ty.shape is None
-        ):  # it changes from step to step
+        if not var.ty.is_base_of(results[index]) or var.ty.shape is None:  # each step may change it
             results[index] = relax.TensorType(ndim=var.ty.ndim, dtype=var.ty.dtype)
 
     def whole(row: Any) -> Any:
@@ -249,7 +255,5 @@ def _legalize(builder: Any, old: Any) -> Any:
 
 
 for _name in OPERATORS:
-    tvm.ir.register_op_attr(_name, "FInferType", lambda call, _: call.ty_args[0])
-    tvm.ir.register_op_attr(_name, "FLegalize", _legalize)
-    tvm.ir.register_op_attr(_name, "FPurity", True)
+    register(_name, lambda call, _: call.ty_args[0], _legalize)
     tvm.ir.register_op_attr(_name, "RequiresArgumentShapes", False)  # a carried value may grow

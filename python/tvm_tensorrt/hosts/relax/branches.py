@@ -10,6 +10,7 @@ from typing import Any
 from tvm import relax
 
 from ...ir.program import Names
+from .blocks import values_of
 
 BRANCH = "tensorrt.branch"  # marks such a function, which counts as part of its If
 
@@ -30,7 +31,7 @@ class _LiftBranches(relax.PyExprMutator):
         return isinstance(value, relax.Call)
 
     def _lifted(self, branch: Any) -> Any:
-        if not any(map(self._may_allocate, _values(branch))):
+        if not any(map(self._may_allocate, values_of(branch))):
             return branch
         is_pure = not relax.analysis.contains_impure_call(branch)
         sizes = relax.analysis.free_symbolic_vars(branch)
@@ -48,14 +49,10 @@ class _LiftBranches(relax.PyExprMutator):
         return relax.SeqExpr([], relax.Call(self.builder_.add_func(function, name), arguments))
 
 
-def _values(body: Any) -> Iterable[Any]:
-    return (binding.value for block in body.blocks for binding in block.bindings)
-
-
 def with_lifted_branches(mod: Any, functions: Iterable[str]) -> Any:
     """The module with the branches of these functions lifted, however deeply they are nested."""
     lift = _LiftBranches(mod)
     for name in functions:
-        if any(isinstance(value, relax.If) for value in _values(mod[name].body)):
+        if any(isinstance(value, relax.If) for value in values_of(mod[name].body)):
             lift.builder_.update_func(mod.get_global_var(name), lift.visit_expr(mod[name]))
     return lift.builder_.get()

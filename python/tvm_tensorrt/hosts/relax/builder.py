@@ -17,18 +17,13 @@ from ...ir.sums import PLUS
 from ...ir.tensor import Tensor
 from ...operators.blocks import Block, Type
 from ...operators.padded import PaddingBuilder
-from ..kernels import size_expr
-from ..spans import span_of
-from . import blocks, noise, operators, quantizing
+from .. import kernels
+from ..emitters import common_emitters
+from ..expressions import span_of
+from . import blocks, operators
 from .constants import to_constant
 
-_SAME_NAME = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor isinf
-    isnan log logical_not negative round sigmoid sign sin sinh sqrt tan tanh add subtract multiply
-    divide power maximum minimum mod floor_mod equal not_equal less less_equal greater
-    greater_equal logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor left_shift
-    right_shift where sum prod max min mean argmax argmin argsort cumsum cumprod gather_elements
-    scatter_elements tile"""
-_SAME_NAME_IN_NN = "relu gelu gelu_tanh softmax log_softmax prelu"
+_SAME_NAME = "round floor_mod argmax argmin argsort gather_elements tile matmul"
 
 
 class RelaxBuilder(PaddingBuilder):
@@ -60,7 +55,7 @@ class RelaxBuilder(PaddingBuilder):
         return self.blocks._end_block()
 
     def size(self, size: Size) -> Any:
-        return size_expr(size, self.symbols.__getitem__)
+        return kernels.size_expr(size, self.symbols.__getitem__)
 
     def shape(self, sizes: Sequence[Size]) -> Any:
         return relax.ShapeExpr([self.size(size) for size in sizes])
@@ -84,11 +79,8 @@ class RelaxBuilder(PaddingBuilder):
         self.blocks.end_scope()
         main = relax.Function([param.expr for param in self.params], body)
         main = main.with_attrs({"global_symbol": "main", "num_input": len(self.params)})
-        module = tvm.IRModule({**self.blocks.get().functions, "main": main})
-        # The caller's pass context could switch a pass off.
-        with tvm.transform.PassContext(opt_level=3):
-            module["main"] = relax.analysis.remove_all_unused(module["main"])
-            return relax.transform.ConvertToDataflow(min_size=1)(module)
+        main = blocks.after_pass(blocks.TO_DATAFLOW, relax.analysis.remove_all_unused(main))
+        return tvm.IRModule({"main": main})
 
     def _close(self, result: Any) -> Any:
         result = self.blocks.emit(result, "output")
@@ -195,39 +187,26 @@ def _variable(name: str) -> Any:
     return tirx.Var(name, "int64")
 
 
-def _windowed(name: str) -> Callable[..., Any]:
-    """The 1-D, 2-D or 3-D form of an operator."""
-
-    def emit(*operands: Any, kernel_size: Any = None, channels: Any = None, **attrs: Any) -> Any:
-        return getattr(op.nn, name.format(len(attrs["strides"])))(*operands, **attrs)
-
-    return emit
+def _windowed(name: str, *operands: Any, **attrs: Any) -> Any:
+    attrs = {key: value for key, value in attrs.items() if key not in ("kernel_size", "channels")}
+    return getattr(op.nn, name.format(len(attrs["strides"])))(*operands, **attrs)
 
 
 def _emitters(builder: RelaxBuilder) -> dict[str, Callable[..., Any]]:
+    call, sizes = operators.call, builder.shape
     return {
+        **common_emitters(op, call, _windowed),
         **{name: getattr(op, name) for name in _SAME_NAME.split()},
-        **{name: getattr(op.nn, name) for name in _SAME_NAME_IN_NN.split()},
+        **{name: getattr(op.nn, name) for name in ("gelu", "gelu_tanh", "layer_norm", "rms_norm")},
         "cast": op.astype,
-        "clip": lambda x, low, high: op.clip(x, low, high),
         "leaky_relu": op.nn.leakyrelu,
-        "reshape": lambda x, source, shape: op.reshape(x, builder.shape(shape)),
+        "reshape": lambda x, source, shape: op.reshape(x, sizes(shape)),
         "transpose": op.permute_dims,
-        "broadcast_to": lambda x, shape: op.broadcast_to(x, shape),
-        "expand": lambda x, shape: operators.expand(x, builder.shape(shape)),
-        "check_size": lambda x, size, **attrs: operators.check_size(
-            x, builder.shape([size]), **attrs
-        ),
-        "trim": lambda x, shape, reason: operators.trim(x, builder.shape(shape), reason),
-        "verify": operators.verify,
-        "index": operators.index,
-        "random_key": noise.random_key,
-        "scramble": noise.scramble,
+        "expand": lambda x, shape: call(kernels.EXPAND, x, sizes(shape)),
+        "check_size": lambda x, size, **attrs: call(kernels.CHECK_SIZE, x, sizes([size]), **attrs),
+        "trim": lambda x, shape, reason: call(kernels.TRIM, x, sizes(shape), reason=reason),
         "concat": lambda *xs, axis: op.concat(xs, axis),
-        "slice": lambda x, axes, begin, end, strides: op.strided_slice(
-            x, axes, begin, end, strides
-        ),
-        "take": lambda x, at, axis: op.take(x, at, axis, "clip"),
+        "slice": op.strided_slice,
         "pad": lambda x, widths, mode, value: op.nn.pad(
             x, [n for pair in widths for n in pair], mode.replace("edge", "replicate"), value
         ),
@@ -236,21 +215,11 @@ def _emitters(builder: RelaxBuilder) -> dict[str, Callable[..., Any]]:
             op.topk(x, k, axis, "both", largest, "int64")
         ),
         "item": lambda pair, index: relax.TupleGetItem(pair, index),
-        "matmul": op.matmul,
-        "conv": _windowed("conv{}d"),
-        "conv_transpose": _windowed("conv{}d_transpose"),
-        "max_pool": _windowed("max_pool{}d"),
-        "avg_pool": _windowed("avg_pool{}d"),
-        "resize": lambda x, source, size, **attrs: op.image.resize2d(
-            x, builder.shape(size), **attrs
-        ),
+        "resize": lambda x, source, size, **attrs: op.image.resize2d(x, sizes(size), **attrs),
         "batch_norm": lambda *xs, epsilon: relax.TupleGetItem(
             op.nn.batch_norm(*xs, axis=1, epsilon=epsilon, training=False), 0
         ),
-        "layer_norm": op.nn.layer_norm,
-        "rms_norm": op.nn.rms_norm,
         "instance_norm": lambda *xs, axes, epsilon: op.nn.instance_norm(*xs, 1, axes, epsilon),
-        **quantizing.EMITTERS,
         "quantize": lambda *xs, axis: op.quantize(*xs, axis, "int8"),
         "dequantize": lambda *xs, axis, dtype: op.dequantize(*xs, axis, dtype),
     }

@@ -10,7 +10,10 @@ from tvm import relax
 from ...compiler.analysis import Analysis
 from ...ir import sizes
 from ...ir.program import SHAPE
-from .operators import trim
+from ..expressions import calls
+from ..kernels import TRIM
+from . import operators
+from .blocks import bindings_of, values_of
 from .runs import read_runs
 from .tir_calls import as_operators
 
@@ -26,10 +29,7 @@ class _RestoreOperators(relax.PyExprMutator):
 
     def visit_call_(self, call: Any) -> Any:
         call = self.builder_.normalize(self.visit_expr_post_order(call))
-        if getattr(call.op, "name", "") != "relax.call_tir":
-            return call
-        restored = as_operators(call, self.mod)
-        if restored is None:
+        if not calls(call, "relax.call_tir") or (restored := as_operators(call, self.mod)) is None:
             return call
         restored = self.builder_.normalize(restored)
         if not call.ty.is_base_of(restored.ty):
@@ -90,7 +90,7 @@ def _known_shapes(mod: Any, function: Any) -> dict[Any, Any]:
 
 
 def _settle_shapes(mod: Any, name: str) -> None:
-    bindings = [binding for block in mod[name].body.blocks for binding in block.bindings]
+    bindings = bindings_of(mod[name].body)
     rounds = sum(
         isinstance(binding, relax.MatchCast) or isinstance(binding.var.ty, relax.ShapeType)
         for binding in bindings
@@ -117,26 +117,26 @@ class _TrimSuppressions(relax.PyExprMutator):
         rows, total = (emit(relax.TupleGetItem(pair, index)) for index in (0, 1))
         self.builder_.match_cast(emit(relax.op.tensor_to_shape(total)), relax.ShapeType([count]))
         reason = "it cuts the boxes to as many as are kept"
-        return relax.Tuple([emit(trim(rows, relax.ShapeExpr([count, 3]), reason)), total])
+        kept = operators.call(TRIM, rows, relax.ShapeExpr([count, 3]), reason=reason)
+        return relax.Tuple([emit(kept), total])
 
 
 def _has_false_type(expr: Any) -> bool:
-    name = getattr(getattr(expr, "op", None), "name", "")
-    return name == _SUPPRESSION and expr.attrs.output_format == "onnx"
+    return calls(expr, _SUPPRESSION) and expr.attrs.output_format == "onnx"
 
 
-def _calls(body: Any) -> Iterator[Any]:
-    for value in (binding.value for block in body.blocks for binding in block.bindings):
+def _nested_values(body: Any) -> Iterator[Any]:
+    for value in values_of(body):
         yield value
         if isinstance(value, relax.If):
-            yield from (*_calls(value.true_branch), *_calls(value.false_branch))
+            yield from (*_nested_values(value.true_branch), *_nested_values(value.false_branch))
 
 
 def clean_up(mod: Any, functions: Collection[str]) -> Any:
     """Changes ``mod``, which must be the caller's own."""
     _restore_operators(mod, functions)
     for name in functions:
-        if any(map(_has_false_type, _calls(mod[name].body))):
+        if any(map(_has_false_type, _nested_values(mod[name].body))):
             mod[name] = _TrimSuppressions(mod).visit_expr(mod[name])
         _settle_shapes(mod, name)
     return mod

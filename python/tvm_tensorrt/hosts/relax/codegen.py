@@ -1,22 +1,15 @@
 """What ``RunCodegen`` calls for each region, and building and running a whole module."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import tvm
 from tvm import relax
 
 from ..executor import Executor, ExecutorKind
-from ..region_module import region_module
 from .branches import with_lifted_branches
 from .executors import VirtualMachine
-from .partition import host_functions, region_program
+from .partition import host_functions
 from .reductions import start_reductions_first
-
-
-def compile_region(function: Any, options: Mapping[str, Any]) -> Any:
-    symbol = str(function.attrs["global_symbol"])
-    return region_module(symbol, region_program(function), function, **options)
 
 
 def build(mod: Any, target: Any) -> Any:

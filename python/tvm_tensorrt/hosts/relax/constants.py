@@ -9,7 +9,7 @@ from tvm import relax
 from ...ir.graph import numpy_dtype
 from ...ir.program import Value
 from ...ir.weights import shareable_bytes
-from ..spans import named_span, source_name
+from ..expressions import named_span, source_name
 
 
 def is_tensor_constant(expr: Any) -> bool:

@@ -39,9 +39,6 @@ class VirtualMachine(Executor):
     def _address(self, tensor: Any) -> int:
         return tensor.data_ptr()
 
-    def tensor(self, array: np.ndarray) -> Any:
-        return tvm.runtime.tensor(array, self.device)
-
     def steady_call(self, arrays: Sequence[np.ndarray]) -> Callable[[], Any]:
         # The saved function is called with no Python in between, and frees its outputs for reuse.
         self.native.save_function("main", "timed", *map(self.tensor, arrays), include_return=False)

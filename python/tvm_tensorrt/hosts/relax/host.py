@@ -8,9 +8,8 @@ import tvm
 from tvm import tirx
 
 from ...ir.program import Operator
-from . import noise, operators  # importing them registers them
 from .builder import RelaxBuilder as builder
-from .codegen import build, compile_region, executor, in_memory, runtime_module
+from .codegen import build, executor, in_memory, runtime_module
 from .partition import (
     annotate,
     host_functions,
@@ -18,11 +17,12 @@ from .partition import (
     infer_types,
     inline,
     partition,
+    read_main,
     region_program,
     regions,
 )
-from .slicing import read_main, write_main
 from .storage import load_module, save_module
+from .writer import write_part
 
 NAME = "Relax"
 IMPORTS_SYMBOL = "__tvm_ffi__library_bin"
@@ -36,13 +36,16 @@ def shape_of(tensor_type: Any) -> tuple[int | str | None, ...] | None:
     dims = getattr(tensor_type.shape, "values", None)
     if dims is None:
         return (None,) * tensor_type.ndim if tensor_type.ndim >= 0 else None
-    return tuple(
-        int(dim)
-        if isinstance(dim, tirx.IntImm)
-        else dim.name
+    return tuple(map(_dimension, dims))
+
+
+def _dimension(dim: Any) -> int | str | None:
+    return (
+        dim.name
         if isinstance(dim, tirx.Var)
+        else int(dim)
+        if isinstance(dim, tirx.IntImm)
         else None
-        for dim in dims
     )
 
 

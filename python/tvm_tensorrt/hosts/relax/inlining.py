@@ -5,7 +5,7 @@ from typing import Any
 
 from tvm import relax
 
-from .blocks import as_dataflow, without_dataflow
+from .blocks import as_dataflow, values_of, without_dataflow
 
 
 @relax.expr_functor.mutator
@@ -34,7 +34,7 @@ class _NameLocalFunctions(relax.PyExprMutator):
 def inlined(function: Any, callees: dict[Any, Any], marks: Collection[str] = ()) -> Any:
     """With these functions inlined, and the local ones with none of the attributes ``marks``."""
     called = set(relax.analysis.all_global_vars(function))
-    values = (binding.value for block in function.body.blocks for binding in block.bindings)
+    values = values_of(function.body)
     if not called & set(callees) and not any(isinstance(x, relax.Function) for x in values):
         return function
     naming = _NameLocalFunctions(marks)

@@ -1,37 +1,19 @@
-"""The importer's own operators in Relax. kernels.py says what each does."""
+"""The importer's own operators in Relax. kernels.py, noise.py and quantizing.py describe them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import tvm
 from tvm import relax, tirx
 
-from .. import kernels, patches
+from .. import kernels, noise, patches, quantizing
 
 _ASSERT_EQUAL = 0  # the VM's code for comparing a size with a number
+_OPAQUE = 8  # the pattern that is never fused, and so never computed once for each reader
 
 
-def _call(name: str, *args: Any, **attrs: Any) -> Any:
+def call(name: str, *args: Any, **attrs: Any) -> Any:
     return relax.Call(tvm.ir.Op.get(name), args, tvm.ir.DictAttrs(attrs) if attrs else None)
-
-
-def check_size(x: Any, size: Any, *, low: int, high: int, message: str) -> Any:
-    return _call(kernels.CHECK_SIZE, x, size, low=low, high=high, message=message)
-
-
-def index(indices: Any, size: Any, *, message: str) -> Any:
-    return _call(kernels.INDEX, indices, size, message=message)
-
-
-def expand(x: Any, shape: Any) -> Any:
-    return _call(kernels.EXPAND, x, shape)
-
-
-def trim(x: Any, shape: Any, reason: str) -> Any:
-    return _call(kernels.TRIM, x, shape, reason=reason)
-
-
-def verify(x: Any, flags: Any, *, messages: list[str]) -> Any:
-    return _call(kernels.VERIFY, x, flags, messages=messages)
 
 
 def _after_zero(builder: Any, x: Any, shape: Any, message: str) -> Any:
@@ -70,17 +52,37 @@ def _legalize_verify(builder: Any, call: Any) -> Any:
     return builder.call_te(kernels.after, x, zero)
 
 
+def _legalize_to_shape(builder: Any, call: Any) -> Any:
+    kernel = kernels.trim if call.op.name == kernels.TRIM else kernels.expand
+    return builder.call_te(kernel, call.args[0], list(call.args[1].ty.values))
+
+
+def _one_kernel(compute: Callable[..., Any], attrs: Any = None) -> Callable[[Any, Any], Any]:
+    """The legalization for `compute`, which takes a call and its operands."""
+    return lambda builder, call: builder.call_te(
+        lambda *operands: compute(call, *operands),
+        *call.args,
+        primfunc_name_hint=call.op.name.removeprefix("tensorrt."),
+        primfunc_attrs=attrs,
+    )
+
+
+def _new_key(*_: Any) -> Any:
+    return noise.new_key(tirx, lambda var, value, body: tirx.SeqStmt([tirx.Bind(var, value), body]))
+
+
+def _same_type(call: Any, _: Any) -> Any:
+    return call.args[0].ty
+
+
 def _expanded_type(call: Any, _: Any) -> Any:
     x, shape = call.args
     return relax.TensorType(shape, x.ty.dtype, x.ty.vdevice)
 
 
-def _legalize_expand(builder: Any, call: Any) -> Any:
-    return builder.call_te(kernels.expand, call.args[0], list(call.args[1].ty.values))
-
-
-def _legalize_trim(builder: Any, call: Any) -> Any:
-    return builder.call_te(kernels.trim, call.args[0], list(call.args[1].ty.values))
+def _quantized_type(call: Any, _: Any) -> Any:
+    x, attrs = call.args[0].ty, call.attrs
+    return relax.TensorType(quantizing.result_shape(x.shape, attrs), attrs["dtype"], x.vdevice)
 
 
 def register(name: str, type_: Any, legalize: Any) -> None:
@@ -88,9 +90,22 @@ def register(name: str, type_: Any, legalize: Any) -> None:
         tvm.ir.register_op_attr(name, key, value)
 
 
-register(kernels.CHECK_SIZE, lambda call, _: call.args[0].ty, _legalize_check_size)
-register(kernels.INDEX, lambda call, _: call.args[0].ty, _legalize_index)
-register(kernels.EXPAND, _expanded_type, _legalize_expand)
-register(kernels.TRIM, _expanded_type, _legalize_trim)
-register(kernels.VERIFY, lambda call, _: call.args[0].ty, _legalize_verify)
+register(kernels.CHECK_SIZE, _same_type, _legalize_check_size)
+register(kernels.INDEX, _same_type, _legalize_index)
+register(kernels.VERIFY, _same_type, _legalize_verify)
+register(kernels.EXPAND, _expanded_type, _legalize_to_shape)
+register(kernels.TRIM, _expanded_type, _legalize_to_shape)
+register(
+    noise.RANDOM_KEY,
+    lambda call, _: relax.TensorType(*noise.KEY_TYPE, call.args[0].ty.vdevice),
+    _one_kernel(_new_key, {"op_pattern": _OPAQUE, "tirx.is_scheduled": True}),
+)
+register(
+    noise.SCRAMBLE,
+    _same_type,
+    _one_kernel(lambda _, x: noise.scramble(tirx, x), {"op_pattern": _OPAQUE}),
+)
+_quantize = _one_kernel(lambda call, *xs: quantizing.compute(call.op.name, call.attrs, *xs))
+for _name in quantizing.OPERATORS:
+    register(_name, _quantized_type, _quantize)
 patches.allow_roundings_in_shapes()

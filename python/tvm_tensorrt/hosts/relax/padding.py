@@ -11,24 +11,21 @@ from ...ir import sizes
 from ...ir.program import SHAPE, Operator, Program, Value, pack
 from ...ir.sizes import Shape, Size
 from ...ir.tensor import Tensor
-from .blocks import as_dataflow, without_dataflow
+from ..expressions import calls
+from .blocks import as_dataflow, values_of, without_dataflow
 from .builder import RelaxBuilder
 from .reader import Reader
 from .symbols import Symbols
 from .writer import Scope
 
 
-def _bindings(function: Any) -> list[Any]:
-    return [binding for block in function.body.blocks for binding in block.bindings]
-
-
 def with_padding(mod: Any, function: Any, options: Options) -> Any:
-    called = {getattr(getattr(b.value, "op", None), "name", "") for b in _bindings(function)}
-    if called.isdisjoint([*padding.SELECTIONS, "relax.vision.roi_align"]):
+    selections = (*padding.SELECTIONS, "relax.vision.roi_align")
+    if not any(calls(value, *selections) for value in values_of(function.body)):
         return function
     plain = without_dataflow(function)
     reader = Reader(mod, Symbols(), plain.params)
-    program = reader.read(_bindings(plain), [plain.body.body])
+    program = reader.read_function(plain)
     if not padding.has_selections(program, options):
         return function
     return padding.pad(program, _Rewriter(plain, reader, program), options) or function
@@ -37,11 +34,8 @@ def with_padding(mod: Any, function: Any, options: Options) -> Any:
 class _Rewriter(RelaxBuilder, padding.Rewriter):
     def __init__(self, function: Any, reader: Reader, program: Program) -> None:
         super().__init__()
-        self._old, self._result, self._own = (
-            function,
-            reader.tree(function.body.body),
-            reader.symbols,
-        )
+        self._old, self._own = function, reader.symbols
+        self._result = reader.tree(function.body.body)
         self._scope = Scope(self.blocks, None, self._own)
         self._scope.adopt(reader.outside)
         self._defined: set[str] = set()  # the symbols of dropped match_casts that TVM knows again

@@ -14,8 +14,10 @@ from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec
 from ...errors import OptionError, Unsupported
 from ...ir.profiles import as_list
 from ...ir.program import Names, Operator, Program, leaves
+from ...operators.blocks import OPERATORS
 from ..blocks import DECLINED
-from .blocks import holds_blocks, spell_out, with_closed_branches
+from ..expressions import calls
+from .blocks import spell_out, values_of, with_closed_branches
 from .branches import BRANCH, with_lifted_branches
 from .cleanup import clean_up
 from .constants import named
@@ -122,9 +124,9 @@ def _with_offloadable_blocks(mod: Any, options: Options) -> Any:
             with_padding(mod, mod[pending[0]], options)
         )
         declined: dict[Operator, Unsupported] = {}
-        if any(holds_blocks(b.value) for block in function.body.blocks for b in block.bindings):
-            for run in (run for runs in read_runs(mod, function) for run in runs):
-                declined |= partitioning.plan(run.program, options).declined
+        if any(calls(value, *OPERATORS) for value in values_of(function.body)):
+            for program in host_programs(mod, function):
+                declined |= partitioning.plan(program, options).declined
         if declined:
             reasons = {op.source.binding.value: reason for op, reason in declined.items()}
             mod = spell_out(mod, pending[0], reasons)
@@ -181,10 +183,14 @@ def host_programs(mod: Any, function: Any) -> Iterator[Program]:
     return (run.program for runs in read_runs(mod, function) for run in runs)
 
 
+def read_main(mod: Any) -> tuple[Any, Program]:
+    mod = clean_up(tvm.IRModule(dict(mod.functions.items())), ["main"])
+    return mod, Reader(mod, Symbols(), mod["main"].params).read_function(mod["main"])
+
+
 def region_program(function: Any) -> Program:
     function = inlined(function, {})  # TVM's own passes make composite functions
-    bindings = [binding for block in function.body.blocks for binding in block.bindings]
-    return Reader(None, Symbols(), function.params).read(bindings, [function.body.body])
+    return Reader(None, Symbols(), function.params).read_function(function)
 
 
 def inline(mod: Any, symbols: Collection[str]) -> Any:

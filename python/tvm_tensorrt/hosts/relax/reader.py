@@ -10,10 +10,11 @@ from tvm import relax
 
 from ...compiler.lowerings.registry import kind_of
 from ...ir.program import SHAPE, Names, Operator, Program, Tree, Value, leaves
+from ...operators.blocks import OPERATORS
 from ..blocks import apply_note, label_of, settings
-from ..spans import origin_of
+from ..expressions import calls, origin_of
 from .attributes import read_attributes
-from .blocks import holds_blocks
+from .blocks import bindings_of
 from .constants import is_tensor_constant, read_constant
 from .symbols import Symbols
 
@@ -46,10 +47,6 @@ def describe(name: str, type_: Any, symbols: Symbols) -> Value:
     return Value(name, str(type_.dtype), shape)
 
 
-def _is_dropout(expr: Any) -> bool:
-    return isinstance(expr, relax.Call) and getattr(expr.op, "name", "") == "relax.nn.dropout"
-
-
 class Reader:
     """``outside`` maps the variables that the bindings use but do not define to their values."""
 
@@ -71,6 +68,9 @@ class Reader:
             self._trees[binding.var] = self._binding(binding)
         outputs = list(leaves(tuple(map(self.tree, results))))
         return Program(list(leaves(tuple(self.outside.values()))), self._operators, outputs)
+
+    def read_function(self, function: Any) -> Program:
+        return self.read(bindings_of(function.body), [function.body.body])
 
     def values_of(self, var: Any) -> list[Value]:
         """A variable's tensors, or none if the bindings neither define nor use it."""
@@ -130,7 +130,7 @@ class Reader:
         if isinstance(value.op, tvm.ir.Op):
             if value.op.name == "relax.shape_of" and (literal := self._shape_literal(value.ty)):
                 return literal
-            if _is_dropout(value):
+            if value.op.name == "relax.nn.dropout":
                 self._kept[binding.var] = self.tree(value.args[0])
             return self._operator(binding, str(value.op.name))
         label = f"@{value.op.name_hint}" if isinstance(value.op, relax.GlobalVar) else "call"
@@ -153,7 +153,7 @@ class Reader:
         if is_call and isinstance(value.op, relax.GlobalVar) and self._mod is not None:
             operator.region = str(value.op.name_hint) if is_region(self._mod[value.op]) else None
             apply_note(operator, self._mod[value.op].attrs)
-        if holds_blocks(value):
+        if calls(value, *OPERATORS):
             arguments = self._read_blocks(operator, value)
         elif label.startswith("relax.call_tir"):
             operator.label = f"{label}({getattr(value.args[0], 'name_hint', '')})"
@@ -180,8 +180,7 @@ class Reader:
             reader = Reader(tvm.IRModule(), symbols, ())
             reader._names = self._names
             inputs = list(leaves(tuple(map(reader.tree, params))))
-            bindings = [binding for block in function.body.blocks for binding in block.bindings]
-            program = reader.read(bindings, [function.body.body])
+            program = reader.read_function(function)
             operator.blocks.append(Program(inputs, program.operators, program.outputs))
         return list(call.args[1:])
 

@@ -1,6 +1,6 @@
 """Writes a plan back as Relax."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import tvm
@@ -80,16 +80,20 @@ class Scope:
     def run(self, operator: Operator) -> None:
         source = operator.source
         var, old = source.binding.var, source.binding.value
-        if isinstance(old, relax.Call) and not operator.defines_sizes:
-            callee, *args = (self._rewritten(one, source.uses) for one in (old.op, *old.args))
-            call = relax.Call(callee, args, old.attrs, old.ty_args, old.span)
-            var = self.builder.emit(call, str(var.name))
-        else:
-            for used, tree in source.uses.items():
-                self.keep(used, tree)
-            self.builder.emit_normalized(source.binding)
-            self._bound.add(var)
-        self.define(source.result, var)
+        if not isinstance(old, relax.Call) or operator.defines_sizes:
+            return self.copy(operator)
+        callee, *args = (self._rewritten(one, source.uses) for one in (old.op, *old.args))
+        call = relax.Call(callee, args, old.attrs, old.ty_args, old.span)
+        self.define(source.result, self.builder.emit(call, str(var.name)))
+
+    def copy(self, operator: Operator) -> None:
+        """Emits its very binding. Its operands keep their types, and so define their sizes."""
+        source = operator.source
+        for used, tree in source.uses.items():
+            self.keep(used, tree)
+        self.builder.emit_normalized(source.binding)
+        self._bound.add(source.binding.var)
+        self.define(source.result, source.binding.var)
 
     def arguments(self, values: list[Value]) -> list[Any]:
         """A region's arguments, with a variable for each size that TVM's types leave unnamed."""
@@ -129,8 +133,7 @@ def _region_function(
         relax.Var(value.name, scope.type(value, argument.ty.vdevice))
         for value, argument in zip(region.inputs, arguments, strict=True)
     ]
-    for value, var in zip(region.inputs, params, strict=True):
-        scope.define(value, var)
+    scope.adopt(dict(zip(params, region.inputs, strict=True)))
     builder.begin_scope(params)
     builder._begin_dataflow_block()
     for operator in region.operators:
@@ -171,3 +174,18 @@ def write(
         scope.define(step.result, builder.emit(call, symbol))
     for var in results:
         scope.keep(var, reader.tree(var))
+
+
+def write_part(
+    main: Any, params: Mapping[Value, Any], operators: Sequence[Operator], outputs: Sequence[Value]
+) -> Any:
+    builder = relax.BlockBuilder()
+    scope = Scope(builder, None, Symbols())
+    scope.adopt({var: value for value, var in params.items()})
+    with builder.function("main", list(params.values())):
+        with builder.dataflow():
+            for operator in operators:
+                scope.copy(operator)
+            result = builder.emit_output(relax.Tuple([*map(scope.expr, outputs)]))
+        builder.emit_func_output(result)
+    return relax.utils.copy_with_new_vars(builder.get()["main"])

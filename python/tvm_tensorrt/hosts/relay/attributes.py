@@ -20,6 +20,7 @@ def plain(value: Any) -> Any:
 
 
 _KEYS: dict[str, list[str]] = {}
+_REDUCTIONS = ("argmax", "argmin", "sum", "prod", "max", "min", "mean", "any", "all", "variance")
 
 
 def _kernel_is_ambiguous(operator: Operator) -> bool:
@@ -51,18 +52,7 @@ def read_attributes(operator: Operator, attrs: Any) -> None:
             values["axes"] = list(range(values["axis"] % rank + 1, rank))
         case "round":
             values["halves_to_even"] = False
-        case (
-            "argmax"
-            | "argmin"
-            | "sum"
-            | "prod"
-            | "max"
-            | "min"
-            | "mean"
-            | "any"
-            | "all"
-            | "variance"
-        ):
+        case kind if kind in _REDUCTIONS:
             values["axis"] = values["axis"] or None  # an empty list means every axis
         case "conv1d_transpose" | "conv3d_transpose" if _kernel_is_ambiguous(operator):
             operator.refusal = "Relay types its kernel as OI and computes with it as IO"

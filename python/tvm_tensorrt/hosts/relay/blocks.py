@@ -10,9 +10,9 @@ from tvm import relay
 
 from ...errors import Unsupported
 from ...operators.blocks import COMPOSITE, IF, OPERATORS, SCAN
-from .. import blocks
+from .. import blocks, expressions
 from ..blocks import DECLINED
-from .operators import is_size_carrier
+from .operators import declare, is_size_carrier
 
 UNROLLED_STEPS = 1024  # up to here TVM runs a scan unrolled, which the graph executor can do too
 
@@ -21,10 +21,6 @@ def identity(expr: Any) -> int:
     """Quicker than the expression's own hash, which calls into TVM."""
     handle = expr.handle
     return getattr(handle, "value", handle)
-
-
-def holds_blocks(expr: Any) -> bool:
-    return isinstance(expr, relay.Call) and getattr(expr.op, "name", "") in OPERATORS
 
 
 def children(expr: Any) -> list[Any]:
@@ -50,8 +46,8 @@ def _is_plain(expr: Any) -> bool:
     return isinstance(expr, relay.Tuple | relay.TupleGetItem | relay.If | relay.Constant)
 
 
-def _typed(function: Any) -> Any:
-    return relay.transform.InferType()(tvm.IRModule({"main": function}))["main"]
+def typed(function: Any, name: str = "main") -> Any:
+    return relay.transform.InferType()(tvm.IRModule({name: function}))[name]
 
 
 def _types(exprs: Sequence[Any]) -> Sequence[Any]:
@@ -74,7 +70,7 @@ def close(
     for node in order:
         if is_size_carrier(node):  # only TVM can make one, so a copy would keep the block there
             continue
-        is_shape = isinstance(node, relay.Call) and getattr(node.op, "name", "") == "shape_of"
+        is_shape = expressions.calls(node, "shape_of")
         if is_shape or (_is_plain(node) and all(identity(x) in known for x in children(node))):
             known.add(identity(node))
     inside, captured, pending = set(map(identity, params)), {}, list(bodies)
@@ -104,7 +100,7 @@ def close(
         if identity(node) in inside:
             substitution.visit(node)
     functions = [relay.Function([*params, *own], substitution.visit(body)) for body in bodies]
-    return functions if calls else [*map(_typed, functions)], outer
+    return functions if calls else [*map(typed, functions)], outer
 
 
 def call(
@@ -132,7 +128,7 @@ def _steps(old: Any, types: Sequence[Any]) -> int | None:
 
 def needs_vm(expr: Any) -> bool:
     """Whether TVM runs this call with control flow of its own."""
-    if not holds_blocks(expr):
+    if not expressions.calls(expr, *OPERATORS):
         return False
     if expr.op.name != COMPOSITE and _steps(expr, expr.args[0].checked_type.fields) is None:
         return True
@@ -210,10 +206,5 @@ def _legalize(name: str, attrs: Any, inputs: Sequence[Any], types: Sequence[Any]
 
 
 for _name in OPERATORS:
-    relay.op.op.register(_name)
-    relay.op.get(_name).set_attrs_type_key("DictAttrs")
-    relay.op.get(_name).set_num_inputs(1)
-    relay.op.get(_name).add_argument("operands", "Tuple", "")
-    relay.op.get(_name).add_type_rel(_name, lambda _, attrs: attrs["result"])
-    relay.op.register_pattern(_name, relay.op.OpPattern.OPAQUE)
+    declare(_name, 1, lambda _, attrs: attrs["result"])
     relay.op.register_legalize(_name, functools.partial(_legalize, _name))

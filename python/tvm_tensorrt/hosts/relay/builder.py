@@ -1,5 +1,6 @@
 """Builds a Relay function."""
 
+import functools
 import json
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -14,16 +15,13 @@ from ...ir.sizes import ROUNDINGS, Dim, Shape, Size, evaluate, is_static, symbol
 from ...ir.tensor import Tensor
 from ...operators.blocks import Block, Type
 from ...operators.padded import PaddingBuilder
-from ..spans import span_of
-from . import blocks, noise, operators, quantizing
+from .. import kernels
+from ..emitters import common_emitters
+from ..expressions import span_of
+from . import blocks, operators
 from .constants import to_constant
+from .output_shapes import relay_type
 
-_SAME_NAME = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor isinf
-    isnan log logical_not negative sigmoid sign sin sinh sqrt tan tanh add subtract multiply
-    divide power maximum minimum mod equal not_equal less less_equal greater
-    greater_equal logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor left_shift
-    right_shift where sum prod max min mean cumsum cumprod scatter_elements cast transpose"""
-_SAME_NAME_IN_NN = "relu leaky_relu softmax log_softmax prelu dense batch_matmul"
 _ARITHMETIC = {
     "add": relay.add, "mul": relay.multiply, "div": relay.floor_divide,
     "min": relay.minimum, "max": relay.maximum,
@@ -40,7 +38,7 @@ class RelayBuilder(PaddingBuilder):
         self._bound: list[dict[int, Any]] = [{}]  # in the function, and in each open block
 
     def parameter(self, name: str, shape: Shape, dtype: str) -> Any:
-        param = relay.var(name, shape=_relay_shape(shape), dtype=dtype)
+        param = relay.Var(name, relay_type(dtype, shape))
         actual = relay.shape_of(param, "int64")
         for axis, symbol in enumerate(map(symbol_name, shape)):
             if symbol:
@@ -73,12 +71,9 @@ class RelayBuilder(PaddingBuilder):
         parts = [evaluate(n, lookup, functions, once(_number), once(_in_float32)) for n in sizes]
         return once(_joined)(*parts) if len(parts) > 1 else parts[0]
 
-    def _span(self) -> Any:
-        return span_of(self.origin)
-
     def bind(self, expr: Any, shape: Shape) -> Any:
         if isinstance(expr, relay.Call):
-            expr = relay.Call(expr.op, expr.args, expr.attrs, span=self._span())
+            expr = relay.Call(expr.op, expr.args, expr.attrs, span=span_of(self.origin))
         self._bound[-1][blocks.identity(expr)] = expr
         return expr
 
@@ -113,7 +108,9 @@ class RelayBuilder(PaddingBuilder):
         return bound
 
     def choose(self, test: Any, sides: Sequence[Block], types: Sequence[Type]) -> list[Tensor]:
-        chosen = relay.If(test, *(self._tuple(side.results, types) for side in sides), self._span())
+        chosen = relay.If(
+            test, *(self._tuple(side.results, types) for side in sides), span_of(self.origin)
+        )
         return self._adopt(chosen, types)
 
     def hold(
@@ -134,8 +131,10 @@ class RelayBuilder(PaddingBuilder):
         inner.add(blocks.identity(body))
         closed = blocks.close(params, [body], lambda node: blocks.identity(node) not in inner)
         assert closed, "the importer calls no function"
-        type_ = relay.TupleType([relay.TensorType(_relay_shape(s), dtype) for dtype, s in types])
-        call = blocks.call(name, [*operands, *closed[1]], closed[0], type_, settings, self._span())
+        type_ = relay.TupleType([relay_type(*one) for one in types])
+        call = blocks.call(
+            name, [*operands, *closed[1]], closed[0], type_, settings, span_of(self.origin)
+        )
         return self._adopt(call, types)
 
     def _tuple(self, tensors: Sequence[Tensor], types: Sequence[Type]) -> Any:
@@ -184,13 +183,17 @@ class RelayBuilder(PaddingBuilder):
         own = relay.strided_slice(relay.shape_of(x, "int64"), [2], [4])
         return relay.image.resize2d(x, relay.multiply(own, self.vector(factors)), **attrs)
 
+    def to_shape(self, name: str, x: Any, shape: Shape, **attrs: Any) -> Any:
+        known = [size if isinstance(size, int) else -1 for size in shape]
+        return operators.call(name, x, self.vector(shape), known=known, **attrs)
+
+    def check_size(self, x: Any, size: Size, low: int, high: int, message: str) -> Any:
+        limits = {"low": tvm.tir.IntImm("int64", low), "high": tvm.tir.IntImm("int64", high)}
+        return operators.call(kernels.CHECK_SIZE, x, self.vector([size]), **limits, message=message)
+
     def arange(self, size: Size) -> Any:
         start, step = (relay.const(number, "int64") for number in (0, 1))
         return relay.arange(start, relay.reshape(self.vector([size]), ()), step, "int64")
-
-
-def _relay_shape(shape: Sequence[Size | None]) -> list[Any]:
-    return [size if isinstance(size, int) else relay.Any() for size in shape]
 
 
 def _number(number: int) -> Any:
@@ -202,8 +205,12 @@ def _in_float32(operation: str, *operands: Any) -> Any:
     x = operands[0]
     if operation == "float32":
         return relay.const([x], "float32") if isinstance(x, float) else relay.cast(x, "float32")
-    function = operators.round_even if operation == "round" else getattr(relay, operation)
-    result = function(*operands)
+    is_round = operation == "round"
+    result = (
+        operators.call(operators.ROUND_EVEN, x)
+        if is_round
+        else getattr(relay, operation)(*operands)
+    )
     return relay.cast(result, "int64") if operation in ROUNDINGS else result
 
 
@@ -221,35 +228,26 @@ def _restore(expr: Any, shape: Sequence[Size | None]) -> Any:
     return relay.reshape(expr, code) if any(code) else expr
 
 
-def _windowed(name: str) -> Callable[..., Any]:
-    """The 1-D, 2-D or 3-D form of an operator."""
-    return lambda *operands, **attrs: getattr(relay.nn, name.format(len(attrs["strides"])))(
-        *operands, **attrs
-    )
+def _windowed(name: str, *operands: Any, **attrs: Any) -> Any:
+    return getattr(relay.nn, name.format(len(attrs["strides"])))(*operands, **attrs)
 
 
 def _emitters(builder: RelayBuilder) -> dict[str, Callable[..., Any]]:
     return {
-        **{name: getattr(relay, name) for name in _SAME_NAME.split()},
-        **{name: getattr(relay.nn, name) for name in _SAME_NAME_IN_NN.split()},
-        "clip": lambda x, low, high: relay.clip(x, low, high),
+        **common_emitters(relay, operators.call, _windowed),
+        **{name: getattr(relay.nn, name) for name in ("leaky_relu", "dense", "batch_matmul")},
+        "cast": relay.cast,
+        "transpose": relay.transpose,
         "argmax": lambda x, **attrs: relay.cast(relay.argmax(x, **attrs), "int64"),
         "argmin": lambda x, **attrs: relay.cast(relay.argmin(x, **attrs), "int64"),
         "argsort": lambda x, axis, descending, dtype: relay.argsort(x, axis, not descending, dtype),
         "reshape": builder.reshape,
-        "broadcast_to": relay.broadcast_to,
-        "expand": lambda x, shape: operators.expand(x, builder.vector(shape), shape),
-        "check_size": lambda x, size, **attrs: operators.check_size(
-            x, builder.vector([size]), **attrs
-        ),
-        "trim": lambda x, shape, reason: operators.trim(x, builder.vector(shape), shape, reason),
+        "expand": functools.partial(builder.to_shape, kernels.EXPAND),
+        "check_size": builder.check_size,
+        "trim": functools.partial(builder.to_shape, kernels.TRIM),
         "verify": operators.verify,
-        "index": operators.index,
-        "random_key": noise.random_key,
-        "scramble": noise.scramble,
         "concat": lambda *xs, axis: relay.concatenate(xs, axis),
-        "slice": lambda x, **attrs: relay.strided_slice(x, **attrs),
-        "take": lambda x, at, axis: relay.take(x, at, axis, mode="clip"),
+        "slice": relay.strided_slice,
         "gather_elements": lambda x, at, axis: relay.gather(x, axis, at),
         "tile": lambda x, repeats: relay.tile(x, repeats),
         "pad": lambda x, widths, mode, value: relay.nn.pad(x, widths, value, mode),
@@ -258,15 +256,10 @@ def _emitters(builder: RelayBuilder) -> dict[str, Callable[..., Any]]:
             x, k, axis, "both", not largest, "int64"
         ).astuple(),
         "item": lambda pair, index: relay.TupleGetItem(pair, index),
-        "conv": _windowed("conv{}d"),
-        "conv_transpose": _windowed("conv{}d_transpose"),
-        "max_pool": _windowed("max_pool{}d"),
-        "avg_pool": _windowed("avg_pool{}d"),
         "resize": builder.resize,
         "batch_norm": lambda *xs, epsilon: relay.nn.batch_norm(*xs, 1, epsilon)[0],
         "layer_norm": lambda *xs, axes, epsilon: relay.nn.layer_norm(*xs, axes[0], epsilon),
         "instance_norm": lambda *xs, axes, epsilon: relay.nn.instance_norm(*xs, 1, epsilon),
-        **quantizing.EMITTERS,
         # There is no "quantize": Relay's rounds halves away from zero, and ONNX's to even.
         "dequantize": lambda *xs, axis, dtype: relay.qnn.dequantize(*xs, axis, dtype),
     }

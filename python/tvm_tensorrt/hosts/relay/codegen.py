@@ -9,7 +9,7 @@ from tvm.runtime import vm
 
 from ..executor import Executor, ExecutorKind
 from ..patches import reusing_kernels
-from ..region_module import region_module, stand_in_for, standing_in
+from ..region_module import region_module, standing_in
 from . import blocks
 from .adapter import relay_module
 from .executors import GraphExecutor, VirtualMachine
@@ -19,12 +19,9 @@ from .repairs import without_empty_constants
 
 
 def _region_module(function: Any) -> Any:
-    symbol = str(function.attrs["global_symbol"])
-    if (module := stand_in_for(symbol)) is not None:  # so the function need not be read
-        return module
     # The function's inner types are not kept through the passes that come before code generation.
-    function = relay.transform.InferType()(tvm.IRModule({symbol: function}))[symbol]
-    return region_module(symbol, region_program(function), function)
+    symbol = str(function.attrs["global_symbol"])
+    return region_module(function, lambda _: region_program(blocks.typed(function, symbol)))
 
 
 def compile_region(function: Any) -> Any:
@@ -57,22 +54,20 @@ def build(mod: Any, target: Any) -> Any:
         return _compile(infer_types(mod), target)
 
 
+def _needs_vm(expr: Any) -> bool:
+    if isinstance(expr, relay.If | relay.Let) or blocks.needs_vm(expr):
+        return True
+    return isinstance(expr, relay.Call | relay.Var) and relay.ty.is_dynamic(expr.checked_type)
+
+
 def _compile(mod: Any, target: Any) -> Any:
-    needs_vm = False
-
-    def look(expr: Any) -> None:
-        nonlocal needs_vm
-        if isinstance(expr, relay.If | relay.Let) or blocks.needs_vm(expr):
-            needs_vm = True
-        elif isinstance(expr, relay.Call | relay.Var):
-            needs_vm = needs_vm or relay.ty.is_dynamic(expr.checked_type)
-
-    relay.analysis.post_order_visit(mod["main"], look)
     # The graph executor calls its constants p0, p1, ... and would take such an input for one.
     # Nor can it tell apart two inputs of one name.
     names = [var.name_hint for var in mod["main"].params]
     clashes = len(set(names)) < len(names) or any(re.fullmatch(r"p\d+", name) for name in names)
-    needs_vm = needs_vm or clashes or len(host_functions(mod)) > 1
+    needs_vm = (
+        clashes or len(host_functions(mod)) > 1 or any(map(_needs_vm, blocks.nodes(mod["main"])))
+    )
     # Eliminating common subexpressions in TIR breaks linear and cubic resizing on the CPU.
     config = {"tir.disable_cse_tir": True, "tir.add_lower_pass": [(1, _serial_unknown_loops)]}
     # Not for relay.build, which makes the model's own kernels through the same hook.

@@ -29,9 +29,6 @@ class _RelayExecutor(Executor):
         described = tensor.handle.contents
         return (described.data or 0) + described.byte_offset
 
-    def tensor(self, array: np.ndarray) -> Any:
-        return self.fill(tvm.nd.empty(array.shape, array.dtype.name, self.device), array)
-
     def fill(self, tensor: Any, array: np.ndarray) -> Any:
         # This TVM takes bfloat16 only as its bits.
         return tensor.copyfrom(array.view(np.uint16) if array.dtype.name == "bfloat16" else array)

@@ -9,8 +9,8 @@ import tvm
 from tvm import tir
 
 from ...ir.program import Operator
-from ..spans import source_name
-from . import noise, operators, output_shapes, shape_functions  # importing operators registers them
+from ..expressions import source_name
+from . import shape_functions  # importing it registers them
 from .builder import RelayBuilder as builder
 from .codegen import build, compile_region, executor, in_memory, runtime_module
 from .notes import annotate
@@ -20,16 +20,14 @@ from .partition import (
     infer_types,
     inline,
     partition,
+    read_main,
     region_program,
     regions,
 )
-from .slicing import read_main, write_main
+from .writer import write_part
 
 NAME = "Relay"
 IMPORTS_SYMBOL = "__tvm_dev_mblob"
-
-output_shapes.register()
-shape_functions.register()
 
 
 def signature(mod: Any) -> tuple[list[tuple[str, Any]], Any]:

@@ -13,6 +13,7 @@ from tvm import relay
 
 from ...errors import Unsupported
 from ...operators.blocks import SCAN, WHILE
+from ..expressions import calls
 from .blocks import call, close, nodes, spelled_out
 from .inlining import Inliner, bound
 
@@ -28,10 +29,6 @@ class Loop:
     test: Any
     updates: list[Any]
     result: Any
-
-
-def _is(expr: Any, *names: str) -> bool:
-    return isinstance(expr, relay.Call) and getattr(expr.op, "name", "") in names
 
 
 def _number(expr: Any) -> Any:
@@ -54,7 +51,7 @@ def as_loop(itself: Any, function: Any) -> Loop | None:
 
 def _keeps(param: Any, update: Any, start: Any) -> bool:
     """Whether a variable has its first value in every step."""
-    while _is(update, "copy"):
+    while calls(update, "copy"):
         update = update.args[0]
     return update.same_as(param) or (
         _number(start) is not None and _number(start) == _number(update)
@@ -64,13 +61,13 @@ def _keeps(param: Any, update: Any, start: Any) -> bool:
 def _count(loop: Loop, starts: dict[Any, Any], kept: dict[Any, Any]) -> int:
     """The number of steps if a counter runs up to a constant, and else 0."""
     test = loop.test
-    has_flag = _is(test, "logical_and") and _is(test.args[0], "equal")  # as ONNX's Loop does
+    has_flag = calls(test, "logical_and") and calls(test.args[0], "equal")  # as ONNX's Loop does
     if has_flag and all(_number(kept.get(x, x)) is True for x in test.args[0].args):
         test = test.args[1]
-    if not (_is(test, "less") and (counter := test.args[0]) in starts):
+    if not (calls(test, "less") and (counter := test.args[0]) in starts):
         return 0
     update = loop.updates[loop.params.index(counter)]
-    if not (_is(update, "add") and update.args[0].same_as(counter)):
+    if not (calls(update, "add") and update.args[0].same_as(counter)):
         return 0
     first, end = _number(starts[counter]), _number(kept.get(test.args[1], test.args[1]))
     counts = isinstance(first, int) and end is not None and _number(update.args[1]) == 1
@@ -99,8 +96,8 @@ class _Stack:
 
 def _as_stack(param: Any, update: Any, start: Any, steps: int) -> _Stack | None:
     """from_onnx lets a Loop's stack grow from nothing, and shifts a Scan's rows through zeros."""
-    joining = update.args[0] if _is(update, "strided_slice") else update
-    if not (_is(joining, "concatenate") and len(getattr(joining.args[0], "fields", ())) == 2):
+    joining = update.args[0] if calls(update, "strided_slice") else update
+    if not (calls(joining, "concatenate") and len(getattr(joining.args[0], "fields", ())) == 2):
         return None
     old, piece = joining.args[0].fields
     if in_front := piece.same_as(param):
@@ -108,7 +105,9 @@ def _as_stack(param: Any, update: Any, start: Any, steps: int) -> _Stack | None:
     shape = list(start.checked_type.shape)
     axis = int(joining.attrs.axis) % len(shape)
     is_empty = not relay.ty.is_dynamic(start.checked_type) and shape[axis] == 0
-    if is_empty and _is(old, "dyn.broadcast_to"):  # it gives the empty stack the shape of its rows
+    if is_empty and calls(
+        old, "dyn.broadcast_to"
+    ):  # it gives the empty stack the shape of its rows
         old = old.args[0]
     if not old.same_as(param) or relay.ty.is_dynamic(piece.checked_type):
         return None

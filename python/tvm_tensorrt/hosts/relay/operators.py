@@ -1,4 +1,4 @@
-"""The importer's own operators in Relay. kernels.py says what each does."""
+"""The importer's own operators in Relay. kernels.py, noise.py and quantizing.py describe them."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,60 +8,29 @@ import tvm
 from tvm import relay, te, tir
 from tvm.tir.op import _pack_buffer
 
-from ...ir.sizes import Shape
-from .. import kernels
+from .. import kernels, noise, quantizing
+from ..expressions import calls
 
 _THREADS = 256  # of a block
-_ROUND_EVEN = "tensorrt.round_even"
+ROUND_EVEN = "tensorrt.round_even"  # Relay's own `round` takes halves away from zero
 
 
-def _call(name: str, *args: Any, **attrs: Any) -> Any:
+def call(name: str, *args: Any, **attrs: Any) -> Any:
     return relay.Call(relay.op.get(name), args, tvm.ir.make_node("DictAttrs", **attrs))
-
-
-def check_size(x: Any, size: Any, *, low: int, high: int, message: str) -> Any:
-    low, high = tir.IntImm("int64", low), tir.IntImm("int64", high)
-    return _call(kernels.CHECK_SIZE, x, size, low=low, high=high, message=message)
-
-
-def index(indices: Any, size: Any, *, message: str) -> Any:
-    return _call(kernels.INDEX, indices, size, message=message)
-
-
-def round_even(x: Any) -> Any:
-    """Of a fixed shape. Relay's own `round` takes halves away from zero."""
-    return _call(_ROUND_EVEN, x)
-
-
-def _rounded(attrs: Any, inputs: Sequence[Any], _: Any) -> list[Any]:
-    return [te.compute(inputs[0].shape, lambda *at: te.nearbyint(inputs[0](*at)), name="round")]
-
-
-def _known(shape: Shape) -> list[int]:
-    return [n if isinstance(n, int) else -1 for n in shape]
-
-
-def expand(x: Any, vector: Any, shape: Shape) -> Any:
-    return _call(kernels.EXPAND, x, vector, known=_known(shape))
 
 
 def size_carrier(vector: Any) -> Any:
     """A tensor whose only use is to have this one size as its length."""
-    return _call(kernels.EXPAND, relay.const([False]), vector, known=[-1], size_carrier=True)
+    return call(kernels.EXPAND, relay.const([False]), vector, known=[-1], size_carrier=True)
 
 
 def is_size_carrier(expr: Any) -> bool:
-    name = getattr(expr.op, "name", "") if isinstance(expr, relay.Call) else ""
-    return name == kernels.EXPAND and "size_carrier" in expr.attrs
-
-
-def trim(x: Any, vector: Any, shape: Shape, reason: str) -> Any:
-    return _call(kernels.TRIM, x, vector, known=_known(shape), reason=reason)
+    return calls(expr, kernels.EXPAND) and "size_carrier" in expr.attrs
 
 
 def verify(x: Any, flags: Any, *, messages: list[str]) -> Any:
     """The check has a result of unknown size, so that its shape function runs, on the CPU."""
-    return _call(kernels.AFTER, x, _call(kernels.VERIFY, x, flags, messages=messages))
+    return call(kernels.AFTER, x, call(kernels.VERIFY, x, flags, messages=messages))
 
 
 def _asserted(vector: Any, holds: Callable[[Any], Any], message: str) -> Any:
@@ -82,7 +51,7 @@ def _size_asserted(size: Any, attrs: Any) -> Any:
 
 
 def _verified_shape(attrs: Any, inputs: Sequence[Any], _: Any) -> list[Any]:
-    shape = te.compute((1,), lambda _: tir.const(1, "int64"), name="one")
+    shape = _filled((1,), 1)
     for index, message in enumerate(attrs["messages"]):
         zero = _asserted(kernels.one_of(inputs[1], index), lambda flag: flag == 0, str(message))
         shape = kernels.after(shape, zero)
@@ -94,16 +63,15 @@ def _on_cpu() -> bool:
     return "cpu" in tvm.target.Target.current().keys
 
 
-def _compute_check_size(attrs: Any, inputs: Sequence[Any], _: Any) -> list[Any]:
-    x, size = inputs
-    return [kernels.after(x, _size_asserted(size, attrs)) if _on_cpu() else tvm.topi.identity(x)]
+def _compute_check_size(attrs: Any, _: Any, x: Any, size: Any) -> Any:
+    return kernels.after(x, _size_asserted(size, attrs)) if _on_cpu() else tvm.topi.identity(x)
 
 
-def _compute_index(attrs: Any, inputs: Sequence[Any], _: Any) -> list[Any]:
+def _compute_index(attrs: Any, _: Any, indices: Any, size: Any) -> Any:
     if not _on_cpu():
-        return [_index_on_gpu(inputs[0], inputs[1], attrs["message"])]
-    zero = _asserted(kernels.strays(*inputs), lambda count: count == 0, attrs["message"])
-    return [kernels.after(kernels.from_start(*inputs), zero)]
+        return _index_on_gpu(indices, size, attrs["message"])
+    zero = _asserted(kernels.strays(indices, size), lambda count: count == 0, attrs["message"])
+    return kernels.after(kernels.from_start(indices, size), zero)
 
 
 def _index_on_gpu(indices: Any, size: Any, message: str) -> Any:
@@ -147,8 +115,17 @@ def assert_zero_on_host(flag: Any, message: str) -> Any:
     return tir.LetStmt(copy.data, tir.tvm_stack_alloca("shape", 1), tir.SeqStmt(steps))
 
 
-def _copy(shape: Any) -> Any:
-    return te.compute(shape.shape, lambda *at: shape(*at), name="output_shape")
+def _copy_of(index: int) -> Callable[..., list[Any]]:
+    """A shape function that passes on the shape, or the values, of one operand."""
+    return lambda _, xs, __: [te.compute(xs[index].shape, lambda *at: xs[index](*at), name="shape")]
+
+
+def _same_type(types: Sequence[Any], _: Any) -> Any:
+    return types[0]
+
+
+def _quantized_type(types: Sequence[Any], attrs: Any) -> Any:
+    return relay.TensorType(quantizing.result_shape(types[0].shape, attrs), str(attrs["dtype"]))
 
 
 def _expanded_type(types: Sequence[Any], attrs: Any) -> Any:
@@ -156,77 +133,92 @@ def _expanded_type(types: Sequence[Any], attrs: Any) -> Any:
     return relay.TensorType(shape, types[0].dtype)
 
 
-def declare(name: str, arguments: Sequence[str], type_: Any) -> None:
-    """An operator with a dictionary of attributes, which TVM fuses with no other."""
+def declare(name: str, count: int, type_: Any) -> None:
+    """An operator with `count` operands and a dictionary of attributes, which TVM never fuses."""
     relay.op.op.register(name)
     operator = relay.op.get(name)
-    operator.set_num_inputs(len(arguments))
-    for argument in arguments:
-        operator.add_argument(argument, "Tensor", "")
+    operator.set_num_inputs(count)
+    for index in range(count):
+        operator.add_argument(f"operand{index}", "Tensor", "")
     operator.set_attrs_type_key("DictAttrs")
     operator.add_type_rel(name, type_)
     relay.op.register_pattern(name, relay.op.OpPattern.OPAQUE)
 
 
-def schedule(name: str, vectorizes: bool = True) -> None:
-    """TVM's schedule for a GPU would bind threads a second time in a kernel that is written out."""
+def _register(
+    name: str,
+    count: int,
+    compute: Callable[..., Any],
+    type_: Any = _same_type,
+    shape: Any = None,
+    reads_vector: bool = False,
+    vectorizes: bool = True,
+) -> None:
+    """`compute` takes the attributes, the result's type and the operands.
+
+    The result has the first operand's shape, unless there is a `shape` function. With
+    `reads_vector`, that is given the last operand's values in place of its shape.
+    """
 
     @tvm.target.generic_func
-    def schedule_kernels(attrs: Any, outputs: Sequence[Any], target: Any) -> Any:
+    def schedule(attrs: Any, outputs: Sequence[Any], target: Any) -> Any:
+        # TVM's schedule for a GPU would bind threads a second time in a kernel that is written out.
         if isinstance(outputs[0].op, te.ExternOp) or (not vectorizes and "cpu" in target.keys):
             return te.create_schedule(outputs[0].op)
         return relay.op.strategy.schedule_injective(attrs, outputs, target)
 
-    relay.op.op.register_schedule(name, schedule_kernels)
+    declare(name, count, type_)
+    relay.op.register_compute(name, lambda attrs, xs, result: [compute(attrs, result, *xs)])
+    relay.op.op.register_schedule(name, schedule)
+    reads = [False] * (count - 1) + [reads_vector]
+    relay.op.op.register_shape_func(name, reads, shape or _copy_of(0))
 
 
-def _register(name: str, type_: Any, compute: Any, shape: Any, reads_vector: bool = False) -> None:
-    declare(name, ("data", "sizes"), type_)
-    relay.op.register_compute(name, compute)
-    schedule(name)
-    relay.op.op.register_shape_func(name, [False, reads_vector], shape)
+def _filled(shape: Sequence[Any], value: int) -> Any:
+    return te.compute(shape, lambda _: tir.const(value, "int64"), name="filled")
 
 
-_register(
-    kernels.CHECK_SIZE,
-    lambda types, _: types[0],
-    _compute_check_size,
-    lambda attrs, inputs, _: [kernels.after(inputs[0], _size_asserted(inputs[1], attrs))],
-    reads_vector=True,
-)
-_register(
-    kernels.INDEX,
-    lambda types, _: types[0],
-    _compute_index,
-    lambda _, inputs, __: [_copy(inputs[0])],
-)
-_register(
-    kernels.EXPAND,
-    _expanded_type,
-    lambda _, inputs, type_: [kernels.expand(inputs[0], type_.shape)],
-    lambda _, inputs, __: [_copy(inputs[1])],
-    reads_vector=True,
-)
-_register(
-    kernels.TRIM,
-    _expanded_type,
-    lambda _, inputs, type_: [kernels.trim(inputs[0], type_.shape)],
-    lambda _, inputs, __: [_copy(inputs[1])],
-    reads_vector=True,
-)
+def _checked_shape(attrs: Any, inputs: Sequence[Any], _: Any) -> list[Any]:
+    return [kernels.after(inputs[0], _size_asserted(inputs[1], attrs))]
+
+
+def _rounded(attrs: Any, _: Any, x: Any) -> Any:
+    return te.compute(x.shape, lambda *at: te.nearbyint(x(*at)), name="round")
+
+
+def _register_to_shape(name: str, kernel: Callable[..., Any]) -> None:
+    _register(name, 2, lambda _, t, x, __: kernel(x, t.shape), _expanded_type, _copy_of(1), True)
+
+
+_register(kernels.CHECK_SIZE, 2, _compute_check_size, shape=_checked_shape, reads_vector=True)
+_register(kernels.INDEX, 2, _compute_index)
+_register_to_shape(kernels.EXPAND, kernels.expand)
+_register_to_shape(kernels.TRIM, kernels.trim)
 _register(
     kernels.VERIFY,
-    lambda types, _: relay.TensorType([relay.Any()], "int64"),
-    lambda _, __, type_: [te.compute(type_.shape, lambda _: tir.const(0, "int64"))],
+    2,
+    lambda _, type_, *__: _filled(type_.shape, 0),
+    lambda *_: relay.TensorType([relay.Any()], "int64"),
     _verified_shape,
     reads_vector=True,
 )
+_register(kernels.AFTER, 2, lambda _, __, x, zero: kernels.after(x, zero))
+_register(ROUND_EVEN, 1, _rounded)
 _register(
-    kernels.AFTER,
-    lambda types, _: types[0],
-    lambda _, inputs, __: [kernels.after(*inputs)],
-    lambda _, inputs, __: [_copy(inputs[0])],
+    noise.RANDOM_KEY,
+    1,
+    lambda *_: noise.new_key(tir, tir.LetStmt),
+    lambda *_: relay.TensorType(*noise.KEY_TYPE),
+    lambda *_: [_filled((1,), *noise.KEY_TYPE[0])],
 )
-declare(_ROUND_EVEN, ["data"], lambda types, _: types[0])
-relay.op.register_compute(_ROUND_EVEN, _rounded)
-schedule(_ROUND_EVEN)
+# LLVM refuses a vector that is bound to a variable, and TVM 0.19 writes invalid code for a vector
+# of indices that an expression repeats.
+_register(noise.SCRAMBLE, 1, lambda _, __, x: noise.scramble(tir, x), vectorizes=False)
+for _name in quantizing.OPERATORS:
+    _register(
+        _name,
+        3,
+        lambda attrs, _, *xs, name=_name: quantizing.compute(name, attrs, *xs),
+        _quantized_type,
+        vectorizes=False,
+    )

@@ -11,14 +11,14 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import tvm
 from tvm import relay, te, tir
 
 from ...compiler.layers.tensor import Tensor
 from ...ir import sizes
 from ...ir.conditions import Condition
+from ..expressions import calls
 from ..kernels import size_expr, within
-from .operators import declare
+from .operators import call, declare
 
 OPERATOR = "tensorrt.outputs"
 
@@ -66,11 +66,6 @@ def _result_shapes(attrs: Any, inputs: Sequence[Any], _: Any) -> list[Any]:
     return results if isinstance(results, list) else [results]
 
 
-def register() -> None:
-    declare(OPERATOR, ["inputs"], lambda _, attrs: attrs["result"])
-    relay.op.op.register_shape_func(OPERATOR, False, _result_shapes)
-
-
 def seal(
     body: Any,
     params: list[Any],
@@ -87,24 +82,16 @@ def seal(
     }
     types = [(x.dtype, [sizes.to_json(size) for size in x.shape]) for x in outputs]
     guards = [(sizes.to_json(one.size), *one.limits) for one in dict.fromkeys(required)]
-    attrs = tvm.ir.make_node(
-        "DictAttrs",
-        symbols=json.dumps(place),
-        outputs=json.dumps(types),
-        guards=json.dumps(guards),
-        result=type_,
-    )
+    texts = {"symbols": place, "outputs": types, "guards": guards}
+    attrs = {name: json.dumps(value) for name, value in texts.items()}
     own = [relay.Var(var.name_hint, var.type_annotation) for var in params]
-    typed = relay.Call(relay.op.get(OPERATOR), [relay.Tuple(own)], attrs)
+    typed = call(OPERATOR, relay.Tuple(own), **attrs, result=type_)
     return relay.Function([relay.Var("original"), *own], typed)(body, *params)
 
 
 def unsealed(body: Any) -> Any:
-    if isinstance(body, relay.Call) and isinstance(body.op, relay.Function):
-        inner = body.op.body
-        if isinstance(inner, relay.Call) and getattr(inner.op, "name", "") == OPERATOR:
-            return body.args[0]
-    return body
+    is_local_call = isinstance(body, relay.Call) and isinstance(body.op, relay.Function)
+    return body.args[0] if is_local_call and calls(body.op.body, OPERATOR) else body
 
 
 def without_operators(function: Any) -> Any:
@@ -116,3 +103,7 @@ def without_operators(function: Any) -> Any:
     empty = relay.Function([relay.Var("original"), *own], body.op.body)
     body = empty(relay.Tuple([]), *function.params)
     return relay.Function(function.params, body, function.ret_type, attrs=function.attrs)
+
+
+declare(OPERATOR, 1, lambda _, attrs: attrs["result"])
+relay.op.op.register_shape_func(OPERATOR, False, _result_shapes)

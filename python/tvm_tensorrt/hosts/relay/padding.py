@@ -18,8 +18,7 @@ class Rewriter(RelayBuilder, padding.Rewriter):
     def __init__(self, function: Any, reader: Reader, result_type: Any) -> None:
         super().__init__()
         self._old, self._result, self._result_type = function, reader.result, result_type
-        self._scope = Scope(lambda value: value.data)
-        self._scope.enter(reader, list(function.params))
+        self._scope = Scope(reader.parameters, function.params)
         self._names.reserve(symbols(n for x in reader.program.inputs for n in x.shape or ()))
 
     def take(self, value: Value, shape: Shape) -> Any:

@@ -14,7 +14,7 @@ from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec, output_n
 from ...errors import Unsupported
 from ...ir.program import Names, Operator, Program, Value, pack
 from ..blocks import DECLINED, apply_note
-from .blocks import nodes, spelled_out
+from .blocks import nodes, spelled_out, typed
 from .constants import named, to_ndarray
 from .inlining import Inliner, can_inline, features
 from .loops import as_loop, as_operator
@@ -23,7 +23,7 @@ from .output_shapes import relay_type, unsealed
 from .padding import Rewriter
 from .reader import Reader, describe, is_region
 from .repairs import with_true_types, without_empty_constants
-from .writer import Scope, write
+from .writer import changed_body, write
 
 _MARKS = ("Compiler", "Primitive", "Composite")  # of functions that another backend wants whole
 
@@ -148,15 +148,13 @@ def _spell_out(
     functions = dict(mod.functions.items())
     old = functions[name]
 
-    scope = Scope(lambda value: value.data)
-    scope.enter(reader, list(old.params))
-    for operator in reader.program.operators:
-        new = scope.rewritten(operator)
-        if operator in declined:
-            types = [pack(x, _type, relay.TupleType) for x in operator.source.arguments[0]]
-            new = spelled_out(new, types, declined[operator], _adding(functions, names))
-        scope.define(operator, new)
-    body = pack(reader.result, scope.expr, relay.Tuple)
+    def spell(operator: Operator, call: Any) -> Any:
+        if operator not in declined:
+            return call
+        types = [pack(x, _type, relay.TupleType) for x in operator.source.arguments[0]]
+        return spelled_out(call, types, declined[operator], _adding(functions, names))
+
+    body = changed_body(old, reader, spell)
     functions[name] = relay.Function(old.params, body, old.ret_type, attrs=old.attrs)
     return _module(mod, functions)
 
@@ -231,11 +229,15 @@ def host_programs(mod: Any, function: Any) -> list[Program]:
     return [_reader(mod, function).program]
 
 
+def read_main(mod: Any) -> tuple[Any, Program]:
+    mod = infer_types(mod)
+    return mod, _reader(mod, mod["main"]).program
+
+
 def region_program(function: Any) -> Program:
     program = Reader(list(function.params), unsealed(function.body)).program
     if any(operator.label == "call" for operator in program.operators):  # MergeComposite's
-        plain = relay.Function(function.params, Inliner({}).rewrite(unsealed(function.body)))
-        plain = relay.transform.InferType()(tvm.IRModule({"main": plain}))["main"]
+        plain = typed(relay.Function(function.params, Inliner({}).rewrite(unsealed(function.body))))
         program = Reader(list(plain.params), plain.body).program
     for value, shape in zip(program.inputs, RegionSpec.of(function).shapes or (), strict=False):
         value.shape = shape

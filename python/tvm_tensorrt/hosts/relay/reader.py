@@ -11,11 +11,11 @@ from tvm import relay
 from ...compiler.lowerings.registry import kind_of
 from ...ir import sizes
 from ...ir.program import Names, Operator, Program, Tree, Value, leaves
-from ...operators.blocks import IF
+from ...operators.blocks import IF, OPERATORS
 from ..blocks import label_of, settings
-from ..spans import origin_of, source_name
+from ..expressions import calls, origin_of, source_name
 from .attributes import read_attributes
-from .blocks import call, close, holds_blocks, identity
+from .blocks import call, children, close, identity, nodes
 from .constants import read_constant
 
 DIM_NAMES = "tensorrt.dim_names"  # load_model's names for the inputs' unknown dimensions
@@ -43,24 +43,15 @@ def describe(name: str, type_: Any) -> Value:
     return Value(str(name), str(type_.dtype), shape)
 
 
-def _is_dropout(expr: Any) -> bool:
-    return isinstance(expr, relay.Call) and getattr(expr.op, "name", "") == "nn.dropout"
-
-
 def _children(expr: Any) -> list[Any]:
     """What is evaluated whenever ``expr`` is."""
-    if isinstance(expr, relay.Call):
-        return list(expr.args)
-    if isinstance(expr, relay.Tuple):
-        return list(expr.fields)
-    if isinstance(expr, relay.TupleGetItem):
-        whole = expr.tuple_value
-        return [whole.args[0] if expr.index == 0 and _is_dropout(whole) else whole]
     if isinstance(expr, relay.If):
         both = {identity(node) for node, _ in _post_order(expr.false_branch)}
         shared = [node for node, _ in _post_order(expr.true_branch) if identity(node) in both]
         return [expr.cond, *shared]
-    return []
+    found = children(expr)
+    is_first = isinstance(expr, relay.TupleGetItem) and expr.index == 0
+    return [found[0].args[0]] if is_first and calls(found[0], "nn.dropout") else found
 
 
 def _post_order(root: Any) -> Iterator[tuple[Any, list[Any]]]:
@@ -142,9 +133,7 @@ class Reader:
                     IF, parts, closed[0], expr.checked_type, {}, expr.span
                 )
                 return parts
-        inner: list[Any] = []
-        relay.analysis.post_order_visit(expr, inner.append)
-        return [node for node in inner if identity(node) in self._nodes and not node.same_as(expr)]
+        return [x for x in nodes(expr) if identity(x) in self._nodes and not x.same_as(expr)]
 
     def _read(self, expr: Any, parts: list[Any]) -> Tree:
         arguments = [self._trees[identity(part)] for part in parts]
@@ -163,7 +152,9 @@ class Reader:
         callee = expr.op if isinstance(expr, relay.Call) else None
         region, refusal = None, ""
         if isinstance(callee, tvm.ir.Op):
-            label = label_of(callee.name, expr.attrs) if holds_blocks(expr) else str(callee.name)
+            label = (
+                label_of(callee.name, expr.attrs) if calls(expr, *OPERATORS) else str(callee.name)
+            )
         elif isinstance(callee, relay.GlobalVar):
             label, refusal = f"@{callee.name_hint}", "it calls another function"
             if self._mod is not None and is_region(self._mod[callee]):
@@ -180,7 +171,7 @@ class Reader:
             source=Source(expr, parts, arguments, result), refusal=refusal, region=region,
             origin=origin,
         )  # fmt: skip
-        if holds_blocks(expr):
+        if calls(expr, *OPERATORS):
             operator.attrs = settings(expr.attrs)
             operator.blocks = [
                 Reader(list(f.params), f.body, names=self._names).program

@@ -11,9 +11,10 @@ from tvm import relay
 from tvm.relay import dataflow_pattern
 
 from ...compiler.lowerings.arguments import spatial_letters
-from ...ir.program import Operator, pack
+from ...ir.program import Operator
+from .blocks import nodes
 from .reader import Reader
-from .writer import Scope
+from .writer import changed_body
 
 
 def _is_empty_constant(expr: Any) -> bool:
@@ -31,13 +32,12 @@ class _EmptyAsZeros(dataflow_pattern.DFPatternCallback):
 
 
 def without_empty_constants(function: Any) -> Any:
-    nodes: list[Any] = []
-    relay.analysis.post_order_visit(function, nodes.append)
-    return _EmptyAsZeros().rewrite(function) if any(map(_is_empty_constant, nodes)) else function
+    has_one = any(map(_is_empty_constant, nodes(function)))
+    return _EmptyAsZeros().rewrite(function) if has_one else function
 
 
 def _completed(operator: Operator) -> Any:
-    """The call with both attributes, or None if its type is right as it is."""
+    """The call's attributes with both, or None if its type is right as it is."""
     attrs = operator.attrs
     if not (operator.label.startswith("nn.conv") and operator.label.endswith("d_transpose")):
         return None
@@ -47,23 +47,21 @@ def _completed(operator: Operator) -> Any:
     size: dict[str, Any] = dict(zip(layout, kernel, strict=True))
     if attrs["groups"] == 1 and ("D" not in size or size["H"] == size["W"]):
         return None
-    complete = attrs | {
+    return attrs | {
         "channels": size["O"] * attrs["groups"],
         "kernel_size": [size[letter] for letter in spatial_letters(layout)],
         "out_dtype": attrs["out_dtype"] or "",
     }
-    return getattr(relay.nn, operator.kind)(*operator.source.parts, **complete)
 
 
 def with_true_types(function: Any, reader: Reader) -> Any:
     """The function with such calls completed, or None if it has none."""
-    calls = {op: call for op in reader.program.operators if (call := _completed(op)) is not None}
-    if not calls:
+    if not any(map(_completed, reader.program.operators)):
         return None
-    scope = Scope(lambda value: value.data)
-    scope.enter(reader, list(function.params))
-    for operator in reader.program.operators:
-        operator.source.expr = calls.get(operator, operator.source.expr)
-        scope.run(operator)
-    body = pack(reader.result, scope.expr, relay.Tuple)
+
+    def complete(operator: Operator, call: Any) -> Any:
+        attrs = _completed(operator)
+        return getattr(relay.nn, operator.kind)(*call.args, **attrs) if attrs else call
+
+    body = changed_body(function, reader, complete)
     return relay.Function(function.params, body, attrs=function.attrs)

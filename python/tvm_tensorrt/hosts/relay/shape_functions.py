@@ -9,12 +9,12 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-import tvm
 from tvm import relay, te, tir
 
 from ...compiler.lowerings.arguments import spatial_letters
 from ...errors import Error
 from ..patches import supply_shape_functions
+from .blocks import typed
 
 # Their relations ask for particular dtypes, which a shape function is not told.
 _LIKE_FIRST_INPUT = ("reverse_sequence", "sequence_mask", "strided_set", "trilu")
@@ -57,8 +57,7 @@ def _formulas(operator: Any, attrs: Any, shapes: list[list[Any]]) -> list[Sequen
     if getattr(attrs, "channels", None) and getattr(attrs, "kernel_size", None):
         params[-1] = relay.var("kernel")  # the relation assigns its type
     arguments = [relay.Tuple(params)] if operator.name in ("einsum", "meshgrid") else params
-    function = relay.Function(params, relay.Call(operator, arguments, attrs))
-    result = relay.transform.InferType()(tvm.IRModule({"main": function}))["main"].ret_type
+    result = typed(relay.Function(params, relay.Call(operator, arguments, attrs))).ret_type
     types = result.fields if isinstance(result, relay.TupleType) else [result]
     if any(isinstance(size, tir.Any) for one in types for size in one.shape):
         raise Error(f"Relay cannot run {operator.name} on unknown sizes: give fixed shapes")
@@ -88,5 +87,4 @@ def result_shapes(operator: Any, attrs: Any, inputs: Sequence[Any], _: Any) -> l
     return [vector(shape) for shape in _formulas(operator, attrs, shapes)]
 
 
-def register() -> None:
-    supply_shape_functions(result_shapes)
+supply_shape_functions(result_shapes)

@@ -1,6 +1,6 @@
 """Writes a plan back as Relay."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import tvm
@@ -8,7 +8,7 @@ from tvm import relay
 
 from ...compiler.partitioning import Partition, Region
 from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec
-from ...ir.program import Operator, Value, pack, unpack
+from ...ir.program import Operator, Tree, Value, pack, unpack
 from .constants import to_constant
 from .output_shapes import relay_type, seal
 from .reader import Reader
@@ -17,12 +17,16 @@ from .reader import Reader
 class Scope:
     """The expression for each value, inside one function."""
 
-    def __init__(self, folded: Callable[[Value], Any]) -> None:
-        self._folded = folded
+    def __init__(
+        self,
+        trees: Iterable[Tree],
+        params: Iterable[Any],
+        folded: Callable[[Value], Any] | None = None,
+    ) -> None:
+        """`params` stand for `trees`, and `folded` gives the constants that no expression has."""
+        self._folded = folded or (lambda value: value.data)
         self.exprs: dict[Value, Any] = {}
-
-    def enter(self, reader: Reader, params: list[Any]) -> None:
-        for tree, var in zip(reader.parameters, params, strict=True):
+        for tree, var in zip(trees, params, strict=True):
             self.exprs.update(unpack(tree, var, relay.TupleGetItem))
 
     def expr(self, value: Value) -> Any:
@@ -48,8 +52,22 @@ class Scope:
         self.define(operator, self.rewritten(operator))
 
 
-def _type(plan: Partition, value: Value) -> Any:
-    return relay_type(plan.tensor(value).dtype, plan.tensor(value).shape)
+def changed_body(function: Any, reader: Reader, change: Callable[[Operator, Any], Any]) -> Any:
+    """The body, with what `change` makes of each operator and its expression."""
+    scope = Scope(reader.parameters, function.params)
+    for operator in reader.program.operators:
+        scope.define(operator, change(operator, scope.rewritten(operator)))
+    return pack(reader.result, scope.expr, relay.Tuple)
+
+
+def write_part(
+    main: Any, params: Mapping[Value, Any], operators: Sequence[Operator], outputs: Sequence[Value]
+) -> Any:
+    scope, own = Scope(params, params.values()), list(params.values())
+    for operator in operators:
+        scope.run(operator)
+    body = relay.Tuple([*map(scope.expr, outputs)])
+    return relay.Function(own, body, attrs=main.attrs if own == list(main.params) else None)
 
 
 def _region_function(
@@ -60,9 +78,12 @@ def _region_function(
     as_declared: Collection[Value],
 ) -> Any:
     """The results in ``as_declared`` keep TVM's type, though we may know more of their sizes."""
-    scope = Scope(plan.constant)
-    params = [relay.Var(value.name, _type(plan, value)) for value in region.inputs]
-    scope.exprs.update(zip(region.inputs, params, strict=True))
+    inputs, outputs = ([*map(plan.tensor, side)] for side in (region.inputs, region.outputs))
+    params = [
+        relay.Var(value.name, relay_type(x.dtype, x.shape))
+        for value, x in zip(region.inputs, inputs, strict=True)
+    ]
+    scope = Scope(region.inputs, params, plan.constant)
     for operator in region.operators:
         scope.run(operator)
     body = pack(region.result, scope.expr, relay.Tuple)
@@ -71,9 +92,6 @@ def _region_function(
         region.result, lambda v: relay_type(str(v.dtype), known[v] or ()), relay.TupleType
     )
     if relay.ty.is_dynamic(result_type) or any(None in (v.shape or ()) for v in region.outputs):
-        inputs, outputs = (
-            [plan.tensor(v) for v in side] for side in (region.inputs, region.outputs)
-        )
         required = (one for op in region.operators for one in plan.analysis.conditions[op])
         body = seal(body, params, inputs, outputs, required, result_type)
     attrs = {"Compiler": "tensorrt", "global_symbol": symbol, ATTRIBUTE: settings.to_json()}
@@ -85,8 +103,7 @@ def write(
     params: list[Any], reader: Reader, plan: Partition, namer: RegionNamer, keep_type: bool
 ) -> tuple[Any, dict[Any, Any]]:
     """A function's new body, and the regions that it calls."""
-    scope = Scope(plan.constant)
-    scope.enter(reader, params)
+    scope = Scope(reader.parameters, params, plan.constant)
     regions, whole = {}, None
     for step in plan.steps:
         if isinstance(step, Operator):

@@ -6,7 +6,7 @@ from tvm import relay
 from tvm.relay import nn, qnn
 
 from tests.harness import N, T, ints
-from tvm_tensorrt.hosts.relay.quantizing import EMITTERS
+from tvm_tensorrt.hosts.relay import operators
 from tvm_tensorrt.ir.packed import PackedArray
 
 from .base import case, weight
@@ -29,7 +29,7 @@ def octets(*shape):
 
 def call(name, x, step, zero=0, dtype="float32", axis=0, block=0, packed="", shape=()):
     attrs = {"axis": axis, "dtype": dtype, "block": block, "packed": packed, "shape": list(shape)}
-    return EMITTERS[f"tensorrt.{name}"](x, scale(step), relay.const(zero), **attrs)
+    return operators.call(f"tensorrt.{name}", x, scale(step), relay.const(zero), **attrs)
 
 
 def packed_weight(dtype, step, block=0):

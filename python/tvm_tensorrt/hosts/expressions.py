@@ -1,4 +1,7 @@
-"""Carries the name of the model's own node on each call that it was imported as, in TVM's spans."""
+"""What both generations' expressions have in common.
+
+Each call carries, in TVM's span, the name of the model's own node that it was imported as.
+"""
 
 import re
 from typing import Any
@@ -8,6 +11,11 @@ import tvm
 from ..ir.program import Origin
 
 _NODE = re.compile(r"node (.+?): (.*)", re.DOTALL)
+
+
+def calls(expr: Any, *operators: str) -> bool:
+    """Whether it is a call of one of these. Asking any other kind for its `op` would be slow."""
+    return type(expr).__name__ == "Call" and getattr(expr.op, "name", "") in operators
 
 
 def span_of(origin: Origin | None) -> Any:
