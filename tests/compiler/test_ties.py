@@ -6,24 +6,20 @@ import pytest
 from tests.importers.onnx.models import Graph, assert_matches
 from tvm_tensorrt import explain
 from tvm_tensorrt.importers.onnx import convert
-from tvm_tensorrt.runtime.simulator.reader import READERS, axes_of
+from tvm_tensorrt.runtime.simulator.reader import KERNELS, axes_of
 
 
 @pytest.fixture
 def shuffled_ties(simulate, monkeypatch):
-    class_name, read = READERS["TOPK"]
+    class_name, kernel = KERNELS["TOPK"]
 
-    def read_shuffled(layer):
-        kernel, (axis,) = read(layer), axes_of(layer.axes)
+    def shuffled(layer, x):
+        (axis,) = axes_of(layer.axes)
+        order = np.random.default_rng(0).permutation(x.shape[axis])
+        values, indices = kernel(layer, x.take(order, axis))
+        return values, order[indices]
 
-        def run(x):
-            order = np.random.default_rng(0).permutation(x.shape[axis])
-            values, indices = kernel(x.take(order, axis))
-            return values, order[indices]
-
-        return run
-
-    monkeypatch.setitem(READERS, "TOPK", (class_name, read_shuffled))
+    monkeypatch.setitem(KERNELS, "TOPK", (class_name, shuffled))
 
 
 def test_of_equal_values_top_k_takes_the_first(shuffled_ties):

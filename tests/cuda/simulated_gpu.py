@@ -9,7 +9,6 @@ import json
 import tvm_ffi
 
 from tests.gpu import libcuda
-from tvm_tensorrt import runtime
 
 _Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _kernels = []  # A graph may launch one at any later time.
@@ -45,7 +44,6 @@ def launch(stream, body):
 
 def install():
     """Replaces the bindings driver's engines. Its builds stay real."""
-    runtime.register()
     simulator = "tvm_tensorrt.driver.simulator."
 
     def describe():

@@ -161,7 +161,7 @@ def _register(
     """
 
     @tvm.target.generic_func
-    def schedule(attrs: Any, outputs: Sequence[Any], target: Any) -> Any:
+    def schedule_kernels(attrs: Any, outputs: Sequence[Any], target: Any) -> Any:
         # TVM's schedule for a GPU would bind threads a second time in a kernel that is written out.
         if isinstance(outputs[0].op, te.ExternOp) or (not vectorizes and "cpu" in target.keys):
             return te.create_schedule(outputs[0].op)
@@ -169,7 +169,7 @@ def _register(
 
     declare(name, count, type_)
     relay.op.register_compute(name, lambda attrs, xs, result: [compute(attrs, result, *xs)])
-    relay.op.op.register_schedule(name, schedule)
+    relay.op.op.register_schedule(name, schedule_kernels)
     reads = [False] * (count - 1) + [reads_vector]
     relay.op.op.register_shape_func(name, reads, shape or _copy_of(0))
 

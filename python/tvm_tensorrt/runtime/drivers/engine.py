@@ -121,68 +121,59 @@ class ExecutionContext:
         self._errors = Errors()  # its own, so that one context's failure is not another's
         self._shapes: list[list[int]] = []
         self._profile = 0
-        self._context = engine.new_context(self._errors)
+        self._context: Any = engine.new_context(self._errors)
 
     def __del__(self) -> None:
         self._context = None  # before the engine
 
     def select_profile(self, profile: int, stream: int) -> None:
         with self._errors:
-            self._apply_profile(self._context, profile, stream)
+            try:
+                accepted = self._context.set_optimization_profile_async(profile, stream)
+            except RuntimeError:
+                accepted = False
+            self._errors.check(accepted, f"TensorRT cannot select profile {profile}")
         self._profile = profile
 
-    def _apply_profile(self, context: Any, profile: int, stream: int) -> None:
-        try:
-            accepted = context.set_optimization_profile_async(profile, stream)
-        except RuntimeError:
-            accepted = False
-        self._errors.check(accepted, f"TensorRT cannot select profile {profile}")
-
     def set_shapes(self, shapes: Sequence[Sequence[int]]) -> list[list[int]]:
-        self._shapes = [list(shape) for shape in shapes]
+        context, self._shapes = self._context, [list(shape) for shape in shapes]
         with self._errors:
-            return self._apply_shapes(self._context)
-
-    def _apply_shapes(self, context: Any) -> list[list[int]]:
-        for name, shape in zip(self._engine.inputs, self._shapes, strict=True):
-            if name is not None:
-                accepted = context.set_input_shape(name, shape)
-                self._errors.check(accepted, f"TensorRT refuses shape {shape} of input {name}")
-        try:
-            inferred = not context.infer_shapes()
-            results = [list(context.get_tensor_shape(name)) for name in self._engine.outputs]
-        except (RuntimeError, ValueError):
-            inferred = False
-        self._errors.check(inferred, "TensorRT refuses the inputs' shapes")
+            for name, shape in zip(self._engine.inputs, self._shapes, strict=True):
+                if name is not None:
+                    accepted = context.set_input_shape(name, shape)
+                    self._errors.check(accepted, f"TensorRT refuses shape {shape} of input {name}")
+            try:
+                inferred = not context.infer_shapes()
+                results = [list(context.get_tensor_shape(name)) for name in self._engine.outputs]
+            except (RuntimeError, ValueError):
+                inferred = False
+            self._errors.check(inferred, "TensorRT refuses the inputs' shapes")
         for name, shape in zip(self._engine.outputs, results, strict=True):
             if -1 in shape:
                 raise RuntimeError(f"the shape of output {name} depends on the inputs' values")
         return results
 
     def enqueue(self, addresses: Sequence[int], stream: int) -> None:
+        context = self._context
         with self._errors:
-            self._enqueue(self._context, addresses, stream)
-
-    def _enqueue(self, context: Any, addresses: Sequence[int], stream: int) -> None:
-        for name, address in zip(self._engine.names, addresses, strict=True):
-            if name is not None and not context.set_tensor_address(name, address):
-                self._errors.check(False, f"TensorRT refuses the address of {name}")
-        self._errors.check(context.execute_async_v3(stream), "TensorRT cannot run the engine")
+            for name, address in zip(self._engine.names, addresses, strict=True):
+                if name is not None and not context.set_tensor_address(name, address):
+                    self._errors.check(False, f"TensorRT refuses the address of {name}")
+            self._errors.check(context.execute_async_v3(stream), "TensorRT cannot run the engine")
 
     def is_capturable(self, stream: int) -> bool:
         return not library.is_rtx(trt) or self._context.is_stream_capturable(stream)
 
     def profile_layers(self, addresses: Sequence[int], stream: int) -> str:
         # A profiler makes every run wait and cannot be detached, so it gets a context of its own.
-        context = self._engine.new_context(self._errors)
-        with self._errors:
-            if self._profile:
-                self._apply_profile(context, self._profile, stream)
-            self._apply_shapes(context)
-            profiler = context.profiler = _Profiler()
-            for _ in range(2):  # a context's first run also loads its kernels
-                profiler.layers.clear()
-                self._enqueue(context, addresses, stream)
+        other = ExecutionContext(self._engine)
+        if self._profile:
+            other.select_profile(self._profile, stream)
+        other.set_shapes(self._shapes)
+        profiler = other._context.profiler = _Profiler()
+        for _ in range(2):  # a context's first run also loads its kernels
+            profiler.layers.clear()
+            other.enqueue(addresses, stream)
         return json.dumps(profiler.layers)
 
 

@@ -106,12 +106,11 @@ def add_layer(r: Request) -> Any:
     return layer if "inputs" in kind.add else r.connect(layer, kind.min_inputs)
 
 
-def _irregular(add: Callable[[Request], Any]) -> Callable[[Request], Any]:
-    _IRREGULAR[add.__name__.lstrip("_")] = add
-    return add
+def _irregular(*kinds: str) -> Callable[[Callable[[Request], Any]], None]:
+    return lambda add: _IRREGULAR.update(dict.fromkeys(kinds, add))
 
 
-@_irregular
+@_irregular("activation")
 def _activation(r: Request) -> Any:
     layer = r.add("add_activation", r.inputs[0], r.argument("type"))
     for name in ("alpha", "beta"):
@@ -124,12 +123,12 @@ def _activation(r: Request) -> Any:
     return layer
 
 
-@_irregular
+@_irregular("constant")
 def _constant(r: Request) -> Any:
     return r.add("add_constant", trt.Dims(r.output["shape"]), r.weights(r.constants["values"]))
 
 
-@_irregular
+@_irregular("convolution", "deconvolution")
 def _convolution(r: Request) -> Any:
     if r.has_input(1):
         shape, kernel = tuple(r.inputs[1].shape), trt.Weights(r.dtype)
@@ -140,16 +139,13 @@ def _convolution(r: Request) -> Any:
     return r.add(f"add_{r.kind}_nd", r.inputs[0], channels, trt.Dims(shape[2:]), kernel, bias)
 
 
-_IRREGULAR["deconvolution"] = _convolution
-
-
-@_irregular
+@_irregular("fill")
 def _fill(r: Request) -> Any:
     placeholder = trt.Dims([1] * len(r.output["shape"]))
     return r.connect(r.add("add_fill", placeholder, r.argument("operation"), r.dtype), 0)
 
 
-@_irregular
+@_irregular("gather", "scatter")
 def _gather(r: Request) -> Any:
     method = "add_gather_v2" if r.kind == "gather" else "add_scatter"
     layer = r.add(method, *r.inputs, r.argument("mode"))
@@ -158,10 +154,7 @@ def _gather(r: Request) -> Any:
     return layer
 
 
-_IRREGULAR["scatter"] = _gather
-
-
-@_irregular
+@_irregular("normalization")
 def _normalization(r: Request) -> Any:
     if hasattr(r.network, "add_normalization_v2"):
         return _normalize(r, "add_normalization_v2", r.inputs)
@@ -188,7 +181,7 @@ def _normalize(r: Request, method: str, inputs: list[Any]) -> Any:
     return layer
 
 
-@_irregular
+@_irregular("resize")
 def _resize(r: Request) -> Any:
     layer = r.add("add_resize", r.inputs[0])
     if "scales" in r.attrs:
@@ -196,14 +189,14 @@ def _resize(r: Request) -> Any:
     return layer
 
 
-@_irregular
+@_irregular("shuffle")
 def _shuffle(r: Request) -> Any:
     layer = r.add("add_shuffle", r.inputs[0])
     layer.zero_is_placeholder = False
     return layer
 
 
-@_irregular
+@_irregular("slice")
 def _slice(r: Request) -> Any:
     window = [
         trt.Dims([1] * len(r.output["shape"])) if r.has_input(slot) else r.argument(name)

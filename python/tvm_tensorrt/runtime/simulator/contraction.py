@@ -2,25 +2,21 @@
 
 import numpy as np
 
-from .reader import Kernel, Layer, reads
+from .reader import Layer, computes
 
 
-@reads("MATRIX_MULTIPLY", "IMatrixMultiplyLayer")
-def _matrix_multiply(layer: Layer) -> Kernel:
-    op0, op1 = layer.op0.name, layer.op1.name
-
-    def run(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        a = a[..., None, :] if op0 == "VECTOR" else a.mT if op0 == "TRANSPOSE" else a
-        b = b[..., None] if op1 == "VECTOR" else b.mT if op1 == "TRANSPOSE" else b
-        if a.ndim > 2 and a.size and all(size == 1 for size in b.shape[:-2]):
-            # A dense layer: one large product is quicker than one for each batch.
-            y = a.reshape(-1, a.shape[-1]) @ b.reshape(b.shape[-2:])
-            y = y.reshape(*a.shape[:-1], b.shape[-1])
-        else:
-            y = _for_blas(a) @ _for_blas(b)
-        return y.squeeze(tuple(axis for axis, op in ((-2, op0), (-1, op1)) if op == "VECTOR"))
-
-    return run
+@computes("MATRIX_MULTIPLY", "IMatrixMultiplyLayer")
+def _matrix_multiply(layer: Layer, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    op0, op1 = layer.op0, layer.op1
+    a = a[..., None, :] if op0 == "VECTOR" else a.mT if op0 == "TRANSPOSE" else a
+    b = b[..., None] if op1 == "VECTOR" else b.mT if op1 == "TRANSPOSE" else b
+    if a.ndim > 2 and a.size and all(size == 1 for size in b.shape[:-2]):
+        # A dense layer: one large product is quicker than one for each batch.
+        y = a.reshape(-1, a.shape[-1]) @ b.reshape(b.shape[-2:])
+        y = y.reshape(*a.shape[:-1], b.shape[-1])
+    else:
+        y = _for_blas(a) @ _for_blas(b)
+    return y.squeeze(tuple(axis for axis, op in ((-2, op0), (-1, op1)) if op == "VECTOR"))
 
 
 def _for_blas(x: np.ndarray) -> np.ndarray:
@@ -29,7 +25,6 @@ def _for_blas(x: np.ndarray) -> np.ndarray:
     return x if min(strides) == x.itemsize else np.ascontiguousarray(x)
 
 
-@reads("EINSUM", "IEinsumLayer")
-def _einsum(layer: Layer) -> Kernel:
-    equation = layer.equation
-    return lambda *operands: np.einsum(equation, *operands, optimize=True)
+@computes("EINSUM", "IEinsumLayer")
+def _einsum(layer: Layer, *operands: np.ndarray) -> np.ndarray:
+    return np.einsum(layer.equation, *operands, optimize=True)

@@ -4,73 +4,51 @@ from typing import Any
 
 import numpy as np
 
-from .reader import Kernel, Layer, along, reads
+from .reader import Layer, along, computes
 
 
-@reads("CONSTANT", "IConstantLayer")
-def _constant(layer: Layer) -> Kernel:
-    values = layer.array("weights", "values").reshape(tuple(layer.shape))
-    return lambda: values
+@computes("CONSTANT", "IConstantLayer")
+def _constant(layer: Layer) -> np.ndarray:
+    return layer.array("weights", "values").reshape(layer.shape)
 
 
-@reads("SHAPE")
-def _shape(layer: Layer) -> Kernel:
-    return lambda x: np.array(x.shape, np.int64)
+@computes("SHAPE")
+def _shape(layer: Layer, x: np.ndarray) -> np.ndarray:
+    return np.array(x.shape, np.int64)
 
 
-@reads("CONCATENATION", "IConcatenationLayer")
-def _concatenation(layer: Layer) -> Kernel:
-    axis = layer.axis
-    return lambda *parts: np.concatenate(parts, axis)
+@computes("CONCATENATION", "IConcatenationLayer")
+def _concatenation(layer: Layer, *parts: np.ndarray) -> np.ndarray:
+    return np.concatenate(parts, layer.axis)
 
 
-@reads("SQUEEZE")
-def _squeeze(layer: Layer) -> Kernel:
-    return lambda x, axes=None: x.squeeze(None if axes is None else tuple(axes.ravel()))
+@computes("SQUEEZE")
+def _squeeze(layer: Layer, x: np.ndarray, axes: Any = None) -> np.ndarray:
+    return x.squeeze(None if axes is None else tuple(axes.ravel()))
 
 
-@reads("UNSQUEEZE")
-def _unsqueeze(layer: Layer) -> Kernel:
-    return lambda x, axes: np.expand_dims(x, tuple(axes.ravel()))
+@computes("UNSQUEEZE")
+def _unsqueeze(layer: Layer, x: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    return np.expand_dims(x, tuple(axes.ravel()))
 
 
-@reads("ASSERTION", "IAssertionLayer")
-def _assertion(layer: Layer) -> Kernel:
-    message = layer.message
-
-    def run(condition: np.ndarray) -> tuple[()]:
-        if not condition.all():
-            raise ValueError(message)
-        return ()
-
-    return run
+@computes("ASSERTION", "IAssertionLayer")
+def _assertion(layer: Layer, condition: np.ndarray) -> tuple[()]:
+    if not condition.all():
+        raise ValueError(layer.message)
+    return ()
 
 
-def _optional_dims(layer: Layer, attribute: str) -> list[int] | None:
-    """None for a Dims that was never set, whose length is -1."""
-    dims = getattr(layer, attribute)
-    return None if dims is None or dims.__len__() < 0 else list(dims)
-
-
-@reads("SHUFFLE", "IShuffleLayer")
-def _shuffle(layer: Layer) -> Kernel:
-    first = [layer.first_transpose[i] for i in range(len(layer.inputs[0].shape))]
-    second = [layer.second_transpose[i] for i in range(len(layer.outputs[0].shape))]
-    static_shape = None if layer.has_input(1) else _optional_dims(layer, "reshape_dims")
-    zero_copies = layer.zero_is_placeholder
-
-    def run(x: np.ndarray, shape: np.ndarray | None = None) -> np.ndarray:
-        x = x.transpose(first)
-        sizes = static_shape if shape is None else shape.tolist()
-        if sizes is not None:
-            if min(sizes, default=0) < -1:  # NumPy would infer any negative size
-                raise ValueError(f"{sizes} is not a shape")
-            x = x.reshape(
-                [x.shape[i] if n == 0 and zero_copies else n for i, n in enumerate(sizes)]
-            )
-        return x.transpose(second)
-
-    return run
+@computes("SHUFFLE", "IShuffleLayer")
+def _shuffle(layer: Layer, x: np.ndarray, shape: np.ndarray | None = None) -> np.ndarray:
+    x = x.transpose(layer.first_transpose[: x.ndim])
+    sizes = layer.reshape_dims if shape is None else shape.tolist()
+    if sizes is not None:
+        if min(sizes, default=0) < -1:  # NumPy would infer any negative size
+            raise ValueError(f"{sizes} is not a shape")
+        copies = layer.zero_is_placeholder
+        x = x.reshape([x.shape[i] if n == 0 and copies else n for i, n in enumerate(sizes)])
+    return x.transpose(layer.second_transpose[: x.ndim])
 
 
 def _slice_axis(
@@ -98,65 +76,37 @@ def _slice_axis(
     return x.take(index % length if mode == "WRAP" else index, axis, mode="clip")
 
 
-@reads("SLICE", "ISliceLayer")
-def _slice(layer: Layer) -> Kernel:
-    mode = layer.mode.name
-    static = {
-        slot: _optional_dims(layer, attribute)
+@computes("SLICE", "ISliceLayer")
+def _slice(layer: Layer, x: np.ndarray, *rest: Any) -> np.ndarray:
+    starts, sizes, strides, axes = (
+        rest[slot - 1].tolist() if layer.has_input(slot) else getattr(layer, attribute)
         for slot, attribute in ((1, "start"), (2, "shape"), (3, "stride"), (5, "axes"))
-        if not layer.has_input(slot)
-    }
-
-    def run(x: np.ndarray, *rest: Any) -> np.ndarray:
-        given: list[Any] = [
-            static[s] if s in static else rest[s - 1].tolist() for s in (1, 2, 3, 5)
-        ]
-        starts, sizes, strides, axes = given
-        fill = rest[3].reshape(()) if len(rest) > 3 and rest[3] is not None else 0
-        if min(sizes, default=1) == 0 and not axes:  # nothing is read, on any axis
-            return np.empty(sizes, x.dtype)
-        windows = zip(starts, sizes, strides, strict=True)
-        for axis, window in zip(axes or range(x.ndim), windows, strict=True):
-            x = _slice_axis(x, axis % x.ndim, window, mode, fill)
-        return x
-
-    return run
+    )
+    fill = rest[3].reshape(()) if len(rest) > 3 and rest[3] is not None else 0
+    if min(sizes, default=1) == 0 and not axes:  # nothing is read, on any axis
+        return np.empty(sizes, x.dtype)
+    windows = zip(starts, sizes, strides, strict=True)
+    for axis, window in zip(axes or range(x.ndim), windows, strict=True):
+        x = _slice_axis(x, axis % x.ndim, window, layer.mode, fill)
+    return x
 
 
-@reads("FILL", "IFillLayer")
-def _fill(layer: Layer) -> Kernel:
-    if layer.operation.name != "LINSPACE":
-        return _random_fill(layer)
-    static_shape = None if layer.has_input(0) else list(layer.shape)
-    static = None if layer.has_input(1) else (np.array(layer.alpha), np.array([layer.beta]))
-
-    def run(shape: Any = None, start: Any = None, delta: Any = None) -> np.ndarray:
-        sizes = static_shape if static_shape is not None else shape.tolist()
-        start, delta = static or (start, delta)
-        result = np.broadcast_to(start, sizes)
-        for axis, (size, step) in enumerate(zip(sizes, delta, strict=True)):
+@computes("FILL", "IFillLayer")
+def _fill(layer: Layer, shape: Any = None, alpha: Any = None, beta: Any = None) -> np.ndarray:
+    sizes = layer.shape if shape is None else shape.tolist()
+    if alpha is None:
+        alpha, beta = np.array(layer.alpha), np.array([layer.beta])
+    if layer.operation == "LINSPACE":
+        result = np.broadcast_to(alpha, sizes)
+        for axis, (size, step) in enumerate(zip(sizes, beta, strict=True)):
             if step:
                 result = result + along(np.arange(size) * step, axis, len(sizes))
         return result
-
-    return run
-
-
-def _random_fill(layer: Layer) -> Kernel:
-    """The same numbers in every run, since an engine's kernel has no input that could change."""
-    uniform = layer.operation.name == "RANDOM_UNIFORM"
-    static_shape = None if layer.has_input(0) else list(layer.shape)
-    static = None if layer.has_input(1) else (layer.alpha, layer.beta)
-
-    def run(shape: Any = None, alpha: Any = None, beta: Any = None) -> np.ndarray:
-        sizes = static_shape if static_shape is not None else shape.tolist()
-        alpha, beta = static or (alpha, beta)
-        generator = np.random.default_rng(list(layer.name.encode()))
-        if uniform:
-            return alpha + (beta - alpha) * generator.random(sizes, np.float32)
-        return alpha + beta * generator.standard_normal(sizes, np.float32)
-
-    return run
+    # The same numbers in every run, since an engine's kernel has no input that could change.
+    generator, beta = np.random.default_rng(list(layer.name.encode())), beta.reshape(())
+    if layer.operation == "RANDOM_UNIFORM":
+        return alpha + (beta - alpha) * generator.random(sizes, np.float32)
+    return alpha + beta * generator.standard_normal(sizes, np.float32)
 
 
 def _grid(shape: tuple[int, ...], axes: int) -> list[np.ndarray]:
@@ -189,34 +139,27 @@ def _key(
     return (slice(None),) * first + tuple(positions)
 
 
-@reads("GATHER", "IGatherLayer")
-def _gather(layer: Layer) -> Kernel:
-    mode, axis, shared = layer.mode.name, layer.axis, layer.num_elementwise_dims
-    dynamic = [size < 0 for size in layer.inputs[0].shape]
-
-    def run(data: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        if mode != "DEFAULT":
-            return data[_key(data, 0, _positions(indices, mode, axis, shared), dynamic)]
-        if not shared:
-            return data[_key(data, axis, [indices], dynamic)]
-        key = _key(data, axis, [indices], dynamic)
-        (count,) = np.broadcast_shapes(len(data), len(indices))
-        shape = (count, *data.shape[1:axis], *indices.shape[1:], *data.shape[axis + 1 :])
-        result = np.empty(shape, data.dtype)
-        for i in range(count):
-            result[i] = data[i % len(data)].take(key[-1][i % len(indices)], axis - 1)
-        return result
-
-    return run
+@computes("GATHER", "IGatherLayer")
+def _gather(layer: Layer, data: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    mode, axis, shared = layer.mode, layer.axis, layer.num_elementwise_dims
+    dynamic = [size < 0 for size in layer.input_shape]
+    if mode != "DEFAULT":
+        return data[_key(data, 0, _positions(indices, mode, axis, shared), dynamic)]
+    key = _key(data, axis, [indices], dynamic)
+    if not shared:
+        return data[key]
+    (count,) = np.broadcast_shapes(len(data), len(indices))
+    shape = (count, *data.shape[1:axis], *indices.shape[1:], *data.shape[axis + 1 :])
+    result = np.empty(shape, data.dtype)
+    for i in range(count):
+        result[i] = data[i % len(data)].take(key[-1][i % len(indices)], axis - 1)
+    return result
 
 
-@reads("SCATTER", "IScatterLayer")
-def _scatter(layer: Layer) -> Kernel:
-    mode, axis = layer.mode.name, layer.axis
-
-    def run(data: np.ndarray, indices: np.ndarray, updates: np.ndarray) -> np.ndarray:
-        result = data.copy()
-        result[_key(data, 0, _positions(indices, mode, axis, 0), [False] * data.ndim)] = updates
-        return result
-
-    return run
+@computes("SCATTER", "IScatterLayer")
+def _scatter(
+    layer: Layer, data: np.ndarray, indices: np.ndarray, updates: np.ndarray
+) -> np.ndarray:
+    result, positions = data.copy(), _positions(indices, layer.mode, layer.axis, 0)
+    result[_key(data, 0, positions, [False] * data.ndim)] = updates
+    return result

@@ -3,13 +3,14 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import ml_dtypes
 import numpy as np
 
 from ...ir.graph import numpy_dtype
 from ..drivers import library
-from .reader import Kernel, Layer, along, reads, widen
+from .reader import Layer, along, computes, widen
 
 _ERF_STEPS = 1024  # per unit; erf is 1 in float32 from 4 on
 
@@ -106,52 +107,46 @@ _ELEMENTWISE: dict[str, Callable] = {
 }
 
 
-@reads("ACTIVATION", "IActivationLayer")
-def _activation(layer: Layer) -> Kernel:
-    function, alpha, beta = _ACTIVATIONS[layer.type.name], layer.alpha, layer.beta
-    return lambda x: function(x, alpha, beta)
+@computes("ACTIVATION", "IActivationLayer")
+def _activation(layer: Layer, x: np.ndarray) -> np.ndarray:
+    return _ACTIVATIONS[layer.type](x, layer.alpha, layer.beta)
 
 
-@reads("UNARY", "IUnaryLayer")
-def _unary(layer: Layer) -> Kernel:
-    return _UNARY[layer.op.name]
+@computes("UNARY", "IUnaryLayer")
+def _unary(layer: Layer, x: np.ndarray) -> np.ndarray:
+    return _UNARY[layer.op](x)
 
 
-@reads("ELEMENTWISE", "IElementWiseLayer")
-def _elementwise(layer: Layer) -> Kernel:
-    return _ELEMENTWISE[layer.op.name]
+@computes("ELEMENTWISE", "IElementWiseLayer")
+def _elementwise(layer: Layer, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return _ELEMENTWISE[layer.op](a, b)
 
 
-@reads("SELECT")
-def _select(layer: Layer) -> Kernel:
-    return np.where
+@computes("SELECT")
+def _select(layer: Layer, condition: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.where(condition, a, b)
 
 
-@reads("PARAMETRIC_RELU")
-def _parametric_relu(layer: Layer) -> Kernel:
-    return lambda x, slope: np.where(x >= 0, x, x * np.broadcast_to(slope, x.shape))
+@computes("PARAMETRIC_RELU")
+def _parametric_relu(layer: Layer, x: np.ndarray, slope: np.ndarray) -> np.ndarray:
+    return np.where(x >= 0, x, x * np.broadcast_to(slope, x.shape))
 
 
-@reads("IDENTITY")
-@reads("CAST")
-def _cast(layer: Layer) -> Kernel:
-    return lambda x: x  # `Program` rounds to the output's dtype
+@computes("IDENTITY")
+@computes("CAST")
+def _cast(layer: Layer, x: np.ndarray) -> np.ndarray:
+    return x  # `Program` rounds to the output's dtype
 
 
-@reads("SCALE", "IScaleLayer")
-def _scale(layer: Layer) -> Kernel:
-    shift, scale, power = (widen(layer.array(name)) for name in ("shift", "scale", "power"))
-    axis, mode = layer.channel_axis, layer.mode.name
-
-    def run(x: np.ndarray) -> np.ndarray:
-        for function, values in ((np.multiply, scale), (np.add, shift), (np.power, power)):
-            if values.size and mode == "ELEMENTWISE":
-                x = function(x, values.reshape(x.shape[axis:]))
-            elif values.size:
-                x = function(x, along(values, axis, x.ndim))
-        return x
-
-    return run
+@computes("SCALE", "IScaleLayer")
+def _scale(layer: Layer, x: np.ndarray) -> np.ndarray:
+    for function, name in ((np.multiply, "scale"), (np.add, "shift"), (np.power, "power")):
+        values = widen(layer.array(name))
+        if values.size and layer.mode == "ELEMENTWISE":
+            x = function(x, values.reshape(x.shape[layer.channel_axis :]))
+        elif values.size:
+            x = function(x, along(values, layer.channel_axis, x.ndim))
+    return x
 
 
 def _spread(scale: np.ndarray, x: np.ndarray, axis: int) -> np.ndarray:
@@ -165,25 +160,19 @@ def _spread(scale: np.ndarray, x: np.ndarray, axis: int) -> np.ndarray:
     return scale
 
 
-@reads("QUANTIZE", "IQuantizeLayer")
-def _quantize(layer: Layer) -> Kernel:
-    axis, target = layer.axis, library.dtype_name(layer.outputs[0].dtype)
+@computes("QUANTIZE", "IQuantizeLayer")
+def _quantize(layer: Layer, x: np.ndarray, scale: np.ndarray, zero: Any = None) -> np.ndarray:
+    """TensorRT builds only with a zero point of zero."""
+    dtype, target = (library.dtype_name(side[0].dtype) for side in (layer.inputs, layer.outputs))
     whole = "int" in target
     limits = (ml_dtypes.iinfo if whole else ml_dtypes.finfo)(numpy_dtype(target))
-    dtype = numpy_dtype(library.dtype_name(layer.inputs[0].dtype))
-
-    # TensorRT builds only with a zero point of zero.
-    def run(x: np.ndarray, scale: np.ndarray, zero: np.ndarray | None = None) -> np.ndarray:
-        # The kernel does not divide: it multiplies by the reciprocal, in the input's precision.
-        reciprocal = widen(np.asarray(1 / _spread(scale, x, axis)).astype(dtype))
-        steps = widen(np.asarray(x * reciprocal).astype(dtype))
-        # `Program` rounds to a float dtype.
-        return np.clip(np.rint(steps) if whole else steps, float(limits.min), float(limits.max))
-
-    return run
+    # The kernel does not divide: it multiplies by the reciprocal, in the input's precision.
+    reciprocal = widen(np.asarray(1 / _spread(scale, x, layer.axis)).astype(numpy_dtype(dtype)))
+    steps = widen(np.asarray(x * reciprocal).astype(numpy_dtype(dtype)))
+    # `Program` rounds to a float dtype.
+    return np.clip(np.rint(steps) if whole else steps, float(limits.min), float(limits.max))
 
 
-@reads("DEQUANTIZE", "IDequantizeLayer")
-def _dequantize(layer: Layer) -> Kernel:
-    axis = layer.axis
-    return lambda x, scale, zero=None: x.astype(np.float32) * _spread(scale, x, axis)
+@computes("DEQUANTIZE", "IDequantizeLayer")
+def _dequantize(layer: Layer, x: np.ndarray, scale: np.ndarray, zero: Any = None) -> np.ndarray:
+    return x.astype(np.float32) * _spread(scale, x, layer.axis)

@@ -16,7 +16,7 @@ Watch = Callable[[str, Sequence[np.ndarray], Any], None]  # a layer's name, oper
 
 
 class Program:
-    """Reads any INetworkDefinition, whose weights must outlive the program.
+    """Reads any INetworkDefinition, which with its weights must outlive the program.
 
     `weights` holds, by layer name and role, the constants that cannot be read back.
     """

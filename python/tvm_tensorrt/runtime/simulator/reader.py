@@ -1,9 +1,10 @@
 """Reads one layer back from a network.
 
-A reader takes a `Layer`, reads its attributes once, and returns a function of its input arrays.
-Those functions see every floating-point tensor as float32; `Program` rounds their results.
+A kernel is a function of a `Layer` and of its input arrays. It sees every floating-point tensor as
+float32, and `Program` rounds its results.
 """
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -17,17 +18,16 @@ from ..drivers.layers import Constant
 trt = library.load()
 
 Kernel = Callable[..., Any]
-Reader = Callable[["Layer"], Kernel]
 Weights = Mapping[str, Mapping[str, Constant]]  # by layer name and role
 
-# By the name of TensorRT's LayerType: the class that holds the attributes, and the reader.
-READERS: dict[str, tuple[str, Reader]] = {}
+# By the name of TensorRT's LayerType: the class that holds the attributes, and the kernel.
+KERNELS: dict[str, tuple[str, Kernel]] = {}
 
 
-def reads(layer_type: str, class_name: str = "ILayer") -> Callable[[Reader], Reader]:
-    def register(reader: Reader) -> Reader:
-        READERS[layer_type] = (class_name, reader)
-        return reader
+def computes(layer_type: str, class_name: str = "") -> Callable[[Kernel], Kernel]:
+    def register(kernel: Kernel) -> Kernel:
+        KERNELS[layer_type] = (class_name, kernel)
+        return kernel
 
     return register
 
@@ -44,19 +44,33 @@ class Layer:
         self._weights = weights.get(self.name, {})
 
     def __getattr__(self, attribute: str) -> Any:
-        return getattr(self._layer, attribute)
+        """Read once, as a plain value: an enum's name, a list for Dims, or None for unset Dims."""
+        value = getattr(self._layer, attribute)
+        if isinstance(value, trt.Dims):
+            value = None if value.__len__() < 0 else list(value)
+        elif isinstance(value, trt.Permutation):
+            value = [value[axis] for axis in range(trt.Dims.MAX_DIMS)]
+        elif hasattr(value, "__members__"):
+            value = value.name
+        setattr(self, attribute, value)
+        return value
+
+    @functools.cached_property
+    def input_shape(self) -> list[int]:
+        """That of the first input as the builder knows it, with -1 for an unknown size."""
+        return list(self.inputs[0].shape)
 
     def own(self, attribute: str) -> Any:
         """TensorRT's attribute, where this class has one of the same name."""
         return getattr(self._layer, attribute)
 
     def read(self) -> Kernel:
-        if self.kind not in READERS:
+        if self.kind not in KERNELS:
             raise NotImplementedError(f"the simulator has no {self.kind.lower()} layer")
-        class_name, reader = READERS[self.kind]
-        if class_name != "ILayer":
+        class_name, kernel = KERNELS[self.kind]
+        if class_name:
             self.cast(class_name)
-        return reader(self)
+        return functools.partial(kernel, self)
 
     def cast(self, class_name: str) -> None:
         self._layer.__class__ = getattr(trt, class_name)  # the bindings have no other cast
@@ -66,14 +80,15 @@ class Layer:
 
     def array(self, attribute: str, role: str = "") -> np.ndarray:
         """The flat weights in an attribute. The bindings give none of a dtype that NumPy lacks."""
-        weights = getattr(self._layer, attribute)
+        weights = getattr(self, attribute)
         if isinstance(weights, np.ndarray):
             return weights
         if weights is None or weights.size == 0:
             return np.empty(0, np.float32)
         if (role or attribute) not in self._weights:
             raise NotImplementedError(f"{weights.dtype.name.lower()} weights cannot be read back")
-        return _elements(self._weights[role or attribute])
+        setattr(self, attribute, _elements(self._weights[role or attribute]))
+        return getattr(self, attribute)
 
 
 def _elements(constant: Constant) -> np.ndarray:

@@ -1,10 +1,11 @@
 """Layers that combine the elements along some axes."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from .reader import Kernel, Layer, axes_of, reads
+from .reader import Layer, axes_of, computes
 
 
 def lowest(dtype: np.dtype) -> float:
@@ -35,84 +36,63 @@ _REDUCTIONS: dict[str, Callable] = {
 }
 
 
-@reads("REDUCE", "IReduceLayer")
-def _reduce(layer: Layer) -> Kernel:
-    function, axes, keep = _REDUCTIONS[layer.op.name], axes_of(layer.axes), layer.keep_dims
-    return lambda x: function(x, axes) if keep else function(x, axes).squeeze(axes)
+@computes("REDUCE", "IReduceLayer")
+def _reduce(layer: Layer, x: np.ndarray) -> np.ndarray:
+    result = _REDUCTIONS[layer.op](x, axes := axes_of(layer.axes))
+    return result if layer.keep_dims else result.squeeze(axes)
 
 
-@reads("SOFTMAX", "ISoftMaxLayer")
-def _softmax(layer: Layer) -> Kernel:
+@computes("SOFTMAX", "ISoftMaxLayer")
+def _softmax(layer: Layer, x: np.ndarray) -> np.ndarray:
     (axis,) = axes_of(layer.axes)
-
-    def run(x: np.ndarray) -> np.ndarray:
-        powers = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
-        powers /= powers.sum(axis, keepdims=True)
-        return powers
-
-    return run
+    powers = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
+    powers /= powers.sum(axis, keepdims=True)
+    return powers
 
 
-@reads("NORMALIZATION", "INormalizationLayer")
-def _normalization(layer: Layer) -> Kernel:
-    axes, groups, epsilon = axes_of(layer.axes), layer.num_groups, layer.epsilon
+@computes("NORMALIZATION", "INormalizationLayer")
+def _normalization(layer: Layer, x: np.ndarray, scale: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    axes, groups = axes_of(layer.axes), layer.num_groups
 
     def standardize(x: np.ndarray, over: tuple[int, ...]) -> np.ndarray:
         centred = x - _mean(x, over)
-        return centred / np.sqrt(_mean(centred * centred, over) + epsilon)
+        return centred / np.sqrt(_mean(centred * centred, over) + layer.epsilon)
 
-    def run(x: np.ndarray, scale: np.ndarray, bias: np.ndarray) -> np.ndarray:
-        if groups == 1:
-            return standardize(x, axes) * np.broadcast_to(scale, x.shape) + bias
-        per_group = x.shape[1] // groups
-        grouped = x.reshape(x.shape[0], groups, per_group, *x.shape[2:])
-        y = standardize(grouped, tuple(sorted({2, *(axis + 1 for axis in axes if axis > 1)})))
-        if scale.shape[1] == groups:  # the layer's first version has one value for each group
-            scale, bias = scale.repeat(per_group, 1), bias.repeat(per_group, 1)
-        return y.reshape(x.shape) * scale + bias
-
-    return run
+    if groups == 1:
+        return standardize(x, axes) * np.broadcast_to(scale, x.shape) + bias
+    per_group = x.shape[1] // groups
+    grouped = x.reshape(x.shape[0], groups, per_group, *x.shape[2:])
+    y = standardize(grouped, tuple(sorted({2, *(axis + 1 for axis in axes if axis > 1)})))
+    if scale.shape[1] == groups:  # the layer's first version has one value for each group
+        scale, bias = scale.repeat(per_group, 1), bias.repeat(per_group, 1)
+    return y.reshape(x.shape) * scale + bias
 
 
-@reads("LRN", "ILRNLayer")
-def _lrn(layer: Layer) -> Kernel:
-    window, alpha, beta, k = layer.window_size, layer.alpha, layer.beta, layer.k
-
-    def run(x: np.ndarray) -> np.ndarray:
-        padding = [(0, 0)] * x.ndim
-        padding[-3] = (window // 2, window // 2)
-        squares = np.pad(x * x, padding)
-        total = sum(squares[..., i : i + x.shape[-3], :, :] for i in range(window))
-        return x / (k + alpha / window * total) ** beta
-
-    return run
+@computes("LRN", "ILRNLayer")
+def _lrn(layer: Layer, x: np.ndarray) -> np.ndarray:
+    window, padding = layer.window_size, [(0, 0)] * x.ndim
+    padding[-3] = (window // 2, window // 2)
+    squares = np.pad(x * x, padding)
+    total = sum(squares[..., i : i + x.shape[-3], :, :] for i in range(window))
+    return x / (layer.k + layer.alpha / window * total) ** layer.beta
 
 
-@reads("CUMULATIVE", "ICumulativeLayer")
-def _cumulative(layer: Layer) -> Kernel:
-    exclusive, direction = layer.exclusive, -1 if layer.reverse else 1
-
-    def run(x: np.ndarray, axis: np.ndarray) -> np.ndarray:
-        x = np.moveaxis(x, axis.item(), 0)[::direction]
-        sums = x.cumsum(0, np.float64 if x.dtype.kind == "f" else np.int64)
-        if exclusive:
-            sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
-        return np.moveaxis(sums[::direction], 0, axis.item())
-
-    return run
+@computes("CUMULATIVE", "ICumulativeLayer")
+def _cumulative(layer: Layer, x: np.ndarray, axis: np.ndarray) -> np.ndarray:
+    direction = -1 if layer.reverse else 1
+    x = np.moveaxis(x, axis.item(), 0)[::direction]
+    sums = x.cumsum(0, np.float64 if x.dtype.kind == "f" else np.int64)
+    if layer.exclusive:
+        sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
+    return np.moveaxis(sums[::direction], 0, axis.item())
 
 
-@reads("TOPK", "ITopKLayer")
-def _topk(layer: Layer) -> Kernel:
+@computes("TOPK", "ITopKLayer")
+def _topk(layer: Layer, x: np.ndarray, dynamic_k: Any = None) -> tuple[np.ndarray, np.ndarray]:
     (axis,) = axes_of(layer.axes)
-    largest, static_k = layer.op.name == "MAX", layer.k
-
-    def run(x: np.ndarray, dynamic_k: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        k = static_k if dynamic_k is None else dynamic_k.item()
-        if k > x.shape[axis]:
-            raise ValueError(f"k is {k} and the axis has {x.shape[axis]} elements")
-        keys = x if not largest else -x if x.dtype.kind == "f" else ~x
-        indices = np.argsort(keys, axis, kind="stable").take(np.arange(k), axis)
-        return np.take_along_axis(x, indices, axis), indices
-
-    return run
+    k = layer.k if dynamic_k is None else dynamic_k.item()
+    if k > x.shape[axis]:
+        raise ValueError(f"k is {k} and the axis has {x.shape[axis]} elements")
+    keys = x if layer.op == "MIN" else -x if x.dtype.kind == "f" else ~x
+    indices = np.argsort(keys, axis, kind="stable").take(np.arange(k), axis)
+    return np.take_along_axis(x, indices, axis), indices

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .reader import Kernel, Layer, along, reads
+from .reader import Layer, along, computes
 
 _ROUNDINGS: dict[str, Callable] = {
     "FLOOR": np.floor,
@@ -30,48 +30,41 @@ def _cubic(distance: np.ndarray, a: float) -> np.ndarray:
     return np.where(distance <= 1, near, far)
 
 
-@reads("RESIZE", "IResizeLayer")
-def _resize(layer: Layer) -> Kernel:
-    mode, transformation = layer.resize_mode.name, layer.coordinate_transformation.name
-    rounding = _ROUNDINGS[layer.nearest_rounding.name]
-    upper = layer.selector_for_single_pixel.name == "UPPER"
-    coefficient, exclude_outside = layer.cubic_coeff, layer.exclude_outside
-    scales = [] if layer.has_input(1) else list(layer.scales)
-    static_shape = [] if layer.has_input(1) or scales else list(layer.shape)
+def _resize_axis(layer: Layer, x: np.ndarray, axis: int, new: int) -> np.ndarray:
+    old, mode = x.shape[axis], layer.resize_mode
+    if not old:
+        raise ValueError(f"axis {axis} is empty, and cannot be resized to {new}")
+    is_first = new == 1 and layer.selector_for_single_pixel == "UPPER"
+    at = np.zeros(1) if is_first else _coordinates(layer.coordinate_transformation, old, new)
+    if mode == "NEAREST":
+        return x.take(_ROUNDINGS[layer.nearest_rounding](at).astype(np.intp), axis, mode="clip")
+    offsets = np.arange(2) if mode == "LINEAR" else np.arange(-1, 3)
+    indices = np.floor(at).astype(np.intp) + offsets[:, None]
+    distances = np.abs(indices - at)
+    weights = 1 - distances if mode == "LINEAR" else _cubic(distances, layer.cubic_coeff)
+    if layer.exclude_outside:
+        weights *= (indices >= 0) & (indices < old)
+        weights /= weights.sum(0)
+    result = np.zeros((*x.shape[:axis], new, *x.shape[axis + 1 :]), np.float32)
+    for index, weight in zip(indices, weights.astype(np.float32), strict=True):
+        result += x.take(index, axis, mode="clip") * along(weight, axis, x.ndim)
+    return result
 
-    def resize_axis(x: np.ndarray, axis: int, new: int) -> np.ndarray:
-        old = x.shape[axis]
-        if not old:
-            raise ValueError(f"axis {axis} is empty, and cannot be resized to {new}")
-        at = np.zeros(1) if new == 1 and upper else _coordinates(transformation, old, new)
-        if mode == "NEAREST":
-            return x.take(rounding(at).astype(np.intp), axis, mode="clip")
-        offsets = np.arange(2) if mode == "LINEAR" else np.arange(-1, 3)
-        indices = np.floor(at).astype(np.intp) + offsets[:, None]
-        distances = np.abs(indices - at)
-        weights = 1 - distances if mode == "LINEAR" else _cubic(distances, coefficient)
-        if exclude_outside:
-            weights *= (indices >= 0) & (indices < old)
-            weights /= weights.sum(0)
-        result = np.zeros((*x.shape[:axis], new, *x.shape[axis + 1 :]), np.float32)
-        for index, weight in zip(indices, weights.astype(np.float32), strict=True):
-            result += x.take(index, axis, mode="clip") * along(weight, axis, x.ndim)
-        return result
 
-    def run(x: np.ndarray, shape: np.ndarray | None = None) -> np.ndarray:
-        sizes = static_shape if shape is None else shape.tolist()
-        if scales:
-            sizes = (np.array(x.shape, np.float32) * np.array(scales, np.float32)).tolist()
-            if any(size % 1 for size in sizes):
-                # TensorRT's header says by the lengths, yet its kernels vary with the scales.
-                raise ValueError(
-                    f"scales {scales} give no whole size, so where TensorRT samples is unknown"
-                )
-        if 0 in sizes:
-            return np.empty([int(size) for size in sizes], x.dtype)
-        for axis, (old, new) in enumerate(zip(x.shape, sizes, strict=True)):
-            if old != new:
-                x = resize_axis(x, axis, int(new))
-        return x
-
-    return run
+@computes("RESIZE", "IResizeLayer")
+def _resize(layer: Layer, x: np.ndarray, shape: np.ndarray | None = None) -> np.ndarray:
+    scales = layer.scales if shape is None else []
+    sizes = [] if scales else layer.shape if shape is None else shape.tolist()
+    if scales:
+        sizes = (np.array(x.shape, np.float32) * np.array(scales, np.float32)).tolist()
+        if any(size % 1 for size in sizes):
+            # TensorRT's header says by the lengths, yet its kernels vary with the scales.
+            raise ValueError(
+                f"scales {scales} give no whole size, so where TensorRT samples is unknown"
+            )
+    if 0 in sizes:
+        return np.empty([int(size) for size in sizes], x.dtype)
+    for axis, (old, new) in enumerate(zip(x.shape, sizes, strict=True)):
+        if old != new:
+            x = _resize_axis(layer, x, axis, int(new))
+    return x

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .reader import Kernel, Layer, reads, widen
+from .reader import Layer, computes, widen
 from .reduction import lowest
 
 # A convolution copies its input once for each tap, this many elements at a time.
@@ -32,7 +32,7 @@ class _Window:
     def read(cls, layer: Layer, size: Any, dilation: Any = ()) -> "_Window":
         def dims(values: Any, default: int) -> tuple[int, ...]:
             # One that was never set may have another length than the window.
-            return ((default,) * len(size) + tuple(values))[-len(size) :]
+            return ((default,) * len(size) + tuple(values or ()))[-len(size) :]
 
         return cls(
             tuple(size),
@@ -40,7 +40,7 @@ class _Window:
             dims(dilation, 1),
             dims(layer.pre_padding, 0),
             dims(layer.post_padding, 0),
-            layer.padding_mode.name,
+            layer.padding_mode,
         )
 
     def span(self, axis: int) -> int:
@@ -108,11 +108,8 @@ def _convolve(x: np.ndarray, kernel: np.ndarray, window: _Window, groups: int) -
     """(N, C, ...) with (O, C/groups, taps) to (N, O, ...)."""
     (batch, channels), outputs = x.shape[:2], len(kernel)
     counts, paddings = window.slide(x.shape[2:])
-    x, taps, positions = (
-        window.pad(x, counts, paddings),
-        list(window.taps(counts)),
-        math.prod(counts),
-    )
+    x = window.pad(x, counts, paddings)
+    taps, positions = list(window.taps(counts)), math.prod(counts)
     chunk = max(1, _COLUMN_LIMIT // max(1, batch * channels * positions))
     y = None
     for first in range(0, len(taps), chunk):
@@ -140,38 +137,34 @@ def _deconvolve(x: np.ndarray, kernel: np.ndarray, window: _Window, groups: int)
     return pad(y, [(-pre, -post) for pre, post in trims])
 
 
-@reads("CONVOLUTION", "IConvolutionLayer")
-@reads("DECONVOLUTION", "IDeconvolutionLayer")
-def _convolution(layer: Layer) -> Kernel:
+@computes("CONVOLUTION", "IConvolutionLayer")
+@computes("DECONVOLUTION", "IDeconvolutionLayer")
+def _convolution(layer: Layer, x: np.ndarray, kernel: Any = None, bias: Any = None) -> np.ndarray:
     window = _Window.read(layer, layer.kernel_size_nd, layer.dilation_nd)
-    groups, outputs, forward = layer.num_groups, layer.num_output_maps, layer.kind == "CONVOLUTION"
-    own_kernel, own_bias = layer.array("kernel"), layer.array("bias")
+    groups, outputs = layer.num_groups, layer.num_output_maps
     rank, taps = len(window.size), math.prod(window.size)
-
-    def run(x: np.ndarray, kernel: Any = None, bias: Any = None) -> np.ndarray:
-        kernel = widen(own_kernel) if kernel is None else kernel
-        bias = widen(own_bias) if bias is None else bias
-        leading, channels = x.shape[: -rank - 1], x.shape[-rank - 1]
-        x = x.reshape(math.prod(leading), *x.shape[-rank - 1 :])
-        if forward:
-            y = _convolve(x, kernel.reshape(outputs, channels // groups, taps), window, groups)
-        else:
-            y = _deconvolve(x, kernel.reshape(channels, outputs // groups, taps), window, groups)
-        if bias.size:
-            y += bias.reshape(outputs, *[1] * rank)
-        return y.reshape(*leading, *y.shape[1:])
-
-    return run
+    kernel = widen(layer.array("kernel")) if kernel is None else kernel
+    bias = widen(layer.array("bias")) if bias is None else bias
+    leading, channels = x.shape[: -rank - 1], x.shape[-rank - 1]
+    x = x.reshape(math.prod(leading), *x.shape[-rank - 1 :])
+    if layer.kind == "CONVOLUTION":
+        y = _convolve(x, kernel.reshape(outputs, channels // groups, taps), window, groups)
+    else:
+        y = _deconvolve(x, kernel.reshape(channels, outputs // groups, taps), window, groups)
+    if bias.size:
+        y += bias.reshape(outputs, *[1] * rank)
+    return y.reshape(*leading, *y.shape[1:])
 
 
-@reads("POOLING", "IPoolingLayer")
-def _pooling(layer: Layer) -> Kernel:
+@computes("POOLING", "IPoolingLayer")
+def _pooling(layer: Layer, x: np.ndarray) -> np.ndarray:
+    if layer.type not in ("MAX", "AVERAGE"):
+        raise NotImplementedError(f"the simulator has no {layer.type.lower()} pooling")
     window = _Window.read(layer, layer.window_size_nd)
-    kind, excludes_padding = layer.type.name, layer.average_count_excludes_padding
-    if kind not in ("MAX", "AVERAGE"):
-        raise NotImplementedError(f"the simulator has no {kind.lower()} pooling")
+    sizes = x.shape[-len(window.size) :]
+    counts, paddings = window.slide(sizes)
 
-    def combine(function: np.ufunc, padded: np.ndarray, counts: list[int]) -> np.ndarray:
+    def combine(function: np.ufunc, padded: np.ndarray) -> np.ndarray:
         if math.prod(counts) == 1:  # a global pool has too many taps to visit
             whole = padded[_last_axes(map(slice, window.size))]
             return function.reduce(whole, tuple(range(-len(counts), 0)), keepdims=True)
@@ -181,19 +174,13 @@ def _pooling(layer: Layer) -> Kernel:
             function(result, padded[tap], out=result)
         return result
 
-    def run(x: np.ndarray) -> np.ndarray:
-        sizes = x.shape[-len(window.size) :]
-        counts, paddings = window.slide(sizes)
-        if kind == "MAX":
-            return combine(np.maximum, window.pad(x, counts, paddings, lowest(x.dtype)), counts)
-        counted = pad(np.ones(sizes, np.float32), paddings, 0 if excludes_padding else 1)
-        divisor = combine(np.add, window.pad(counted, counts, [(0, 0)] * len(sizes)), counts)
-        return combine(np.add, window.pad(x.astype(np.float32), counts, paddings), counts) / divisor
-
-    return run
+    if layer.type == "MAX":
+        return combine(np.maximum, window.pad(x, counts, paddings, lowest(x.dtype)))
+    counted = pad(np.ones(sizes, np.float32), paddings, not layer.average_count_excludes_padding)
+    divisor = combine(np.add, window.pad(counted, counts, [(0, 0)] * len(sizes)))
+    return combine(np.add, window.pad(x.astype(np.float32), counts, paddings)) / divisor
 
 
-@reads("PADDING", "IPaddingLayer")
-def _padding(layer: Layer) -> Kernel:
-    widths = list(zip(layer.pre_padding_nd, layer.post_padding_nd, strict=True))
-    return lambda x: pad(x, widths)
+@computes("PADDING", "IPaddingLayer")
+def _padding(layer: Layer, x: np.ndarray) -> np.ndarray:
+    return pad(x, list(zip(layer.pre_padding_nd, layer.post_padding_nd, strict=True)))
