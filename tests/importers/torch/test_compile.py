@@ -1,6 +1,8 @@
 """torch.compile with our backend."""
 
 import contextlib
+import subprocess
+import sys
 import warnings
 
 import pytest
@@ -10,6 +12,21 @@ torch = pytest.importorskip("torch")
 import tvm_tensorrt  # noqa: E402
 from tests.importers.torch.programs import assert_same, noise  # noqa: E402
 from tvm_tensorrt import runtime  # noqa: E402
+from tvm_tensorrt.torch_backend.weights import Weights  # noqa: E402
+
+PROGRAM = """
+import torch
+
+torch.manual_seed(0)
+net, x = torch.nn.Linear(8, 4), torch.randn(2, 8)
+fast = torch.compile(net, backend="tvm_tensorrt", options={"require_full_offload": True})
+with torch.no_grad():
+    torch.testing.assert_close(fast(x), net(x))
+
+from tvm_tensorrt import runtime
+
+stats = runtime.stats(runtime.live_modules()[-1])
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -64,6 +81,34 @@ def test_other_weights_get_another_engine():
             assert_same(call(first, x), first(x))
 
 
+@pytest.mark.parametrize("owner", ["PyTorch", "NumPy"])
+def test_one_element_written_through_data_is_noticed_by_every_graph(owner):
+    weight = noise(600, 500)
+    weight = torch.from_numpy(weight.numpy()) if owner == "NumPy" else weight
+    tensors = {0: weight, 1: noise(40)}
+    with (
+        pytest.warns(RuntimeWarning, match="1 MB") if owner == "NumPy" else contextlib.nullcontext()
+    ):
+        for index, x in tensors.items():
+            watchers = Weights(tensors), Weights(tensors)
+            x.numpy()  # This could write, but does not.
+            assert not any(one.changed(tensors) for one in watchers)
+            x.data.view(-1)[3] += 1
+            assert all(index in one.changed(tensors) for one in watchers)
+
+
+def test_weights_that_nobody_touches_are_not_read_again(monkeypatch):
+    net, x = torch.nn.Linear(80, 80), noise(2, 80)
+    fast = compiled(net)
+    fast(x), fast(x)
+    with monkeypatch.context() as patch:
+        patch.delattr("tvm_tensorrt.torch_backend.weights._checksum")
+        assert_same(net(x), fast(x))
+    net.weight.data[3, 5] += 1
+    with pytest.warns(RuntimeWarning, match="its weights have changed"):
+        assert_same(fast(x), net(x))
+
+
 def test_updates_and_views_behave_as_in_pytorch():
     def step(cache, x, scale):
         cache[1] = x * scale
@@ -109,14 +154,12 @@ def test_an_unknown_option_is_an_error():
         compiled(torch.nn.ReLU(), use_fp61=True)(noise(2))
 
 
-def test_the_default_cache_spares_the_second_build(tmp_path, monkeypatch):
+@pytest.mark.once
+def test_a_second_process_builds_nothing(tmp_path, monkeypatch):
     monkeypatch.delenv("TVM_TENSORRT_CACHE")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    net, x, counts = torch.nn.Linear(8, 4), noise(2, 8), []
-    for _ in range(2):
-        torch.compiler.reset()
-        fast = compiled(net)
-        assert_same(fast(x), net(x))
-        stats = runtime.stats(runtime.live_modules()[-1])
-        counts.append((stats["builds"], stats["cache_hits"]))
-    assert counts == [(1, 0), (0, 1)]
+    here = {}
+    exec(PROGRAM, here)
+    assert (here["stats"]["builds"], here["stats"]["cache_hits"]) == (1, 0)
+    program = PROGRAM + 'assert (stats["builds"], stats["cache_hits"]) == (0, 1), stats'
+    subprocess.run([sys.executable, "-c", program], check=True)
