@@ -75,9 +75,16 @@ class Environment:
         loaded = self.run("memory.loaded", path, TVM_TENSORRT_SIMULATE="1")
         yield {"model": "transformer", **weights, "ours": ours, "loaded": loaded}
 
-    def soak(self) -> Iterator[dict[str, Any]]:
+    def _path_with_stand_in(self) -> str:
         folders = [self.run("soak.stand_in_folder", self.scratch), os.getenv("LD_LIBRARY_PATH")]
-        path = ":".join(filter(None, folders))
+        return ":".join(filter(None, folders))
+
+    def entries(self) -> Iterator[dict[str, Any]]:
+        path = self._path_with_stand_in()
+        yield from self.run("entries.measure_all", self.scratch, LD_LIBRARY_PATH=path)
+
+    def soak(self) -> Iterator[dict[str, Any]]:
+        path = self._path_with_stand_in()
         # Between them they reach TVM's pool, the simulator, and all of our own GPU memory.
         marks = self.run("soak.measure", ["Concat"], False, TVM_TENSORRT_SIMULATE="1")
         yield {"model": "`Concat` in TVM", "backend": "simulator", "marks": marks}

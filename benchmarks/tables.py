@@ -116,6 +116,16 @@ def _host(row: Row) -> Iterator[dict[str, str]]:
         }
 
 
+def _entries(row: Row) -> Iterator[dict[str, str]]:
+    ours, own = row["ours"] * 1e6, row["own"] * 1e6
+    most = 1.5 * own + 10 + row["tensors"]
+    yield {
+        "The region's own call": f"{own:.1f}",
+        "This call": _judged(f"{ours:.1f}", ours <= most),
+        "Target": f"{most:.1f}",
+    }
+
+
 PARTS = {
     "engines": ("Engines: ours over those from NVIDIA's parser", _engines),
     "scaling": ("Our share of the time, at ten times the operators", _scaling),
@@ -124,6 +134,7 @@ PARTS = {
     "memory": ("Resident memory, in multiples of the weights", _memory),
     "large": ("A model past 2 GB, in GB", _large),
     "soak": ("Memory over many calls and reloads, in MB", _soak),
+    "entries": ("Calls from Python on the stand-in for CUDA, in µs of the host", _entries),
     "host": ("A steady run: with a driver that does nothing, over an empty function", _host),
 }
 

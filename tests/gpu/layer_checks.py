@@ -66,6 +66,40 @@ def check_replay_follows_values_addresses_and_shapes(module):
             assert was_replayed
 
 
+def check_new_outputs_and_outputs_over_inputs_are_replayed(module):
+    region, x, results = load_region(module), on_gpu(0), []
+    for seed in range(1, 9):
+        cuda.write(x, noise(seed))
+        was_replayed = replayed(lambda: results.append(region(x)))
+    assert was_replayed
+    for seed, y in enumerate(results, 1):
+        assert_array_equal(cuda.download(y), noise(seed))
+    for seed in range(30):
+        cuda.write(x, noise(seed))
+        was_replayed = replayed(lambda: region(x, out=x))
+        assert_array_equal(cuda.download(x), noise(seed))
+    assert was_replayed
+
+
+def check_a_call_unlike_the_steady_ones_is_checked_again(module):
+    region = load_region(module)
+    for seed in range(4):
+        assert_array_equal(region(noise(seed)), noise(seed))
+    with raises(ValueError, "has dtype float64"):
+        region(noise(1).astype("float64"))
+    with raises(ValueError, "input 'x': it is strided"):
+        region(np.asfortranarray(noise(1)))
+    assert_array_equal(region(noise(1, 2)), noise(1, 2))
+    y = noise(0)
+    for seed in range(4):
+        assert_array_equal(region(noise(seed), out=y), noise(seed))
+    y.flags.writeable = False
+    with raises(ValueError, "output 'y': it is read-only"):
+        region(noise(9), out=y)
+    x = on_gpu(5)
+    assert_array_equal(cuda.download(region(x)), noise(5))
+
+
 def check_the_switch_turns_replay_off(module):
     x, y = on_gpu(1), on_gpu(0)
     with mock.patch.dict(os.environ, TVM_TENSORRT_CUDA_GRAPHS="0"):
@@ -169,7 +203,11 @@ def check_pytorch_arrays_streams_and_graphs(module):
     x = torch.from_numpy(noise(1)).cuda()
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
-        assert_array_equal((region(x * 2) + 1).cpu().numpy(), noise(1) * 2 + 1)
+        results = [region(x * step) + 1 for step in range(8)]
+        for step, y in enumerate(results):
+            assert_array_equal(y.cpu().numpy(), noise(1) * step + 1)
+        for _ in range(20):  # so that the capture follows a call on tensors in place
+            region(x, out=y)
     with torch.cuda.graph(graph):
         y = region(x * 2)
     x.copy_(torch.from_numpy(noise(2)))

@@ -1,6 +1,7 @@
 """The two ways in which a loaded library is run: its one region alone, or TVM's executors."""
 
 import contextlib
+import functools
 import queue
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,14 +20,20 @@ from .metadata import Metadata
 class WholeModel:
     """A region that is all of the model. It takes tensors wherever they are, and calls overlap."""
 
-    def __init__(self, region: Region, metadata: Metadata) -> None:
-        self.region = region
+    def __init__(self, region: Region, metadata: Metadata, gpu: int | None) -> None:
+        self.region, self._gpu = region, gpu
+        self._shortcut = region.new_shortcut(gpu)
+        self._input_names = [entry["name"] for entry in region.inputs]
+        self._takes_all = len(region.inputs) == len(metadata.inputs)
         inputs = {spec.name: index for index, spec in enumerate(metadata.inputs)}
         self._inputs = [inputs[entry["name"]] for entry in region.inputs]
         self._outputs = [entry["name"] for entry in region.outputs]
+        self._output_names = {
+            spec.name: self._outputs.index(spec.name) for spec in metadata.outputs
+        }
 
     @classmethod
-    def find(cls, module: Any, metadata: Metadata) -> "WholeModel | None":
+    def find(cls, module: Any, metadata: Metadata, gpu: int | None) -> "WholeModel | None":
         # From version 2 on, a region's tensor has a name of the model's only if it is that tensor.
         if metadata.regions != 1 or metadata.checksum is None:
             return None
@@ -40,7 +47,7 @@ class WholeModel:
             for specs in (metadata.inputs, metadata.outputs)
         )
         is_whole = inputs <= wanted_inputs and outputs == wanted_outputs
-        return cls(region, metadata) if is_whole else None
+        return cls(region, metadata, gpu) if is_whole else None
 
     def arguments(self, inputs: Sequence[Any]) -> list[Any]:
         """Those of the model's inputs that the region takes, in its order."""
@@ -48,8 +55,28 @@ class WholeModel:
 
     def run(self, inputs: Sequence[Any], out: Mapping[str, Any], like: Any) -> dict[str, Any]:
         given = [out.get(name) for name in self._outputs]
-        results = self.region.run(self.arguments(inputs), given, like=like)
+        run = functools.partial(self.region.run, self.arguments(inputs), given, like=like)
+        on_gpu = like is not None or any(each.gpu is not None for each in out.values())
+        results = run() if on_gpu or self._gpu is None else cuda.on_device(self._gpu, run)
         return dict(zip(self._outputs, results, strict=True))
+
+    def repeat(self, inputs: Mapping[str, Any], out: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The outputs for the user's own arrays, if they are like those that were noted."""
+        if len(inputs) != len(self._input_names) or not out.keys() <= self._output_names.keys():
+            return None
+        results = self._shortcut.run(*self._in_order(inputs, out))
+        if results is None:
+            return None
+        return {name: results[index] for name, index in self._output_names.items()}
+
+    def note(
+        self, inputs: Mapping[str, Any], out: Mapping[str, Any], results: Mapping[str, Any]
+    ) -> None:
+        if self._takes_all:  # The runtime would not check an input that the region lacks.
+            self._shortcut.note(*self._in_order(inputs, out), [results[x] for x in self._outputs])
+
+    def _in_order(self, inputs: Mapping[str, Any], out: Mapping[str, Any]) -> tuple[list, list]:
+        return [*map(inputs.get, self._input_names)], [*map(out.get, self._outputs)]
 
 
 class Executors:

@@ -1,7 +1,6 @@
 """Loads and runs a library that `compile_model` wrote."""
 
 import contextlib
-import functools
 import os
 import re
 import warnings
@@ -44,7 +43,7 @@ class Library:
         self.executor = self.runner.native
         self.module, self.device = self.runner.module, self.runner.device
         self._executors = Executors(self.runner, self.outputs)
-        self.whole = WholeModel.find(self.module, metadata)
+        self.whole = WholeModel.find(self.module, metadata, self.runner.gpu)
         self._output_specs = {spec.name: spec for spec in self.outputs}
 
     def __call__(self, /, *arrays: Any, **named: Any) -> Any:
@@ -75,10 +74,16 @@ class Library:
                 f"run takes a dictionary, as in run({{{example}}}), not a {type(inputs).__name__}\n"
                 "To give the arrays in order, call the library itself: library(x)."
             )
+        out = out or {}
+        with _model_errors():
+            if self.whole and (results := self.whole.repeat(inputs, out)):
+                return results
         arrays = order_inputs(inputs, self.inputs, self.bounds, _input)
-        targets = {name: self._target(name, array) for name, array in (out or {}).items()}
+        targets = {name: self._target(name, array) for name, array in out.items()}
         with _model_errors():
             results = self._run(arrays, targets)
+        if self.whole:
+            self.whole.note(inputs, out, results)
         return {spec.name: results[spec.name] for spec in self.outputs}
 
     def to_device(self, array: Any) -> Any:
@@ -104,14 +109,12 @@ class Library:
 
     def _run(self, arrays: list[Any], targets: dict[str, exchange.Borrowed]) -> dict[str, Any]:
         like = next((x for x in arrays if isinstance(x, exchange.Borrowed)), None)
+        if self.whole:
+            return self.whole.run(arrays, targets, like)
         on_gpu = like is not None or any(each.gpu is not None for each in targets.values())
-        gpu = self.runner.gpu
-        if self.whole and (on_gpu or targets or gpu is not None):
-            run = functools.partial(self.whole.run, arrays, targets, like)
-            return run() if on_gpu or gpu is None else cuda.on_device(gpu, run)
         if not (on_gpu or targets):
             return self._executors.run_arrays(arrays)
-        if on_gpu and gpu is None:
+        if on_gpu and self.runner.gpu is None:
             warnings.warn(
                 f"{self.path}: part of it runs in TVM on the CPU, so GPU tensors are copied "
                 'through the host. Compile with target="cuda", or see `tvm-tensorrt explain`',

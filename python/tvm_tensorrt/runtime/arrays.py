@@ -8,6 +8,7 @@ from typing import Any
 import tvm_ffi
 
 from . import cuda, exchange
+from .shortcut import Shortcut
 
 
 class Region:
@@ -21,6 +22,9 @@ class Region:
         self._run = module[self.name]
         self._output_shapes = module["output_shapes"]
         self._empty = cuda.recycler()
+        self.new_shortcut = functools.partial(Shortcut, module, self._empty)
+        self._shortcut = self.new_shortcut()
+        self._no_out = [None] * len(self.outputs)
 
     def __call__(self, *inputs: Any, out: Any = None, stream: Any = None) -> Any:
         """Runs on arrays where they are, and returns the output, or a tuple of several.
@@ -29,12 +33,18 @@ class Region:
         same kind as the inputs. `stream` is a CUDA stream or its handle; by default it is the
         arrays' current one. With every array on the GPU, the call returns without waiting.
         """
-        given = None if out is None else list(out) if isinstance(out, list | tuple) else [out]
+        given = self._no_out if out is None else out if isinstance(out, (list, tuple)) else [out]
+        results = self._shortcut.run(inputs, given) if stream is None else None
+        if results is None:
+            results = self._checked(inputs, given, stream)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _checked(self, inputs: Sequence[Any], given: Sequence[Any], stream: Any) -> list[Any]:
         for what, specs, arrays in (
             ("input", self.inputs, inputs),
             ("output", self.outputs, given),
         ):
-            if arrays is not None and len(arrays) != len(specs):
+            if len(arrays) != len(specs):
                 names = ", ".join(spec["name"] for spec in specs) or "none"
                 raise TypeError(
                     f"TensorRT region '{self.name}': got {len(arrays)} arrays for its "
@@ -47,8 +57,10 @@ class Region:
         # A call on arrays of that context waits for all of its work, so needs none of its streams.
         is_usable = stream is not None and not exchange.is_of_other_context(stream)
         handle = exchange.stream_handle(stream) if is_usable else None
-        results = self.run(borrowed, given or [None] * len(self.outputs), like, handle)
-        return results[0] if len(results) == 1 else tuple(results)
+        results = self.run(borrowed, given, like, handle)
+        if stream is None:
+            self._shortcut.note(inputs, given, results)
+        return results
 
     def run(
         self,

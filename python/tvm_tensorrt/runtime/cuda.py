@@ -48,8 +48,7 @@ def empty(shape: Sequence[int], dtype: str, device: int = 0) -> tvm_ffi.Tensor:
 
 def recycler() -> Callable[[Sequence[int], str, int], tvm_ffi.Tensor]:
     """Like `empty`, but it reuses the memory of tensors that were dropped on the same stream."""
-    make = function("recycler")()
-    return lambda shape, dtype, gpu: make(tvm_ffi.Shape(tuple(shape)), tvm_ffi.dtype(dtype), gpu)
+    return function("recycler")()
 
 
 def upload(array: np.ndarray, device: int = 0, dtype: str | None = None) -> tvm_ffi.Tensor:

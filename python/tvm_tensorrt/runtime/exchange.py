@@ -102,6 +102,24 @@ def empty_like(
     return allocate(shape, dtype, model.gpu)
 
 
+def need_no_borrowing(kinds: set[type]) -> bool:
+    """Whether tvm-ffi passes such arrays as they are, on the one stream that they all use."""
+    others = kinds - {np.ndarray}
+    return all(issubclass(kind, tvm_ffi.Tensor) for kind in others) or all(
+        kind.__module__.partition(".")[0] == "torch" for kind in others
+    )
+
+
+def maker_of(array: Any, allocate: Callable[..., Any]) -> Callable[[], Any]:
+    """Makes arrays like one that `empty_like` has made for NumPy, PyTorch or TVM."""
+    if isinstance(array, np.ndarray):
+        return functools.partial(np.empty, array.shape, array.dtype)
+    if isinstance(array, tvm_ffi.Tensor):
+        return functools.partial(allocate, tvm_ffi.Shape(array.shape), array.dtype, _gpu_of(array))
+    empty = sys.modules["torch"].empty
+    return functools.partial(empty, array.shape, dtype=array.dtype, device=array.device)
+
+
 def to_numpy(array: Any) -> np.ndarray:
     """An array in host memory as NumPy's, which may share that memory."""
     if isinstance(array, tvm_ffi.Tensor) and not hasattr(array, "numpy"):

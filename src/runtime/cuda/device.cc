@@ -46,6 +46,12 @@ std::string WhyUnavailable() {
 
 // It is retained for good, as the CUDA runtime does, since releasing the last reference would free
 // every library's memory.
+int DriverVersion() {
+  int version = 0;
+  Check(Cu().DriverGetVersion(&version), "read the driver's version");
+  return version;
+}
+
 ContextHandle PrimaryContext(int device) {
   // Never destroyed, because modules may be freed while the process exits.
   static auto* contexts = new std::map<int, ContextHandle>;

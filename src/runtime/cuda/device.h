@@ -16,6 +16,9 @@ namespace tvm_tensorrt::cuda {
 // Why no GPU can be used, or "" when one can. Never throws.
 std::string WhyUnavailable();
 
+// The newest CUDA that the driver serves, as 13000 for 13.0.
+int DriverVersion();
+
 // The context that TVM, TensorRT, PyTorch and CuPy all use.
 ContextHandle PrimaryContext(int device);
 

@@ -42,6 +42,7 @@ struct Executor::State {
   void JoinCapture(StreamHandle stream, uint64_t number);
   void Submit(StreamHandle stream, uint64_t number, Trace* trace);
   bool Launch(const std::vector<void*>& addresses, StreamHandle stream, std::string* layers);
+  bool Replayed(ExecutionContext* engine, StreamHandle stream, const std::function<void()>& work);
   void Enqueue(const std::vector<void*>& addresses, StreamHandle stream);
 
   const int device;
@@ -117,6 +118,7 @@ void Executor::State::JoinCapture(StreamHandle stream, uint64_t number) {
 }
 
 void Executor::State::Submit(StreamHandle stream, uint64_t number, Trace* trace) {
+  if (replay.is_possible() && !streams_weights) staging.PinMoving();
   const std::vector<void*>& addresses = hidden.Among(staging.Place(idle));
   auto mark = [&](size_t i) {
     if (trace == nullptr) return;
@@ -150,13 +152,26 @@ void Executor::State::Submit(StreamHandle stream, uint64_t number, Trace* trace)
   }
 }
 
-// Queues the engine in the order of `stream`. Returns whether that was by a graph.
+bool Executor::State::Replayed(ExecutionContext* engine, StreamHandle stream,
+                               const std::function<void()>& work) {
+  GraphExecHandle graph = replay.Find(engine, staging.all_addresses(), own_stream.get(), work);
+  if (graph) Check(Cu().GraphLaunch(graph, stream), "launch the engine's graph");
+  return graph != nullptr;
+}
+
+// Queues the engine in the order of `stream`, and then the copies of outputs over inputs.
+// Returns whether the engine ran as a graph.
 bool Executor::State::Launch(const std::vector<void*>& addresses, StreamHandle stream,
                              std::string* layers) {
+  const bool has_own_graphs = context->has_own_graphs();
+  auto copies = [this] { staging.CopyOverlapped(own_stream.get()); };
+  auto all = [this, &addresses] {
+    context->Enqueue(addresses, own_stream.get());
+    staging.CopyOverlapped(own_stream.get());
+  };
   if (layers || streams_weights) {
     replay.Forget();
-  } else if (GraphExecHandle graph = replay.Find(*context, addresses, own_stream.get())) {
-    Check(Cu().GraphLaunch(graph, stream), "launch the engine's graph");
+  } else if (!has_own_graphs && Replayed(context.get(), stream, all)) {
     return true;
   }
   // TensorRT blocks the host when it is given a default stream, and TVM's usually is one.
@@ -174,7 +189,11 @@ bool Executor::State::Launch(const std::vector<void*>& addresses, StreamHandle s
     Record(handover, target);
     Await(handover, stream);
   }
-  return !layers && context->has_own_graphs();  // TensorRT does not tell whether it replayed one
+  // TensorRT's own graph cannot hold the copies, so several of them get a graph to themselves.
+  if (!(has_own_graphs && staging.overlaps() > 1 && Replayed(nullptr, stream, copies))) {
+    staging.CopyOverlapped(stream);
+  }
+  return !layers && has_own_graphs;  // TensorRT does not tell whether it replayed one
 }
 
 // Another thread's wait for the whole device breaks a capture, TensorRT's own or ours just before.
@@ -214,6 +233,7 @@ const std::vector<Dims>& Executor::SetShapes(const std::vector<Dims>& inputs, in
   if (state.has_shapes && inputs == state.input_shapes) return state.output_shapes;
   state.has_shapes = state.warm = false;  // a refusal may leave some of the shapes set
   state.replay.Forget();
+  state.staging.ForgetMoves();
   if (profile != state.profile) {
     // TensorRT rewrites memory of the context, which earlier calls read and later ones need.
     Synchronize(state.idle);

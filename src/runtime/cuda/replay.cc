@@ -20,18 +20,20 @@ constexpr int kMaxFailures = 3;
 
 Replay::Replay() : enabled_(CudaGraphsEnabled()) {}
 
-GraphExecHandle Replay::Find(ExecutionContext& context, const std::vector<void*>& addresses,
-                             StreamHandle scratch) {
+GraphExecHandle Replay::Find(ExecutionContext* context, const std::vector<void*>& addresses,
+                             StreamHandle scratch, const std::function<void()>& work) {
   capture_failed_ = false;
-  if (!enabled_ || context.has_own_graphs()) return nullptr;
+  if (!enabled_) return nullptr;
   if (addresses != addresses_) {
-    Forget();
+    Drop();
     addresses_ = addresses;
   }
-  if (!graph_ && enqueues_ >= patience_ && !refused_) refused_ = !context.IsCapturable(scratch);
+  if (!graph_ && enqueues_ >= patience_ && !refused_) {
+    refused_ = context != nullptr && !context->IsCapturable(scratch);
+  }
   if (!graph_ && enqueues_ >= patience_ && !refused_) {
     try {
-      graph_ = Capture(scratch, [&] { context.Enqueue(addresses, scratch); });
+      graph_ = Capture(scratch, work);
     } catch (const ffi::Error& error) {
       RethrowIfInterrupt(error);
       // Some engines cannot be captured. A fault of any other kind recurs in the plain enqueue.
@@ -45,10 +47,14 @@ GraphExecHandle Replay::Find(ExecutionContext& context, const std::vector<void*>
 }
 
 void Replay::Forget() {
+  Drop();
+  refused_ = false;
+}
+
+void Replay::Drop() {
   if (graph_) patience_ = launches_ < kLaunchesToPayOff ? std::min(2 * patience_, kMaxPatience) : 1;
   graph_.reset();  // the driver lets a running graph finish
   enqueues_ = launches_ = 0;
-  refused_ = false;
 }
 
 }  // namespace tvm_tensorrt::cuda

@@ -3,6 +3,7 @@
 #define TVM_TENSORRT_CUDA_REPLAY_H_
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "cuda/resources.h"
@@ -17,10 +18,14 @@ class Replay {
   // Reads TVM_TENSORRT_CUDA_GRAPHS.
   Replay();
 
-  // The graph to launch for this call, or null where the caller should enqueue the engine.
-  // `scratch` is a stream of our own, as the caller's may be one that cannot be captured.
-  GraphExecHandle Find(ExecutionContext& context, const std::vector<void*>& addresses,
-                       StreamHandle scratch);
+  // The graph to launch for `work` on these addresses, or null where the caller should queue it.
+  // `work` queues on `scratch`, a stream of our own, as the caller's may be one that cannot be
+  // captured. `context` is null where it runs no engine.
+  GraphExecHandle Find(ExecutionContext* context, const std::vector<void*>& addresses,
+                       StreamHandle scratch, const std::function<void()>& work);
+
+  // False where no graph is to be had, whatever the addresses.
+  bool is_possible() const { return enabled_ && !refused_; }
 
   // Whether the last Find tried a capture that failed.
   bool capture_failed() const { return capture_failed_; }
@@ -29,6 +34,8 @@ class Replay {
   void Forget();
 
  private:
+  void Drop();
+
   bool enabled_;
   std::vector<void*> addresses_;
   GraphExec graph_;

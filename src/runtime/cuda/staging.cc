@@ -3,10 +3,14 @@
 #include <tvm/ffi/error.h>
 
 #include <algorithm>
+#include <bitset>
 #include <cstring>
 
 namespace tvm_tensorrt::cuda {
 namespace {
+
+// Copying more than this would take about as long as the launches that a graph saves.
+constexpr size_t kMostMovingBytes = 4 << 20;
 
 // Takes `bytes` from the end of a buffer that holds `*used`, and returns their offset.
 size_t Take(size_t* used, size_t bytes) {
@@ -83,6 +87,30 @@ void Staging::RequireInPlace() const {
   }
 }
 
+void Staging::PinMoving() {
+  auto moves = [&](size_t i) {
+    const Route route = slots_[i].route;
+    return histories_[i].moves && (route == Route::kInPlace || route == Route::kOverlapped);
+  };
+  size_t bytes = 0;
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    if (i == histories_.size()) histories_.push_back({slots_[i].data});
+    History& history = histories_[i];
+    history.changes = history.changes << 1 | (history.data != slots_[i].data);
+    history.data = slots_[i].data;
+    // One change is a caller that has settled elsewhere.
+    history.moves = std::bitset<16>(history.changes).count() >= (history.moves ? 1 : 2);
+    if (moves(i)) bytes += slots_[i].bytes;
+  }
+  if (bytes == 0 || bytes > kMostMovingBytes) return;
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    if (!moves(i)) continue;
+    Slot& slot = slots_[i];
+    if (slot.route == Route::kInPlace) slot.device_offset = Take(&device_bytes_, slot.bytes);
+    slot.route = Route::kMoving;
+  }
+}
+
 const std::vector<void*>& Staging::Place(const Event& idle) {
   if (device_bytes_ > device_.capacity() || pinned_bytes_ > pinned_.capacity()) {
     Synchronize(idle);
@@ -93,6 +121,10 @@ const std::vector<void*>& Staging::Place(const Event& idle) {
   for (const Slot& slot : slots_) {
     addresses_.push_back(slot.route == Route::kInPlace ? slot.data
                                                        : device_.data() + slot.device_offset);
+  }
+  all_addresses_ = addresses_;
+  for (const Slot& slot : slots_) {
+    if (slot.route == Route::kOverlapped) all_addresses_.push_back(slot.data);
   }
   return addresses_;
 }
@@ -109,10 +141,19 @@ void Staging::CopyIn(StreamHandle stream) {
       result = Cu().MemcpyHtoDAsync(to, pinned, slot.bytes, stream);
     } else if (slot.route == Route::kPinned) {
       result = Cu().MemcpyHtoDAsync(to, slot.data, slot.bytes, stream);
-    } else if (slot.route == Route::kMisaligned) {
+    } else if (slot.route == Route::kMisaligned || slot.route == Route::kMoving) {
       result = Cu().MemcpyDtoDAsync(to, OnDevice(slot.data), slot.bytes, stream);
     }
     Check(result, "copy an input");
+  }
+}
+
+void Staging::CopyOverlapped(StreamHandle stream) {
+  for (size_t i = num_inputs_; i < slots_.size(); ++i) {
+    const Slot& slot = slots_[i];
+    if (slot.route != Route::kOverlapped) continue;
+    Check(Cu().MemcpyDtoDAsync(OnDevice(slot.data), OnDevice(addresses_[i]), slot.bytes, stream),
+          "copy an output");
   }
 }
 
@@ -125,7 +166,7 @@ void Staging::CopyOut(StreamHandle stream) {
       result = Cu().MemcpyDtoHAsync(pinned_.data() + slot.pinned_offset, from, slot.bytes, stream);
     } else if (slot.route == Route::kPinned) {
       result = Cu().MemcpyDtoHAsync(slot.data, from, slot.bytes, stream);
-    } else if (slot.route == Route::kMisaligned || slot.route == Route::kOverlapped) {
+    } else if (slot.route == Route::kMisaligned || slot.route == Route::kMoving) {
       result = Cu().MemcpyDtoDAsync(OnDevice(slot.data), from, slot.bytes, stream);
     }
     Check(result, "copy an output");

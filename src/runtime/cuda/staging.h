@@ -28,10 +28,21 @@ class Staging {
   // of our buffers after they have moved, and could not repeat a copy made by the host.
   void RequireInPlace() const;
 
+  // A graph holds addresses. So this routes small tensors whose address keeps changing, as that of
+  // `y` does in a loop of `y = region(x)`, through our buffer. Call it after each Plan.
+  void PinMoving();
+  void ForgetMoves() { histories_.clear(); }
+
   // The address of each tensor for the engine. Waits for `idle` before it moves a buffer.
   const std::vector<void*>& Place(const Event& idle);
 
+  // Place's answer, followed by the address of each output that overlaps an input.
+  const std::vector<void*>& all_addresses() const { return all_addresses_; }
+  size_t overlaps() const { return all_addresses_.size() - addresses_.size(); }
+
   void CopyIn(StreamHandle stream);
+  // Fills the outputs that overlap an input. Unlike the other copies, these can be replayed.
+  void CopyOverlapped(StreamHandle stream);
   void CopyOut(StreamHandle stream);
 
   // Fills the pageable outputs, once the stream has finished CopyOut.
@@ -42,6 +53,7 @@ class Staging {
     kEmpty,       // no bytes, but TensorRT wants an address that is not null
     kInPlace,     // on the device, and usable as it is
     kMisaligned,  // on the device; goes through our device buffer
+    kMoving,      // likewise: its address keeps changing
     kOverlapped,  // likewise: an output that shares memory with an input
     kPinned,      // pinned by its owner; copied straight to or from our device buffer
     kPageable,    // goes through our pinned buffer, then our device buffer
@@ -55,11 +67,18 @@ class Staging {
     size_t pinned_offset;
   };
 
+  struct History {
+    char* data;
+    uint16_t changes = 0;  // a bit for each of the last calls
+    bool moves = false;
+  };
+
   Route Choose(const DLTensor& tensor, const Slot& slot) const;
 
   size_t num_inputs_;
   std::vector<Slot> slots_;
-  std::vector<void*> addresses_;
+  std::vector<History> histories_;
+  std::vector<void*> addresses_, all_addresses_;
   size_t device_bytes_ = 0;
   size_t pinned_bytes_ = 0;
   bool uses_host_ = false;

@@ -99,12 +99,6 @@ ffi::Shape Memory(int device) {
   return ffi::Shape({static_cast<int64_t>(total - free), static_cast<int64_t>(total)});
 }
 
-int DriverVersion() {
-  int version = 0;
-  Check(Cu().DriverGetVersion(&version), "read the driver's version");
-  return version;
-}
-
 }  // namespace
 
 TVM_FFI_STATIC_INIT_BLOCK() {

@@ -65,6 +65,26 @@ void CheckArguments(const Signature& signature, const std::vector<const DLTensor
   }
 }
 
+Layouts::Layouts(const std::vector<const DLTensor*>& tensors) {
+  for (const DLTensor* tensor : tensors) {
+    if (tensor == nullptr) Refuse("an argument is not a tensor");
+    layouts_.push_back(
+        {tensor->dtype, tensor->device, {tensor->shape, tensor->shape + tensor->ndim}});
+  }
+}
+
+bool Layouts::Match(const std::vector<const DLTensor*>& tensors) const {
+  auto matches = [](const Layout& layout, const DLTensor* tensor) {
+    return tensor != nullptr && tensor->dtype == layout.dtype &&
+           tensor->device.device_type == layout.device.device_type &&
+           tensor->device.device_id == layout.device.device_id &&
+           std::equal(layout.shape.begin(), layout.shape.end(), tensor->shape,
+                      tensor->shape + tensor->ndim) &&
+           IsCompact(*tensor);
+  };
+  return std::equal(layouts_.begin(), layouts_.end(), tensors.begin(), tensors.end(), matches);
+}
+
 void CheckOnHost(const Signature& signature, const std::vector<const DLTensor*>& tensors) {
   for (size_t i = 0; i < tensors.size(); ++i) {
     const DLDeviceType type = tensors[i]->device.device_type;

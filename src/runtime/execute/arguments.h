@@ -14,6 +14,24 @@ void CheckArguments(const Signature& signature, const std::vector<const DLTensor
 // For a driver that reads and writes host memory in place.
 void CheckOnHost(const Signature& signature, const std::vector<const DLTensor*>& tensors);
 
+// The dtype, device and shape of each tensor of one call.
+class Layouts {
+ public:
+  explicit Layouts(const std::vector<const DLTensor*>& tensors);
+
+  // Whether these tensors have the same, and are compact.
+  bool Match(const std::vector<const DLTensor*>& tensors) const;
+
+ private:
+  struct Layout {
+    DLDataType dtype;
+    DLDevice device;
+    Dims shape;
+  };
+
+  std::vector<Layout> layouts_;
+};
+
 }  // namespace tvm_tensorrt
 
 #endif  // TVM_TENSORRT_ARGUMENTS_H_

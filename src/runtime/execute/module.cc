@@ -6,6 +6,7 @@
 
 #include "build/precision.h"
 #include "errors.h"
+#include "execute/arguments.h"
 #include "execute/relax_storage.h"
 #include "tensorrt/drivers.h"
 
@@ -117,6 +118,22 @@ ffi::Any ViewPlan(const ffi::Module& module) {
   return plan ? ffi::Any(ViewAsConstant(plan->blob.bytes, plan->blob.owner)) : ffi::Any();
 }
 
+// Takes a module, a GPU or None, and the tensors of a call. Gives a function that runs the region
+// on tensors like those, with that GPU as the current one. For any others it only returns false.
+void Repeater(ffi::PackedArgs given, ffi::Any* function) {
+  *function = ffi::Function::FromPacked(
+      [region = RegionOf(given[0].cast<ffi::Module>()), gpu = given[1].try_cast<int>(),
+       layouts = Layouts(TensorsOf(given.Slice(2)))](ffi::PackedArgs args, ffi::Any* result) {
+        const Tensors& tensors = TensorsOf(args);
+        const bool matches = layouts.Match(tensors);
+        *result = matches;
+        if (!matches) return;
+        std::optional<cuda::DeviceScope> scope;
+        if (gpu) scope.emplace(*gpu);
+        region->Run(tensors);
+      });
+}
+
 ffi::Array<ffi::Module> LiveModules() {
   ffi::Array<ffi::Module> modules;
   for (auto& region : Region::Live()) modules.push_back(ModuleOf(std::move(region)));
@@ -168,6 +185,7 @@ TVM_FFI_STATIC_INIT_BLOCK() {
              if (source == nullptr) Refuse("the region holds only a plan");
              return NetworkOf(*source);
            })
+      .def_packed("tvm_tensorrt.repeater", Repeater)
       .def("tvm_tensorrt.view_plan", ViewPlan)
       .def("tvm_tensorrt.live_modules", LiveModules)
       .def("tvm_tensorrt.describe_driver", DescribeDriver)

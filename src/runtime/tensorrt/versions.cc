@@ -39,10 +39,6 @@ bool Uses(const Field& block, const std::string& name) {
   return false;
 }
 
-int DriverVersion() {
-  return ffi::Function::GetGlobalRequired("tvm_tensorrt.cuda.driver_version")().cast<int>();
-}
-
 // CUDA's major version, or 0 where the library is no wheel's. Only pip's record beside the library
 // tells. The wheels for both versions write the same files, so the one installed last counts.
 int CudaOfWheel(const DriverInfo& info) {
@@ -64,7 +60,7 @@ int CudaOfWheel(const DriverInfo& info) {
 }
 
 [[noreturn]] void FailAsTooOld(const DriverInfo& info, const std::string& needed) {
-  const int version = DriverVersion();
+  const int version = cuda::DriverVersion();
   const std::string install = Text("pip install \"tvm-tensorrt[",
                                    info.flavour == "tensorrt" ? "tensorrt" : "rtx", "-cu12]\"");
   Fail("the NVIDIA driver supports CUDA ", version / 1000, ".", version % 1000 / 10, ", but ",
@@ -90,7 +86,7 @@ void RequireFeatures(const Network& network, const DriverInfo& info) {
 
 void RequireRecentDriver(const DriverInfo& info) {
   const int needed = CudaOfWheel(info);
-  if (DriverVersion() / 1000 < needed) FailAsTooOld(info, Text("CUDA ", needed));
+  if (cuda::DriverVersion() / 1000 < needed) FailAsTooOld(info, Text("CUDA ", needed));
 }
 
 void ThrowIfDriverRefused(const ffi::Error& error, const DriverInfo& info) {

@@ -1,4 +1,5 @@
 // Replay of our own CUDA graph, and callers that capture theirs.
+#include "cuda/staging.h"
 #include "harness.h"
 
 namespace tvm_tensorrt::cuda {
@@ -50,12 +51,50 @@ SCENARIO(a_new_address_or_shape_drops_the_graph) {
 
 SCENARIO(captures_that_do_not_pay_become_rare) {
   DeviceScope scope(0);
-  Array x(kGpu, 8), y(kGpu, 8), z(kGpu, 8);
+  Array x(kGpu, 8), y(kGpu, 8);
   Region region;
   std::string ways;
-  for (int round = 0; round < 4; ++round) ways += How(region, x, round % 2 ? y : z, 3) + " ";
+  for (int round = 0; round < 4; ++round) {
+    x.size = y.size = round % 2 ? 8 : 4;
+    ways += How(region, x, y, 3) + " ";
+  }
   EXPECT(ways == "ecr eec eee eee ");
   EXPECT(How(region, x, y, 3) == "ecr");
+}
+
+SCENARIO(tensors_that_keep_moving_are_copied_so_that_the_graph_stays) {
+  DeviceScope scope(0);
+  Array a(kGpu, 8), b(kGpu, 8), c(kGpu, 8);
+  Region region;
+  std::string ways;
+  for (int call = 0; call < 12; ++call) ways += call % 2 ? How(region, a, b) : How(region, b, c);
+  EXPECT(ways == "eeecrrrrrrrr");
+  How(region, a, b, 20);
+  region(a, b);
+  EXPECT_CALLS("StreamIsCapturing StreamWaitEvent GraphLaunch EventRecord");
+}
+
+SCENARIO(a_large_tensor_that_keeps_moving_is_not_copied) {
+  DeviceScope scope(0);
+  constexpr int64_t kSize = (1 << 20) + 1;
+  Array x(kGpu, 8), y(kGpu, 8), z(kGpu, 8);
+  y.size = z.size = kSize;  // which nothing reads
+  Staging staging(1);
+  for (const Array* output : {&y, &z, &y, &z}) {
+    staging.Plan({&x.tensor, &output->tensor});
+    staging.PinMoving();
+    EXPECT(staging.Place(MakeEvent())[1] == output->data());
+  }
+}
+
+SCENARIO(the_copy_of_an_output_over_an_input_is_part_of_the_graph) {
+  DeviceScope scope(0);
+  Array x(kGpu, 8), y(kGpu, 8);
+  Region region;
+  EXPECT(How(region, x, x, 10) == "ecrrrrrrrr");
+  region(x, x);
+  EXPECT_CALLS("StreamIsCapturing StreamWaitEvent GraphLaunch EventRecord");
+  EXPECT(How(region, y, y, 3) == "ecr");
 }
 
 SCENARIO(the_switch_turns_replay_off) {

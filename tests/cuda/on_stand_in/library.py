@@ -14,8 +14,6 @@ from tests.cuda.on_stand_in.arrays import Interfaced
 from tests.support import write_onnx
 from tvm_tensorrt import runtime
 from tvm_tensorrt.errors import ModelError
-from tvm_tensorrt.library.calls import WholeModel
-from tvm_tensorrt.library.metadata import read_metadata
 from tvm_tensorrt.runtime import cuda
 from tvm_tensorrt.tools.bench import overlap
 
@@ -135,9 +133,30 @@ def test_what_does_not_fit_is_named(fixed, past, out, message):
 
 
 def test_the_benchmarks_streams_on_the_gpu_each_get_a_context(fixed):
-    whole = WholeModel.find(fixed.module, read_metadata(fixed.path))
+    whole = fixed.whole
     arrays = [row(0, 4), np.zeros((1, 64), "int64"), row(1)]
     (region,) = runtime.region_modules(fixed.module)
     runs = runtime.stats(region)["runs"]
     assert overlap.seconds(lambda use: overlap.on_the_gpu(fixed, whole, arrays, 0, use), 3, 4) > 0
     assert runtime.stats(region)["runs"] - runs == 3 * 9 and runtime.stats(region)["contexts"] > 1
+
+
+def test_a_steady_token_is_one_launch_and_is_still_checked(tmp_path):
+    graph = "g (float[4,64] k, float[4,64] v) => (float[4,64] nk, float[4,64] nv)"
+    library = compiled(tmp_path, graph + "{ nv = Add(k, v)  nk = Neg(k) }")
+    state = {name: library.to_device(row(1, 4)) for name in "vk"}
+    out = {f"n{name}": tensor for name, tensor in state.items()}
+    for _ in range(5):
+        simulated_gpu.calls()
+        results = library.run(state, out=out)
+    assert driver_calls("Memcpy", "Launch", "Kernel") == ["GraphLaunch"]
+    assert list(results) == ["nk", "nv"]
+    assert_array_equal(library.to_host(results["nk"]), row(-1, 4))
+    assert_array_equal(library.to_host(results["nv"]), row(2, 4))
+    for inputs, targets, message in [
+        (state | {"k": library.to_device(row(1, 3))}, out, "'k' must have the shape"),
+        (state | {"extra": row(1)}, out, "no input is named 'extra'"),
+        (state, out | {"extra": row(1)}, "no output is named 'extra'"),
+    ]:
+        with pytest.raises(ModelError, match=message):
+            library.run(inputs, out=targets)
