@@ -59,7 +59,7 @@ test-runtime: setup
 	$(call PYTEST,relax) $(RUNTIME_TESTS)
 
 docs: $(VENV)/relax/installed
-	$(VENV)/relax/bin/python docs/generate_operators.py >docs/operators.md
+	$(VENV)/relax/bin/python docs/generate_operators.py >docs/reference/operators.md
 	$(VENV)/relax/bin/python docs/generate_tables.py
 
 benchmark: $(VENV)/relay/tested $(VENV)/relax/tested

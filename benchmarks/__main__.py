@@ -1,4 +1,4 @@
-"""Measures the targets that need no GPU, and prints them as tables. See docs/performance.md."""
+"""Measures the targets that need no GPU, and prints them as tables."""
 
 import argparse
 import importlib.util

@@ -1,5 +1,5 @@
 # What `cmake --install` gives a program without Python: this runtime, tvm-ffi, TVM's own runtime,
-# their headers, and a package for find_package(tvm_tensorrt). See docs/deployment.md.
+# their headers, and a package for find_package(tvm_tensorrt). See docs/guides/serving.md.
 
 # Installs a library that was built elsewhere under the name by which it is linked.
 function(install_foreign_library path)

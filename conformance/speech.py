@@ -2,7 +2,8 @@
 
     python -m conformance.speech FOLDER [NAME ...]
 
-FOLDER holds the files that `MODELS` names. docs/conformance.md says where they are published.
+FOLDER holds the files that `MODELS` names. They are from the wheel silero-vad, and from
+rhasspy/piper-voices and onnx-community/Kokoro-82M-v1.0-ONNX (its onnx/model.onnx) on Hugging Face.
 """
 
 import argparse

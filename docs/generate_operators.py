@@ -1,4 +1,4 @@
-"""Prints docs/operators.md from the table of lowerings: `make docs` writes it."""
+"""Prints docs/reference/operators.md from the table of lowerings: `make docs` writes it."""
 
 import inspect
 from collections import defaultdict
@@ -16,15 +16,15 @@ Look up whether an operator is offloaded, and in which cases. For your own model
 
 Names are TVM's without their prefixes (`relax.`, `dyn.`, `nn.`, `image.`, `qnn.`), and serve both
 generations. An operator that is missing here, or that is past a limit, stays in TVM, and
-[`explain`](usage.md#see-what-was-offloaded) gives the reason. You can [add your own](lowerings.md).
+`explain` gives the reason. You can [add your own](extending.md#a-tvm-operator).
 
 These limits hold for all of them:
 
 - Tensors are `float32`, `float16`, `bfloat16`, `int64`, `int32`, `int8`, `uint8` or `bool`, have at
   most 8 dimensions, and are not empty.
 - Convolutions, matrix products, norms and transcendental functions take floats.
-- A shape, axis or slice bound is a constant or is computed from shapes. It cannot depend on a
-  tensor's values.
+- A shape, axis or slice bound is a constant, is computed from shapes, or is
+  [the count of a selection](control-flow.md#sizes-that-depend-on-data).
 - A convolution's channels and kernel shape are known while compiling.
 """
 
@@ -42,7 +42,8 @@ def page() -> str:
         lines += ["| Operators | Notes |", "| --- | --- |"]
         for note, names in sorted(by_note.items()):
             listed = ", ".join(f"`{name}`" for name in sorted(names))
-            lines.append(f"| {listed} | {note.replace('``', '`')} |")
+            cell = " ".join(note.replace("``", "`").replace("|", "\\|").split())
+            lines.append(f"| {listed} | {cell} |")
         lines.append("")
     return "\n".join(lines)
 

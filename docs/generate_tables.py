@@ -10,7 +10,7 @@ from pathlib import Path
 from tvm_tensorrt.ir.layer_schema import KINDS, Attribute
 from tvm_tensorrt.ir.option_schema import DEFAULTS, OPTIONS, Scope
 
-PAGES = sorted(Path(__file__).parent.glob("*.md"))
+PAGES = sorted(Path(__file__).parent.rglob("*.md"))
 Rows = Iterator[tuple[str, ...]]
 
 

@@ -1,6 +1,6 @@
 """Answers a prompt with SmolLM2-135M, as one TensorRT engine: python -m examples.generate
 
-Needs huggingface_hub, safetensors and tokenizers. See docs/generating.md.
+Needs huggingface_hub, safetensors and tokenizers. See docs/guides/generation.md.
 """
 
 import argparse

@@ -1,1 +1,1 @@
-"""Seeded random ONNX graphs, compared with onnxruntime. docs/conformance.md has the command."""
+"""Seeded random ONNX graphs, compared with onnxruntime. See docs/reference/results.md."""

@@ -25,7 +25,7 @@ from .selections import poisoned
 
 FAULTS = ("wrong", "crashed", "unbuilt")
 LIBRARY_EVERY = 31  # a prime, so that it meets every kind of seed
-# The valid calls that are refused, as docs/dynamic-shapes.md lists them. Each error names an input,
+# The valid calls that docs/reference/shapes.md says are refused. Each error names an input,
 # or a count that depends on data.
 _GUARDED = re.compile(
     r"(?=.*(input '|size count))(?=.*(must be 1 or|in a reshape must be at least 1))", re.DOTALL

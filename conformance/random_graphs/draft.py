@@ -51,7 +51,7 @@ def session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
 
 
 def _is_guarded(op: str, arrays: list[np.ndarray]) -> bool:
-    """Whether this is a valid form that docs/dynamic-shapes.md says may be refused."""
+    """Whether this is a valid form that docs/reference/shapes.md says may be refused."""
     if op == "Reshape":
         return 0 in arrays[1]
     shapes = [arrays[0].shape, arrays[1].tolist()] if op == "Expand" else [x.shape for x in arrays]

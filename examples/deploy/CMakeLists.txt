@@ -1,4 +1,4 @@
-# Runs an exported model with no Python. docs/deployment.md has the commands.
+# Runs an exported model with no Python. docs/guides/serving.md has the commands.
 cmake_minimum_required(VERSION 3.22)
 project(run_model LANGUAGES CXX)
 

@@ -1,4 +1,4 @@
-// The TVM_TENSORRT_* environment variables that the runtime reads. See docs/runtime.md.
+// The TVM_TENSORRT_* environment variables that the runtime reads. See docs/reference/runtime.md.
 #ifndef TVM_TENSORRT_ENVIRONMENT_H_
 #define TVM_TENSORRT_ENVIRONMENT_H_
 

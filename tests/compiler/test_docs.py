@@ -5,23 +5,26 @@ from pathlib import Path
 import pytest
 
 import tvm_tensorrt
+from tests.support import SCALED_TANH
 from tvm_tensorrt.compiler.options import Options
+from tvm_tensorrt.tools.cli.dispatch import COMMANDS
 
 pytestmark = pytest.mark.once
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = ROOT / "docs" / "reference"
+PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")])
 
 
 def test_the_operator_table_is_current():
     page = runpy.run_path(str(ROOT / "docs" / "generate_operators.py"))["page"]()
-    assert (ROOT / "docs" / "operators.md").read_text() == page, "run `make docs`"
+    assert (REFERENCE / "operators.md").read_text() == page, "run `make docs`"
 
 
-def test_every_option_and_public_name_is_documented():
-    usage = (ROOT / "docs" / "usage.md").read_text()
-    names = [*Options.__dataclass_fields__, *tvm_tensorrt.__all__]
-    assert [name for name in names if f"`{name}" not in usage] == []
+def test_every_option_public_name_and_command_is_documented():
+    text = (REFERENCE / "python.md").read_text() + (REFERENCE / "commands.md").read_text()
+    names = [*Options.__dataclass_fields__, *tvm_tensorrt.__all__, *COMMANDS]
+    assert [name for name in names if f"`{name}" not in text] == []
 
 
 def anchors(page):
@@ -35,4 +38,17 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
             target = page.parent / link if link else page
             assert target.exists(), f"{page.name} links to {link}"
             assert not anchor or anchor in anchors(target), f"{page.name} links to {link}#{anchor}"
-    assert [page.name for page in PAGES[1:] if page.name not in PAGES[0].read_text()] == []
+    readme = (ROOT / "README.md").read_text()
+    pages = [str(page.relative_to(ROOT)) for page in (ROOT / "docs").glob("*/*.md")]
+    assert [page for page in pages if page not in readme] == []
+
+
+def test_the_rows_of_a_table_are_whole():
+    for page in PAGES:
+        for table in re.findall(r"(?:^\|.*\n)+", page.read_text(), re.MULTILINE):
+            cells = {len(re.findall(r"(?<!\\)\|", row)) for row in table.splitlines()}
+            assert len(cells) == 1, f"{page.name}: {table}"
+
+
+def test_the_manual_shows_the_plugin_that_is_tested():
+    assert SCALED_TANH.strip() in (REFERENCE / "extending.md").read_text().replace("\n\n\n", "\n\n")

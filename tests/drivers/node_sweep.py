@@ -18,7 +18,6 @@ from tests.drivers.onnx_parser import Parsed, ParserRefuses
 
 FOLDER = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 
-# docs/simulator.md explains each.
 KNOWN_DIFFERENCES = {
     "ceil-mode pooling keeps a last window that starts in the padding": [
         "averagepool_2d_ceil_last_window_starts_on_pad",

@@ -72,7 +72,7 @@ def test_the_gpus_and_the_level_reach_the_builder():
 
 
 def test_the_cases_cover_the_documented_kinds():
-    page = (Path(__file__).parents[2] / "docs" / "graph-format.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/internals/formats.md").read_text()
     table = page.split("| Kind | Inputs |")[1].split("\n\n")[0]
     documented = {
         kind for row in table.splitlines()[2:] for kind in re.findall(r"\w+", row.split("|")[1])

@@ -52,7 +52,7 @@ def test_a_sample_is_right_and_mostly_offloaded(simulate):
 def test_where_onnxruntime_disagrees_with_a_test_its_result_is_given(simulate):
     names = sorted(expected.follow_onnxruntime())
     assert statuses(names, bind=True) == [expected.AS_ONNXRUNTIME] * 5
-    page = (Path(__file__).parents[2] / "docs/conformance.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/internals/testing.md").read_text()
     assert [name for name in names if name not in page] == []
 
 

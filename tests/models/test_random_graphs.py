@@ -1,4 +1,4 @@
-"""A quick run of the random graphs. Seeds differ in what they draw: see docs/conformance.md."""
+"""A quick run of the random graphs. Seeds differ in what they draw."""
 
 import re
 

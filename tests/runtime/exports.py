@@ -1,4 +1,4 @@
-"""The export format as docs/library.md has it, written apart from the runtime's reader."""
+"""The export format of docs/internals/formats.md, written apart from the runtime's reader."""
 
 import struct
 from pathlib import Path

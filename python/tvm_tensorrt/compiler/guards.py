@@ -19,7 +19,7 @@ _LENGTHS = (32, 64, 224, 256, 384, 512, 48, 24, 16, 12, 8, 7, 6, 5, 4, 3, 2, 1, 
 
 
 class _Steps:
-    """Sizes as the straight-line program that docs/graph-format.md describes."""
+    """Sizes as the straight-line program that docs/internals/formats.md describes."""
 
     def __init__(self, inputs: Sequence[Shape]) -> None:
         self.steps: dict[tuple[Any, ...], int] = {}

@@ -1,6 +1,6 @@
 """What TVM computes for the operators behind random numbers, in either generation.
 
-``tensorrt.random_key`` gives the four words of docs/graph-format.md's key: two from the system's
+``tensorrt.random_key`` gives the four words of the layer graph's hidden key: two from the system's
 entropy, the number of earlier calls, and 0. TVM takes its operators for pure functions, so this one
 has an operand that keeps it from being folded: an input of the model, which it never reads.
 

@@ -1,4 +1,4 @@
-"""Reads model files into the installed TVM. See docs/models.md."""
+"""Reads model files into the installed TVM. See docs/reference/models.md."""
 
 import importlib.util
 import json

@@ -1,4 +1,4 @@
-"""The limits on a model's size, which docs/models.md lists."""
+"""The limits on a model's size, which docs/reference/models.md lists."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""From a model file to one library, and from that library to results. See docs/library.md."""
+"""From a model file to one library, and from that library to results."""
 
 from .compiling import compile_model
 from .library import Library, load_library

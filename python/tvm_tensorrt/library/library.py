@@ -66,7 +66,7 @@ class Library:
         """The outputs by name, for arrays by name. Calls from several threads overlap.
 
         `out` names arrays to write outputs to, which may be among the inputs. The other outputs
-        are NumPy's, or on the GPU if an input is. See docs/library.md.
+        are NumPy's, or on the GPU if an input is. See docs/reference/python.md.
         """
         if not hasattr(inputs, "items"):
             example = ", ".join(f"{spec.name!r}: ..." for spec in self.inputs)

@@ -1,4 +1,4 @@
-"""Finds one region in a module or a library, as a function of arrays. See docs/gpu.md."""
+"""Finds one region in a module or a library, as a function of arrays."""
 
 import os
 import sys

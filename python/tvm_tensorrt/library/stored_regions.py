@@ -1,4 +1,4 @@
-"""Reads the regions out of a library's bytes, without loading it. See docs/library.md."""
+"""Reads the regions out of a library's bytes, without loading it. See docs/internals/formats.md."""
 
 import json
 import mmap

@@ -1,4 +1,4 @@
-"""Calls one region with the arrays of PyTorch, CuPy, PyCUDA or NumPy. See docs/gpu.md."""
+"""Calls one region with the arrays of PyTorch, CuPy, PyCUDA or NumPy."""
 
 import functools
 import json

@@ -1,4 +1,4 @@
-"""Regions as tvm-ffi modules. docs/runtime.md lists a module's functions."""
+"""Regions as tvm-ffi modules. docs/reference/python.md lists a module's functions."""
 
 import functools
 import json

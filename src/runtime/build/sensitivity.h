@@ -9,7 +9,7 @@
 namespace tvm_tensorrt {
 
 // One entry for each value, which speaks of the layer whose first output it is. `flat` is the
-// graph's layers, flattened. See "Integers and angles" and "Loops" in docs/precision.md.
+// graph's layers, flattened. See docs/reference/precision.md.
 std::vector<bool> LayersThatNeedFloat32(const Graph& graph, const std::vector<Layer>& flat);
 
 }  // namespace tvm_tensorrt

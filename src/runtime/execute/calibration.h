@@ -1,4 +1,4 @@
-// Lets the Python package see a region's calls, to calibrate it. See docs/calibration.md.
+// Lets the Python package see a region's calls, to calibrate it. See docs/reference/precision.md.
 #ifndef TVM_TENSORRT_CALIBRATION_H_
 #define TVM_TENSORRT_CALIBRATION_H_
 

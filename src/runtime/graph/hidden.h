@@ -1,4 +1,4 @@
-// The tensors that an engine has beside its caller's. docs/graph-format.md describes them.
+// The tensors that an engine has beside its caller's. docs/internals/formats.md describes them.
 #ifndef TVM_TENSORRT_HIDDEN_H_
 #define TVM_TENSORRT_HIDDEN_H_
 

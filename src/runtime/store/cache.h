@@ -1,4 +1,4 @@
-// Plans and TensorRT's own caches, kept on disk between processes. See docs/runtime.md.
+// Plans and TensorRT's own caches, kept on disk between processes. See docs/reference/runtime.md.
 #ifndef TVM_TENSORRT_CACHE_H_
 #define TVM_TENSORRT_CACHE_H_
 

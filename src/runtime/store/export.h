@@ -1,4 +1,4 @@
-// The bytes that stand for a region in an exported library. See docs/library.md.
+// The bytes that stand for a region in an exported library. See docs/internals/formats.md.
 #ifndef TVM_TENSORRT_EXPORT_H_
 #define TVM_TENSORRT_EXPORT_H_
 

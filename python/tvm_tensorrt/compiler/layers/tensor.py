@@ -21,7 +21,7 @@ from ...ir.tensor import Tensor, constant
 
 @dataclass(eq=False, repr=False)
 class Layer:
-    """One TensorRT layer, as docs/graph-format.md lists them."""
+    """One TensorRT layer, as docs/internals/formats.md lists them."""
 
     kind: str
     inputs: list[Any]  # tensors, with None for a skipped slot
@@ -103,7 +103,7 @@ def add_layer(
     equal: Iterable[tuple[Size, Size]] = (),
     **attrs: Any,
 ) -> Tensor:
-    """Any layer of docs/graph-format.md, given its output's type and the sizes that must agree."""
+    """Any layer of the layer graph, given its output's type and the sizes that must agree."""
     for a, b in equal:
         require_equal(a, b)
     layer = Layer(kind, list(inputs), attrs, weights or {})

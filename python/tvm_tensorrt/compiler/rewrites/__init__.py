@@ -1,4 +1,4 @@
-"""Rewrites of the layer graph that keep its values. docs/fusion.md lists them."""
+"""Rewrites of the layer graph that keep its values. See docs/architecture.md."""
 
 from ...ir.tensor import Tensor
 from .. import verify

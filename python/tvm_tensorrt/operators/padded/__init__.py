@@ -1,4 +1,4 @@
-"""Sizes that depend on data, kept inside the engine. docs/data-dependent-sizes.md has the idea.
+"""Sizes that depend on data, kept inside the engine. docs/reference/control-flow.md has the idea.
 
 Converters see a tensor's true shape, in which a *count* is a symbol like any other. Behind it is a
 tensor of the largest shape that the counts allow. `rules` says how each primitive works on that

@@ -1,1 +1,1 @@
-"""The bindings driver: TensorRT called through its Python package. See docs/drivers.md."""
+"""The bindings driver: TensorRT called through its Python package. See docs/architecture.md."""

@@ -1,4 +1,4 @@
-"""Runs a TensorRT network on the host with NumPy, to check results. See docs/simulator.md."""
+"""Runs a TensorRT network on the host with NumPy, to check results."""
 
 from .engine import SimulatedEngine
 from .program import Program

@@ -1,4 +1,4 @@
-"""Measures models and libraries. See docs/bench.md."""
+"""Measures models and libraries. See docs/reference/commands.md."""
 
 from .api import bench
 from .result import Benchmark

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-# Every row has each of these keys, with None for what was not measured. See docs/bench.md.
+# Every row has each of these keys, with None for what was not measured.
 _KEYS = """batch precision runner ran_on shapes latency_ms throughput copy_in_ms compute_ms
 copy_out_ms graph_replay tvm_operators_ms build_s cold_start_s gpu_memory_bytes plan_bytes regions
 agrees difference streams streams_throughput"""

@@ -1,4 +1,4 @@
-"""The `tvm-tensorrt` command. See docs/cli.md."""
+"""The `tvm-tensorrt` command. See docs/reference/commands.md."""
 
 from .dispatch import main
 

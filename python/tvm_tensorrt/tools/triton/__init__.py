@@ -1,1 +1,1 @@
-"""Model repositories for NVIDIA's Triton Inference Server. See docs/serving.md."""
+"""Model repositories for NVIDIA's Triton Inference Server. See docs/guides/serving.md."""

@@ -1,4 +1,4 @@
-// Adds each layer kind of docs/graph-format.md to an INetworkDefinition.
+// Adds each layer kind of docs/internals/formats.md to an INetworkDefinition.
 #ifndef TVM_TENSORRT_NATIVE_LAYERS_H_
 #define TVM_TENSORRT_NATIVE_LAYERS_H_
 
