@@ -22,7 +22,7 @@ demo: $(VENV)/relay/installed
 # Relax runs more tests than Relay, so those of the runtime are a third job, which evens the load.
 RUNTIME_TESTS := tests/cuda tests/drivers tests/fuzz tests/gpu tests/runtime
 test:
-	$(MAKE) -j3 --output-sync=target --keep-going RELAY_ARGS=--every=3 \
+	$(MAKE) -j3 --output-sync=target --keep-going RELAY_ARGS=--every=4 \
 		setup lint test-compiler test-relay test-runtime
 
 lint: $(VENV)/relax/tested

@@ -36,7 +36,11 @@ def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
         if any(item.get_closest_marker(name) for name in OTHER):
             return False
-        if item.nodeid.startswith("tests/hosts/") or item.get_closest_marker(generation() or ""):
+        is_own = item.nodeid.startswith("tests/hosts/") or item.get_closest_marker(
+            generation() or ""
+        )
+        # tests/gpu holds Relay's operator cases too, and runs them all in the simulator.
+        if is_own and not item.nodeid.startswith("tests/hosts/relay/test_operators.py"):
             return True
         return next(cases[item.nodeid.partition("[")[0]]) % config.getoption("every") == 0
 

@@ -24,10 +24,10 @@ def statuses(names, bind, run=True):
 
 
 @needs_data
-@pytest.mark.parametrize("third", range(3))
-def test_no_test_falls_below_its_expected_status(third):
+@pytest.mark.parametrize("quarter", range(4))
+def test_no_test_falls_below_its_expected_status(quarter):
     names = node_tests.cases(DATA, [])
-    assert len(names) == 1765 and statuses(names[third::3], bind=True, run=False)
+    assert len(names) == 1765 and statuses(names[quarter::4], bind=True, run=False)
 
 
 @pytest.mark.once

@@ -1,12 +1,11 @@
 """Loads and runs a library that `compile_model` wrote."""
 
-import contextlib
 import os
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +17,8 @@ from ..runtime import cuda, exchange
 from ..runtime.status import runs_on_host
 from .calls import Executors, WholeModel
 from .metadata import read_metadata, verify_checksum
+
+T = TypeVar("T")
 
 
 class Library:
@@ -36,9 +37,9 @@ class Library:
         loading.check_generation(self.path, metadata.executor)
         if metadata.checksum is not None:
             verify_checksum(self.path)
-        names = [spec.name for spec in self.inputs]
+        self._input_names = [spec.name for spec in self.inputs]
         self.runner = loading.load_executor(
-            self.path, metadata.executor, names, metadata.device, device
+            self.path, metadata.executor, self._input_names, metadata.device, device
         )
         self.executor = self.runner.native
         self.module, self.device = self.runner.module, self.runner.device
@@ -48,17 +49,17 @@ class Library:
 
     def __call__(self, /, *arrays: Any, **named: Any) -> Any:
         """The output, or a tuple of them, as the kind of array that the first input is."""
-        names = [spec.name for spec in self.inputs]
+        names = self._input_names
         if len(arrays) > len(names):
             raise ModelError(f"{len(arrays)} arrays are given for the inputs {quoted(names)}")
         given = dict(zip(names, arrays, strict=False))
-        if twice := [name for name in named if name in given]:
-            raise ModelError(f"input {twice[0]!r} is given twice")
+        if twice := named.keys() & given:
+            raise ModelError(f"input {min(twice)!r} is given twice")
         given |= named
         results = self.run({name: exchange.compact(x) for name, x in given.items()})
         first = next(iter(given.values()), None)
-        outputs = tuple(exchange.as_kind_of(first, x) for x in results.values())
-        return outputs[0] if len(outputs) == 1 else outputs
+        outputs = [exchange.as_kind_of(first, x) for x in results.values()]
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def run(
         self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None = None
@@ -75,13 +76,11 @@ class Library:
                 "To give the arrays in order, call the library itself: library(x)."
             )
         out = out or {}
-        with _model_errors():
-            if self.whole and (results := self.whole.repeat(inputs, out)):
-                return results
+        if self.whole and (results := _in_our_words(self.whole.repeat, inputs, out)):
+            return results
         arrays = order_inputs(inputs, self.inputs, self.bounds, _input)
         targets = {name: self._target(name, array) for name, array in out.items()}
-        with _model_errors():
-            results = self._run(arrays, targets)
+        results = _in_our_words(self._run, arrays, targets)
         if self.whole:
             self.whole.note(inputs, out, results)
         return {spec.name: results[spec.name] for spec in self.outputs}
@@ -102,10 +101,9 @@ class Library:
         if not exchange.is_on_gpu(array):
             return exchange.to_numpy(array)
         borrowed = exchange.borrow(array, writable=False)
-        with _model_errors():
-            if borrowed.stream is not None:
-                cuda.function("synchronize")(borrowed.gpu, borrowed.stream)
-            return cuda.download(borrowed.tensor)
+        if borrowed.stream is not None:
+            _in_our_words(cuda.function("synchronize"), borrowed.gpu, borrowed.stream)
+        return _in_our_words(cuda.download, borrowed.tensor)
 
     def _run(self, arrays: list[Any], targets: dict[str, exchange.Borrowed]) -> dict[str, Any]:
         like = next((x for x in arrays if isinstance(x, exchange.Borrowed)), None)
@@ -119,7 +117,7 @@ class Library:
                 f"{self.path}: part of it runs in TVM on the CPU, so GPU tensors are copied "
                 'through the host. Compile with target="cuda", or see `tvm-tensorrt explain`',
                 RuntimeWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         return self._executors.run(arrays, targets, like)
 
@@ -130,10 +128,10 @@ class Library:
         return _borrowed(array, self._output_specs[name], "output")
 
 
-@contextlib.contextmanager
-def _model_errors() -> Iterator[None]:
+def _in_our_words(call: Callable[..., T], *arguments: Any) -> T:
+    """`call(*arguments)`, with a ModelError where the fault lies with the inputs."""
     try:
-        yield
+        return call(*arguments)
     except Exception as error:
         # A check of ours that runs in TVM, such as that of an index, failed.
         if failed := re.search(r"tvm-tensorrt: (.*)", str(error)):

@@ -141,9 +141,10 @@ def to_torch(array: np.ndarray) -> Any:
 
 def compact(array: Any) -> Any:
     """A tensor of PyTorch or CuPy in row-major order, as a region takes it."""
-    if _library(array) == "cupy" and not array.flags.c_contiguous:
+    library = _library(array)
+    if library == "cupy" and not array.flags.c_contiguous:
         return array.copy(order="C")
-    return array.contiguous() if _library(array) == "torch" else array
+    return array.contiguous() if library == "torch" else array
 
 
 def as_kind_of(model: Any, array: Any) -> Any:

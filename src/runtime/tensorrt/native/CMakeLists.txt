@@ -23,5 +23,5 @@ endif()
 
 target_link_libraries(tvm_tensorrt_native PRIVATE tvm_ffi::header ${CMAKE_DL_LIBS})
 target_compile_features(tvm_tensorrt_native PRIVATE cxx_std_17)
-set_target_properties(tvm_tensorrt_native PROPERTIES
+set_target_properties(tvm_tensorrt_native PROPERTIES UNITY_BUILD OFF
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
