@@ -90,7 +90,7 @@ def compile_model(
         list(model.custom_operators),
         why_no_batching=why_no_batching,
         built_with={"tvm-tensorrt": own_version(), "tvm": tvm_version()},
-        left_in_tvm=report and [asdict(left) for left in report.left_in_tvm],
+        left_in_tvm=[asdict(left) for left in report.left_in_tvm] if report else None,
         products=_count_products(report.products if report else []),
     )
     with progress(f"Writing {out}"), contextlib.ExitStack() as files:
