@@ -56,7 +56,7 @@ def _whole_graph(path: Path, metadata: Metadata) -> str:
     except Error:
         return ""
     module = loading.load_module(path)
-    whole = WholeModel.find(module, metadata)
+    whole = WholeModel.find(module, metadata, gpu=None)
     if not whole or len(whole.region.inputs) != len(metadata.inputs):
         return ""
     return str(region_modules(module)[0]["get_graph"]() or "")
