@@ -10,9 +10,9 @@ from typing import Any
 from ..ir.sizes import product
 from ..ir.tensor import Tensor, constant
 from ..messages import index_from
-from .layers.arithmetic import reduce, select, unary
-from .layers.casting import cast
-from .layers.movement import concatenate, narrow, reshape
+from ..operators.primitives import concat, where
+from .layers.arithmetic import reduce, unary
+from .layers.movement import narrow
 from .layers.tensor import Check, Layer, attribute, walk
 from .lowerings.noise import KEY
 from .rewrites.sharing import share
@@ -86,7 +86,7 @@ class Hidden:
         (block,), place, so_far = layer.blocks, layer.attrs["carried"], Tensor("int64", (3,))
         fault = _first([so_far, *filter(None, faults)])
         if layer.kind == "while":  # with a wrong element it might never end
-            block.outputs[0] &= reshape(unary("not", _is_set(fault)), [])
+            block.outputs[0] &= unary("not", _is_set(fault)).reshape([])
         layer.attrs["carried"] += 1
         layer.inputs.insert(place + (layer.kind == "scan"), _no_fault())
         block.inputs.insert(place, so_far)
@@ -131,7 +131,7 @@ def _is_set(fault: Tensor) -> Tensor:
 def _fault(number: int, indices: Tensor, check: Check) -> Tensor:
     """The check's number or 0, the index that is furthest out, and the size."""
     low, high = (
-        cast(reshape(reduce(operation, indices, range(indices.rank)), [1]), "int64")
+        reduce(operation, indices, range(indices.rank)).reshape([1]).cast("int64")
         for operation in ("min", "max")
     )
     size = constant([check.size], "int64")
@@ -139,12 +139,12 @@ def _fault(number: int, indices: Tensor, check: Check) -> Tensor:
     broken = is_low | (high > size - 1)
     if not isinstance(count := _count(check), int):
         broken &= constant([count], "int64") > 0
-    return concatenate([cast(broken, "int64") * number, select(is_low, low, high), size], 0)
+    return concat([broken.cast("int64") * number, where(is_low, low, high), size], 0)
 
 
 def _first(faults: Sequence[Tensor]) -> Tensor:
     *earlier, result = faults
     for fault in reversed(earlier):
-        result = select(_is_set(fault), fault, result)
+        result = where(_is_set(fault), fault, result)
     attribute([result], "index_fault")
     return result

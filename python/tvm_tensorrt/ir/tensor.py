@@ -55,7 +55,7 @@ def _method(name: str, *first: str) -> Callable[..., Tensor]:
 
 
 def _operator(name: str, swap: bool = False) -> Callable[[Tensor, Operand], Tensor]:
-    return lambda a, b: current().binary(name, *((b, a) if swap else (a, b)))
+    return lambda a, b: _primitive("binary")(name, *((b, a) if swap else (a, b)))
 
 
 @dataclass(eq=False, repr=False)

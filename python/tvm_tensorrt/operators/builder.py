@@ -16,8 +16,7 @@ from ..ir.conditions import Condition
 from ..ir.folding import has_fractions
 from ..ir.program import Names, Origin
 from ..ir.sizes import Dim, Real, Shape, Size, is_static, symbol, symbols
-from ..ir.tensor import DTYPES, Operand, Tensor, building, constant
-from . import primitives
+from ..ir.tensor import DTYPES, Tensor, building, constant
 from .blocks import COMPOSITE, Block, Branch, Type
 
 
@@ -25,6 +24,7 @@ class Builder(abc.ABC):
     """Builds one function. Callers work out each result's type, so TVM never has to infer it."""
 
     zero_point_dtype: str
+    infers_types = True  # so it must be shown which sizes are equal, and which broadcast
     groups_any_rank = True  # whether a transposed convolution takes groups beyond 2-D
     normalizes_many_axes = True  # whether a layer norm takes more than one axis
     emitters: dict[str, Callable[..., Any]]
@@ -49,9 +49,6 @@ class Builder(abc.ABC):
     def active(self) -> Iterator[None]:
         with building(self), conditions.collecting() as self._conditions:
             yield
-
-    def binary(self, name: str, a: Operand, b: Operand) -> Tensor:
-        return primitives.binary(name, a, b)
 
     def call(
         self, name: str, operands: Sequence[Tensor], shape: Shape, dtype: str, /, **attrs: Any

@@ -2,8 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..ir import sizes as dims
@@ -33,6 +33,16 @@ class Window:
     def output(self, sizes: Shape) -> Shape:
         axes = zip(sizes, self.pads, self.spans, self.strides, strict=True)
         return tuple(windowed(size, span, stride, *pads) for size, pads, span, stride in axes)
+
+    def extended(self, extras: Sequence[Size]) -> "Window":
+        """With so much more padding at the end of each axis."""
+        pads = [(a, b + extra) for (a, b), extra in zip(self.pads, extras, strict=True)]
+        return replace(self, pads=pads)
+
+    def padding_written_out(self, x: Tensor) -> Tensor:
+        """``x`` with the padding as real zeros. The window then has none."""
+        pads, self.pads = self.pads, [(0, 0)] * len(self.pads)
+        return x.pad([(0, 0), (0, 0), *pads])
 
     def with_height(self) -> "Window":
         """A 1-D window as a 2-D one, for a tensor that is given a height of 1."""

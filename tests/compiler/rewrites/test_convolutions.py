@@ -18,7 +18,8 @@ def channel(x, seed=1):
 
 def normalized(x):
     gamma, beta, mean, spread = (weight(x.shape[1], dtype=x.dtype, seed=i) for i in range(4))
-    return batch_norm(x, gamma, beta, mean, spread * spread + 0.5, 1, 1e-5, True, True)[0]
+    weights = gamma, beta, mean, spread * spread + 0.5
+    return batch_norm(x, *weights, axis=1, epsilon=1e-5, center=True, scale=True)[0]
 
 
 @pytest.mark.parametrize("transposed", [False, True])

@@ -8,12 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...errors import FIX_SHAPES, Unsupported
-from ...ir import conditions
-from ...ir.program import type_text
+from ...ir import conditions, shapes
 from ...ir.sizes import Shape, symbols
 from ...ir.tensor import Tensor, constant
 from .casting import cast, narrowed, widened
-from .movement import reshape
 from .tensor import Block, add_layer, check_type, walk_nested
 
 Body = Callable[..., list[Tensor]]
@@ -57,7 +55,6 @@ def _layer(
     _require_sizes_from_data(inputs, blocks)
     given = [widened(x) for x in (*inputs, *(x for x in captured if x.data is None))]
     layer = add_layer(kind, given, "bool", (), **attrs).layer
-    assert layer
     layer.blocks = blocks
     layer.outputs = [
         Tensor(like.dtype, shape, layer=layer)
@@ -85,17 +82,16 @@ def conditional(test: Tensor, sides: Sequence[Body], captured: Sequence[Tensor])
         conditions.require(one.size, one.low, one.high, one.message)
     for a, b in zip(*(block.outputs for block in blocks), strict=True):
         if (a.dtype, a.shape) != (b.dtype, b.shape):
-            shapes = " and ".join(type_text(x.dtype, x.shape) for x in (a, b))
-            raise Unsupported(f"its sides give {shapes}, and TensorRT needs one type")
+            raise Unsupported(f"its sides give {a} and {b}, and TensorRT needs one type")
     types = [(dtype, x.shape) for dtype, x in zip(dtypes, blocks[0].outputs, strict=True)]
-    return _layer("conditional", [cast(reshape(test, []), "bool")], captured, blocks, types)
+    return _layer("conditional", [cast(test.reshape([]), "bool")], captured, blocks, types)
 
 
 def _keep_shapes(block: Block, carried: Sequence[Tensor]) -> list[tuple[str, Shape]]:
     for index, (before, after) in enumerate(zip(carried, block.outputs, strict=False)):
         for a, b in zip(before.shape, after.shape, strict=True):
             conditions.require_equal(a, b)
-        block.outputs[index] = reshape(after, before.shape)
+        block.outputs[index] = after.reshape(before.shape)
     return [(x.dtype, x.shape) for x in carried]
 
 
@@ -112,13 +108,12 @@ def scan(
     gives the next carried values, and then rows that are stacked in the order of the scanned ones.
     """
     steps = scanned[0].shape[0]
-    for x in scanned[1:]:
-        conditions.require_equal(steps, x.shape[0])
+    shapes.common(*(x.shape[0] for x in scanned))
     if steps == 1:  # needs no loop, and TensorRT-RTX may fail to build a loop that follows one
-        given = [reshape(x, x.shape[1:]) for x in scanned]
+        given = [x.reshape(x.shape[1:]) for x in scanned]
         once = Block([], list(body(*carried, *given, *captured)))
         kept = len(_keep_shapes(once, carried))
-        return once.outputs[:kept] + [reshape(x, (1, *x.shape)) for x in once.outputs[kept:]]
+        return once.outputs[:kept] + [x.reshape((1, *x.shape)) for x in once.outputs[kept:]]
     rows = [Tensor(x.dtype, x.shape[1:]) for x in scanned]
     block, dtypes = _block(body, [*carried, *rows], captured)
     stacks = [(dtype, (steps, *x.shape)) for dtype, x in zip(dtypes, block.outputs, strict=True)]

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import folding, shapes, sizes
+from ...ir import shapes, sizes
 from ...ir.folding import foldable
-from ...ir.shapes import normalize_axis
 from ...ir.sizes import Dim, Size
 from ...ir.tensor import Tensor, constant
 from .casting import BYTES, cast, moves_values, narrowed, signed_floats, widened
@@ -28,11 +27,7 @@ def before_reshape(x: Tensor) -> Tensor:
 
 
 @moves_values
-def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
-    """The same elements in another shape. One size may be -1."""
-    shape = shapes.reshaped(x.shape, shape)
-    if x.data is not None and not sizes.symbols(shape):
-        return constant(x.data.reshape(shape), x.dtype, x.name)  # type: ignore[arg-type]
+def reshape_layer(x: Tensor, shape: Sequence[Size]) -> Tensor:
     x = before_reshape(x)
     if shape == x.shape:
         return x
@@ -44,31 +39,16 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
 
 def with_rank(x: Tensor, rank: int) -> Tensor:
     """``x`` with leading dimensions of 1."""
-    return reshape(x, (1,) * (rank - x.rank) + x.shape) if x.rank < rank else x
-
-
-def along(x: Tensor, axes: Sequence[int], rank: int) -> Tensor:
-    """``x``, whose dimensions belong to ascending ``axes``, ready to broadcast at ``rank``."""
-    own = dict(zip(axes, x.shape, strict=False))
-    return reshape(x, [own.get(axis, 1) for axis in range(rank)])
+    return x.reshape((1,) * (rank - x.rank) + x.shape) if x.rank < rank else x
 
 
 @moves_values
-def transpose(x: Tensor, axes: Sequence[int]) -> Tensor:
-    order = [normalize_axis(axis, x.rank) for axis in axes]
-    if x.data is not None:
-        return constant(x.data.transpose(order), x.dtype, x.name)
-    if x.layer and (earlier := permutation_of(x)):
-        x, order = x.layer.inputs[0], [earlier[axis] for axis in order]
-    if order == sorted(order):
+def transpose_layer(x: Tensor, axes: list[int]) -> Tensor:
+    if earlier := permutation_of(x):
+        x, axes = x.layer.inputs[0], [earlier[axis] for axis in axes]
+    if axes == sorted(axes):
         return x
-    return add_layer("shuffle", [x], x.dtype, [x.shape[i] for i in order], first_transpose=order)
-
-
-def move_axis(x: Tensor, source: int, target: int) -> Tensor:
-    order = [axis for axis in range(x.rank) if axis != source % x.rank]
-    order.insert(target % x.rank, source)
-    return transpose(x, order)
+    return add_layer("shuffle", [x], x.dtype, [x.shape[i] for i in axes], first_transpose=axes)
 
 
 @moves_values
@@ -131,17 +111,10 @@ def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
     return result
 
 
-def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
-    first = parts[0]
-    axis = normalize_axis(axis, first.rank)
-    parts = [part for part in parts if part.shape[axis] != 0] or [first]
-    if len(parts) == 1:
-        return parts[0]
-    shape = shapes.concatenated([part.shape for part in parts], axis)
-    if arrays := folding.arrays(shape, *parts):
-        return constant(np.concatenate(arrays, axis), first.dtype)
+def concatenation_layer(*parts: Tensor, shape: Sequence[Size], axis: int) -> Tensor:
     wide = [widened(part) for part in parts]
-    return narrowed(add_layer("concatenation", wide, wide[0].dtype, shape, axis=axis), first.dtype)
+    result = add_layer("concatenation", wide, wide[0].dtype, shape, axis=axis)
+    return narrowed(result, parts[0].dtype)
 
 
 def as_indices(indices: Tensor) -> Tensor:
@@ -150,7 +123,7 @@ def as_indices(indices: Tensor) -> Tensor:
 
 def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     """``numpy.take`` for indices that are in range and not negative."""
-    axis = normalize_axis(axis, x.rank)
+    axis = x.axis(axis)
     shape = x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
     if x.data is not None and indices.is_constant and foldable(shape, x, indices):
         return constant(np.take(x.data, np.asarray(indices.data, "int64"), axis), x.dtype)
@@ -177,4 +150,12 @@ def arange(count: Size) -> Tensor:
 def shuffled_like(x: Tensor, like: Tensor) -> Tensor:
     """``x`` under the reshape or transpose that made ``like``."""
     order = permutation_of(like)
-    return transpose(x, order) if order else reshape(x, like.shape)
+    return x.transpose(order) if order else x.reshape(like.shape)
+
+
+from ...operators.primitives import concat as concatenate, move_axis, reshape, transpose  # noqa
+
+
+def along(x: Tensor, axes: Sequence[int], rank: int) -> Tensor:
+    own = dict(zip(axes, x.shape, strict=False))
+    return x.reshape([own.get(axis, 1) for axis in range(rank)])

@@ -10,8 +10,7 @@ import operator
 from collections.abc import Iterable
 
 from ...ir.tensor import Tensor
-from .arithmetic import reduce, select
-from .casting import cast
+from ...operators.primitives import where
 from .tensor import Layer, add_layer, attribute, walk, walk_nested
 
 _LOOPS = ("scan", "while")
@@ -90,8 +89,8 @@ def _carry_masks_as_integers(loop: Layer) -> None:
         mask, slot = block.inputs[index], index + (loop.kind == "scan")
         if mask.dtype != "bool" or mask.rank < 2:
             continue
-        loop.inputs[slot] = cast(loop.inputs[slot], "int32")
-        block.outputs[index] = cast(block.outputs[index], "int32")
+        loop.inputs[slot] = loop.inputs[slot].cast("int32")
+        block.outputs[index] = block.outputs[index].cast("int32")
         attribute([loop.inputs[slot], block.outputs[index]], loop.origin)
         for ends in (block.inputs, loop.outputs):
             bools = ends[index]
@@ -100,13 +99,13 @@ def _carry_masks_as_integers(loop: Layer) -> None:
 
 
 def _total(tensors: Iterable[Tensor]) -> Tensor:
-    totals = (reduce("sum", cast(x, "float32"), range(x.rank)) for x in dict.fromkeys(tensors))
+    totals = (x.cast("float32").sum(range(x.rank), keep=False) for x in dict.fromkeys(tensors))
     return functools.reduce(operator.add, totals)
 
 
 def _after(x: Tensor, others: Iterable[Tensor], origin: str) -> Tensor:
     """A choice between ``x`` and ``x``, which the others make."""
-    result = select(_total(others) > 0, x, x)
+    result = where(_total(others) > 0, x, x)
     attribute([result], origin)
     return result
 
@@ -127,5 +126,4 @@ def _end_after_steps(loop: Layer) -> None:
     loop.outputs = [*(Tensor(x.dtype, x.shape, layer=loop) for x in results), stack]
     for result, last in zip(results, loop.outputs, strict=False):
         result.layer = _after(last, [stack], loop.origin).layer
-        assert result.layer
         result.layer.outputs = [result]

@@ -1,7 +1,6 @@
 """Constants in a form that every TensorRT documents."""
 
 from ...ir.tensor import Tensor
-from .casting import cast
 from .movement import with_rank
 from .tensor import add_layer, attribute, walk_nested
 
@@ -13,5 +12,5 @@ def cast_bool_constants(outputs: list[Tensor]) -> None:
             if x is not None and x.is_constant and x.dtype == "bool":
                 if layer.kind in ("elementwise", "select"):  # only a constant is aligned for them
                     x = with_rank(x, layer.outputs[0].rank)
-                layer.inputs[slot] = add_layer("cast", [cast(x, "int32")], "bool", x.shape)
+                layer.inputs[slot] = add_layer("cast", [x.cast("int32")], "bool", x.shape)
                 attribute([layer.inputs[slot]], layer.origin)

@@ -15,10 +15,10 @@ import numpy as np
 from ...ir import sizes
 from ...ir.graph import numpy_dtype
 from ...ir.packed import BITS, PackedArray, less_128
-from ...ir.tensor import Tensor, constant
+from ...ir.tensor import Tensor, constant, limits
 from .availability import require_feature
-from .casting import BYTES, cast
-from .movement import along, narrow, reshape
+from .casting import BYTES
+from .movement import narrow
 from .tensor import KernelForm, Layer, add_layer, walk
 
 FP8 = "float8_e4m3fn"
@@ -33,7 +33,7 @@ def shift_of(dtype: str) -> int:
 def scaling(kind: str, x: Tensor, scale: Tensor, dtype: str, axis: int | None = None) -> Tensor:
     """A quantize or dequantize layer. No other takes or makes a packed dtype."""
     if sizes.product(scale.shape) == 1 and scale.is_constant:
-        scale, axis = reshape(scale, []), None
+        scale, axis = scale.reshape([]), None
     layer = Layer(kind, [x, scale], {} if axis is None else {"axis": axis})
     layer.outputs.append(Tensor(dtype, x.shape, layer=layer))
     return layer.outputs[0]
@@ -57,9 +57,9 @@ def holds(dtype: str, scale: Tensor) -> bool:
     """Whether a scale keeps its digits in this type."""
     if scale.dtype == dtype:
         return True
-    magnitudes, limits = np.abs(scale.data.astype("float32")), ml_dtypes.finfo(numpy_dtype(dtype))
-    small = (magnitudes > 0) & (magnitudes < float(limits.tiny))
-    return not small.any() and bool(magnitudes.max() <= float(limits.max))
+    magnitudes, info = np.abs(scale.data.astype("float32")), ml_dtypes.finfo(numpy_dtype(dtype))
+    small = (magnitudes > 0) & (magnitudes < float(info.tiny))
+    return not small.any() and bool(magnitudes.max() <= float(info.max))
 
 
 def packed(weight: PackedArray, name: str = "") -> Tensor:
@@ -82,7 +82,7 @@ def _weight(values: np.ndarray, name: str) -> Tensor:
 
 def _viewed(weight: Tensor, shape: tuple[Any, ...]) -> Tensor:
     if weight.dtype not in BITS:
-        return reshape(weight, shape)
+        return weight.reshape(shape)
     return Tensor(weight.dtype, shape, weight.data, name=weight.name)
 
 
@@ -97,7 +97,7 @@ def signed(x: Tensor, scale: Tensor) -> Tensor:
     """Bytes less their shift, as int8 for a dequantize layer with this float32 scale."""
     shift = shift_of(x.dtype)
     found = _quantized_before(x, shift, scale, _DEPTH)
-    return found or scaling("quantize", cast(x, "float32") - shift, constant(1, "float32"), "int8")
+    return found or scaling("quantize", x.cast("float32") - shift, constant(1, "float32"), "int8")
 
 
 def converts(layer: Layer) -> bool:
@@ -134,7 +134,7 @@ def _quantized_before(x: Tensor, shift: int, scale: Tensor, depth: int) -> Tenso
     for slot in slots:
         source = inputs[slot]
         if source.is_constant and not (source.data % 1).any():
-            inputs[slot] = (cast(source, "float32") - shift) * scale
+            inputs[slot] = (source.cast("float32") - shift) * scale
         elif not (steps := _quantized_before(source, shift, scale, depth - 1)):
             return own
         elif layer.kind == "shuffle":
@@ -150,7 +150,7 @@ def bounds(x: Tensor, depth: int = _DEPTH) -> tuple[float, float]:
     if x.is_constant:
         return (float(x.data.min()), float(x.data.max())) if x.data.size else (0, 0)
     if own := x.dtype if x.dtype in BYTES else x.narrowed_to:
-        return np.iinfo(own).min, np.iinfo(own).max
+        return limits(own)
     low, high = -math.inf, math.inf
     if not (layer := x.layer) or not depth:
         return low, high
@@ -183,42 +183,42 @@ def with_kernel_form(x: Tensor, kernel_form: Tensor, shift: int = 0) -> Tensor:
 
 def dequantized_bytes(x: Tensor, scale: Tensor, zero: Tensor, dtype: str) -> Tensor:
     """Computed bytes, with a constant scale above 0. The scale and the zero point are scalars."""
-    wide = cast(scale, "float32")
-    steps, offset = signed(x, wide), (shift_of(x.dtype) - cast(zero, "float32")) * wide
+    wide = scale.cast("float32")
+    steps, offset = signed(x, wide), (shift_of(x.dtype) - zero.cast("float32")) * wide
     if offset.is_constant and not offset.data:
         own = dtype if holds(dtype, scale) else "float32"
-        return cast(scaling("dequantize", steps, cast(scale, own), own), dtype)
+        return scaling("dequantize", steps, scale.cast(own), own).cast(dtype)
     if offset.layer and zero.dtype == x.dtype:
         offset.layer.zero_point = True
-    return in_float32(cast(scaling("dequantize", steps, wide, "float32") + offset, dtype))
+    return in_float32((scaling("dequantize", steps, wide, "float32") + offset).cast(dtype))
 
 
 def dequantized_weight(
     weight: Tensor, scale: Tensor, zero: Tensor, axis: int, block: int, dtype: str
 ) -> Tensor:
     """A constant of bytes or of a packed type, with a constant zero point."""
-    zero = cast(zero, "float32") - shift_of(weight.dtype)
+    zero = zero.cast("float32") - shift_of(weight.dtype)
     if weight.dtype == "uint8" or (weight.dtype == "int4" and weight.shape[-1] % 2):
         weight = as_int8(weight)
     own = dtype if not scale.is_constant or holds(dtype, scale) else "float32"
     if block:
-        return cast(_in_blocks(weight, scale, zero, axis, block, own), dtype)
+        return _in_blocks(weight, scale, zero, axis, block, own).cast(dtype)
 
     def spread(x: Tensor) -> Tensor:
-        return along(x, [axis], weight.rank) if x.rank else x
+        return x.along(axis, weight.rank) if x.rank else x
 
     if weight.dtype == "int8" and zero.data.any():
         centered = weight.data - spread(zero).data.astype("int16")
         if (zero.data % 1 == 0).all() and centered.min() >= -128 and centered.max() <= 127:
             weight, zero = constant(centered, "int8", weight.name), constant(0, "float32")
     if scale.is_constant and (scale.data > 0).all():
-        result = scaling("dequantize", weight, cast(scale, own), own, axis)
+        result = scaling("dequantize", weight, scale.cast(own), own, axis)
     else:
-        result = scaling("dequantize", weight, constant(1, own), own) * spread(cast(scale, own))
+        result = scaling("dequantize", weight, constant(1, own), own) * spread(scale.cast(own))
         unfused(result, "a scale of its weights is not a constant above 0")
     if zero.data.any():
-        result += cast(0 - spread(zero) * spread(cast(scale, "float32")), own)
-    return cast(result, dtype)
+        result += (0 - spread(zero) * spread(scale.cast("float32"))).cast(own)
+    return result.cast(dtype)
 
 
 def _is_positive(scale: Tensor) -> bool:
@@ -258,26 +258,26 @@ def _in_blocks(
     count, rest = math.prod(shape[: axis + 1]) // block, math.prod(shape[axis + 1 :])
 
     def by_block(x: Tensor) -> Tensor:
-        return reshape(x, (count, 1, rest)) if x.rank else x
+        return x.reshape((count, 1, rest)) if x.rank else x
 
     is_narrow = weight.dtype not in (*BYTES, FP8)
     if is_narrow and scale.is_constant and not _is_positive(scale):
         weight, scale, zero = _with_positive_scales(weight, by_block(scale), by_block(zero), block)
     if not (is_narrow and _is_positive(scale)):
         steps = scaling("dequantize", weight, constant(1, dtype), dtype)
-        result = reshape(steps, (count, block, rest)) * by_block(cast(scale, dtype))
+        result = steps.reshape((count, block, rest)) * by_block(scale.cast(dtype))
         unfused(result, "TensorRT takes blocks only of 4-bit weights, with constant scales")
     else:
         # TensorRT takes blocks only of a matrix.
         matrix = (count * block, rest) if rest > 1 else (count * block // shape[axis], shape[axis])
-        own_axis, scales = int(rest == 1), cast(scale, dtype)
-        scales = reshape(scales, (count, rest) if rest > 1 else (matrix[0], -1))
+        own_axis, scales = int(rest == 1), scale.cast(dtype)
+        scales = scales.reshape((count, rest) if rest > 1 else (matrix[0], -1))
         if scales.is_constant and block % LARGEST_BLOCK == 0 and block > LARGEST_BLOCK:
             scales = constant(
                 scales.data.repeat(block // LARGEST_BLOCK, own_axis), dtype, scale.name
             )
         result = scaling("dequantize", _viewed(weight, matrix), scales, dtype, own_axis)
     if zero.data.any():
-        offset = cast(0 - by_block(zero) * by_block(cast(scale, "float32")), dtype)
-        result = reshape(result, (count, block, rest)) + offset
-    return reshape(result, shape)
+        offset = (0 - by_block(zero) * by_block(scale.cast("float32"))).cast(dtype)
+        result = result.reshape((count, block, rest)) + offset
+    return result.reshape(shape)

@@ -8,11 +8,8 @@ then fails to build. It does not move a quantize past a minimum.
 import math
 from collections import defaultdict
 
-import ml_dtypes
-
-from ...ir.graph import numpy_dtype
-from ...ir.tensor import Tensor
-from .arithmetic import minimum, select, unary
+from ...ir.tensor import Tensor, limits
+from ...operators.primitives import minimum, where
 from .tensor import Layer, attribute, walk
 
 _NEVER_CROSSED = ("convolution", "deconvolution", "matrix_multiply", "normalization", "softmax")
@@ -44,8 +41,8 @@ def separate_quantized_types(outputs: list[Tensor]) -> None:
 def _hide_input(quantize: Layer) -> None:
     """Behind a limit that changes no result, since the quantize saturates."""
     x = quantize.inputs[0]
-    hidden = minimum(x, float(ml_dtypes.finfo(numpy_dtype(x.dtype)).max))
+    hidden = minimum(x, limits(x.dtype)[1])
     if quantize.outputs[0].dtype != "int8":  # fp8 holds NaN, which a minimum may drop
-        hidden = select(unary("isnan", x), math.nan, hidden)
+        hidden = where(x.isnan(), math.nan, hidden)
     attribute([hidden], quantize.origin, quantize.precise)
     quantize.inputs[0] = hidden

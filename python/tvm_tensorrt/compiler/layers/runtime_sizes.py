@@ -9,10 +9,8 @@ from ...ir import sizes
 from ...ir.folding import has_fractions
 from ...ir.sizes import Dim, Size
 from ...ir.tensor import Tensor, constant
-from ...operators.primitives import float_step
-from .arithmetic import maximum, minimum
-from .casting import cast
-from .movement import concatenate, gather, reshape
+from ...operators.primitives import concat, float_step, maximum, minimum
+from .movement import gather
 from .tensor import Layer, add_layer, attribute, walk
 
 
@@ -50,8 +48,8 @@ class RuntimeSizes:
         key = _key(x)
         if key not in self._arrays:
             items = map(sizes.as_real, x.data.flat) if has_fractions(x.data) else x.data.flat
-            vector = concatenate([*map(self._size, items)], 0)
-            self._arrays[key] = cast(reshape(vector, x.shape), x.dtype)
+            vector = concat([*map(self._size, items)], 0)
+            self._arrays[key] = vector.reshape(x.shape).cast(x.dtype)
             attribute([self._arrays[key]], origin, precise=True)
         return self._arrays[key]
 

@@ -1,6 +1,7 @@
 """Reading the arguments that many operators share."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from ...errors import FIX_SHAPES, Unsupported
 from ...ir.folding import as_sizes
 from ...ir.sizes import Dim, Size
 from ...ir.tensor import Tensor
-from ..layers.movement import transpose
+from ...operators.windows import Window
 from ..layers.tensor import normalize_axis
+from .registry import Lowering
 
 BIND = "fix the value of each input that it comes from, with --constant NAME=VALUE or params="
 
@@ -53,15 +55,16 @@ def per_axis(values: Sequence[Any], count: int) -> list[Any]:
     return list(values) * count if len(values) == 1 else list(values)
 
 
-def padding_pairs(padding: Sequence[int], count: int) -> tuple[list[int], list[int]]:
-    """Before and after, from one number, one for each axis, or one for each side."""
-    values = per_axis(padding, count)
-    before, after = values[:count], values[-count:]
-    if min(values) < 0:
+def window_of(kernel: Sequence[Any], strides: Any, dilation: Any, padding: Any, **_: Any) -> Window:
+    """The padding is one number, one for each axis, or one for each side."""
+    count = len(kernel)
+    strides, dilation, padding = (per_axis(each, count) for each in (strides, dilation, padding))
+    if min(padding) < 0:
         raise Unsupported(
             "its padding is negative", "use a padding of 0 in the model, and slice the input first"
         )
-    return before, after
+    pads = zip(padding[:count], padding[-count:], strict=True)
+    return Window([*kernel], strides, dilation, [*pads])
 
 
 def relayout(x: Tensor, source: str, target: str) -> Tensor:
@@ -70,7 +73,7 @@ def relayout(x: Tensor, source: str, target: str) -> Tensor:
         raise Unsupported(
             f"TensorRT has no layout {blocked}", "partition before any pass that blocks layouts"
         )
-    return transpose(x, [source.index(letter) for letter in target])
+    return x.transpose([source.index(letter) for letter in target])
 
 
 def spatial_letters(layout: str) -> str:
@@ -79,3 +82,17 @@ def spatial_letters(layout: str) -> str:
 
 def channels_first(layout: str) -> str:
     return "NC" + spatial_letters(layout)
+
+
+def in_any_layout(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Lets the lowering of an operator on channels-first images take TVM's layout attributes."""
+    inner = Lowering.of(function)
+
+    @functools.wraps(function)
+    def lowering(x: Tensor, *inputs: Any, out_layout: str = "", **attrs: Any) -> Tensor:
+        layout = attrs.get("data_layout") or attrs["layout"]
+        result = inner(relayout(x, layout, channels_first(layout)), *inputs, **attrs)
+        return relayout(result, channels_first(layout), out_layout or layout)
+
+    del lowering.__wrapped__  # so that it is given every attribute
+    return lowering

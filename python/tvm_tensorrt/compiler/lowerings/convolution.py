@@ -6,46 +6,47 @@ from typing import Any
 import numpy as np
 
 from ...errors import Unsupported
+from ...ir import sizes
 from ...ir.conditions import require
-from ...ir.shapes import windowed
 from ...ir.sizes import Size
 from ...ir.tensor import Tensor, constant
-from ..layers.casting import cast, single
-from ..layers.movement import narrow, reshape, window
+from ...operators.windows import Window
+from ..layers.movement import narrow
 from ..layers.tensor import add_layer, require_float
 from .arguments import (
-    channels_first,
     constant_value,
-    padding_pairs,
+    in_any_layout,
     per_axis,
     relayout,
     spatial_letters,
     static,
+    window_of,
 )
 from .integer_products import also_of_integers
 from .registry import register_lowering
 
 
 def _layer(
-    kind: str, x: Tensor, kernel: Tensor, shape: Sequence[Size], groups: int, **attrs: list[int]
+    kind: str, x: Tensor, kernel: Tensor, shape: Sequence[Size], window: Window, groups: int
 ) -> Tensor:
     """The layer, on channels-first operands. TensorRT has no 1-D form, so that gains a height."""
     if x.rank == 3:
-        x, kernel = (reshape(t, [*t.shape[:2], 1, t.shape[2]]) for t in (x, kernel))
-        attrs = {name: [0 if "padding" in name else 1, *values] for name, values in attrs.items()}
-        return reshape(_layer(kind, x, kernel, [*shape[:2], 1, shape[2]], groups, **attrs), shape)
+        x, kernel, shape = x.unsqueeze(2), kernel.unsqueeze(2), [*shape[:2], 1, shape[2]]
+        return _layer(kind, x, kernel, shape, window.with_height(), groups).squeeze(2)
     static(x.shape[1], "number of channels")
     for size in kernel.shape:
         static(size, "kernel's shape")
     inputs, weights = ([x], {"kernel": kernel}) if kernel.is_constant else ([x, kernel], {})
-    options: dict[str, Any] = {**attrs, "groups": groups, "weights": weights}
-    return add_layer(kind, inputs, x.dtype, shape, **options)
+    return add_layer(
+        kind, inputs, x.dtype, shape, stride=window.strides, dilation=window.dilations,
+        pre_padding=window.sides[0], post_padding=window.sides[1], groups=groups, weights=weights,
+    )  # fmt: skip
 
 
 def accumulating(out_dtype: str | None, *operands: Tensor) -> list[Tensor]:
     """Operands in the type of a product's result."""
     require_float(*operands)
-    return [cast(x, out_dtype or operands[0].dtype) for x in operands]
+    return [x.cast(out_dtype or operands[0].dtype) for x in operands]
 
 
 def _with_channels(x: Tensor, count: Size) -> Tensor:
@@ -58,39 +59,22 @@ def _with_channels(x: Tensor, count: Size) -> Tensor:
 
 @register_lowering("conv1d", "conv2d", "conv3d")
 @also_of_integers
+@in_any_layout
 def convolution(
-    x: Tensor,
-    kernel: Tensor,
-    strides: Sequence[int],
-    padding: Sequence[int],
-    dilation: Sequence[int],
-    groups: int,
-    data_layout: str,
-    kernel_layout: str,
-    out_layout: str,
-    out_dtype: str | None,
+    x: Tensor, kernel: Tensor, groups: int, kernel_layout: str, out_dtype: str | None, **attrs: Any
 ) -> Tensor:
     x, kernel = accumulating(out_dtype, x, kernel)
-    layout = channels_first(data_layout)
-    x = relayout(x, data_layout, layout)
-    kernel = relayout(kernel, kernel_layout, "OI" + spatial_letters(layout))
-    count = x.rank - 2
-    strides, dilation = per_axis(strides, count), per_axis(dilation, count)
-    before, after = padding_pairs(padding, count)
+    kernel = relayout(kernel, kernel_layout, "OI" + spatial_letters(kernel_layout))
+    window = window_of(kernel.shape[2:], **attrs)
     if groups == 1 or kernel.shape[1] == 1 or kernel.shape[0] != groups:  # else it is ambiguous
         x = _with_channels(x, kernel.shape[1] * groups)
     if kernel.shape[1] * groups != x.shape[1]:
         if not groups == x.shape[1] == kernel.shape[0]:
             raise Unsupported(f"its kernel {list(kernel.shape)} does not fit {x.shape[1]} channels")
         # Relay's depthwise kernel may be (channels, multiplier, ...).
-        kernel = reshape(kernel, [-1, 1, *kernel.shape[2:]])
-    spans = [(size - 1) * step + 1 for size, step in zip(kernel.shape[2:], dilation, strict=True)]
-    extent = map(windowed, x.shape[2:], spans, strides, before, after)
-    result = _layer(
-        "convolution", x, kernel, [x.shape[0], kernel.shape[0], *extent], groups,
-        stride=strides, dilation=dilation, pre_padding=before, post_padding=after,
-    )  # fmt: skip
-    return relayout(result, layout, out_layout or data_layout)
+        kernel = kernel.reshape([-1, 1, *kernel.shape[2:]])
+    shape = (x.shape[0], kernel.shape[0], *window.output(x.shape[2:]))
+    return _layer("convolution", x, kernel, shape, window, groups)
 
 
 def _spread(kernel: Tensor, dilation: Sequence[int]) -> Tensor:
@@ -104,52 +88,28 @@ def _spread(kernel: Tensor, dilation: Sequence[int]) -> Tensor:
 
 @register_lowering("conv1d_transpose", "conv2d_transpose", "conv3d_transpose")
 @also_of_integers
+@in_any_layout
 def transposed_convolution(
-    x: Tensor,
-    kernel: Tensor,
-    strides: Sequence[int],
-    padding: Sequence[int],
-    output_padding: Sequence[int],
-    dilation: Sequence[int],
-    groups: int,
-    data_layout: str,
-    kernel_layout: str,
-    out_layout: str,
-    out_dtype: str | None,
+    x: Tensor, kernel: Tensor, groups: int, kernel_layout: str, out_dtype: str | None, **attrs: Any
 ) -> Tensor:
     """Both strided and dilated only with a constant kernel."""
     x, kernel = accumulating(out_dtype, x, kernel)
     dtype = x.dtype
     if dtype == "bfloat16":
-        x, kernel = single(x), single(kernel)
-    layout = channels_first(data_layout)
-    x = relayout(x, data_layout, layout)
-    kernel = relayout(kernel, kernel_layout, "IO" + spatial_letters(layout))
+        x, kernel = x.widened(), kernel.widened()
+    kernel = relayout(kernel, kernel_layout, "IO" + spatial_letters(kernel_layout))
     x = _with_channels(x, kernel.shape[0])
     if kernel.shape[0] != x.shape[1]:
         raise Unsupported(f"its kernel {list(kernel.shape)} does not fit {x.shape[1]} channels")
-    count = x.rank - 2
-    for size in x.shape[2:]:
+    window, shape = window_of(kernel.shape[2:], **attrs), [x.shape[0], kernel.shape[1] * groups]
+    zeros: list[tuple[Size, Size]] = [(0, 0), (0, 0)]
+    for i, extra in enumerate(per_axis(attrs["output_padding"], x.rank - 2)):
+        size, (before, after) = x.shape[2 + i], window.pads[i]
         require(size, 1, None, "a transposed convolution takes no empty image")
-    strides, dilation = per_axis(strides, count), per_axis(dilation, count)
-    if max(strides) > 1 and max(dilation) > 1:
-        kernel, dilation = _spread(kernel, dilation), [1] * count
-    before, after = padding_pairs(padding, count)
-    # Output padding gives back rows that padding trimmed. Only those past the full result are zero.
-    after = [a - extra for a, extra in zip(after, per_axis(output_padding, count), strict=True)]
-    full = [
-        (x.shape[2 + i] - 1) * strides[i] + (kernel.shape[2 + i] - 1) * dilation[i] + 1 - before[i]
-        for i in range(count)
-    ]
-    trim = [max(a, 0) for a in after]
-
-    def shape(cut: Sequence[int]) -> list[Size]:
-        extent = [size - a for size, a in zip(full, cut, strict=True)]
-        return [x.shape[0], kernel.shape[1] * groups, *extent]
-
-    result = _layer(
-        "deconvolution", x, kernel, shape(trim), groups,
-        stride=strides, dilation=dilation, pre_padding=before, post_padding=trim,
-    )  # fmt: skip
-    result = window(result, [0] * x.rank, shape(after), None, "fill", constant(0, x.dtype))
-    return relayout(cast(result, dtype), layout, out_layout or data_layout)
+        # Output padding gives back rows that padding trimmed. Only those past the end are zero.
+        window.pads[i] = before, sizes.maximum(after - extra, 0)
+        zeros.append((0, sizes.maximum(extra - after, 0)))
+        shape.append((size - 1) * window.strides[i] + window.spans[i] - sum(window.pads[i]))
+    if max(window.strides) > 1 and max(window.dilations) > 1:
+        kernel, window.dilations = _spread(kernel, window.dilations), [1] * (x.rank - 2)
+    return _layer("deconvolution", x, kernel, shape, window, groups).pad(zeros).cast(dtype)

@@ -7,37 +7,36 @@ from typing import Any
 import numpy as np
 
 from ...ir import sizes
-from ...ir.sizes import Size
 from ...ir.tensor import Operand, Tensor, constant
-from ...operators.movement import triangle
-from ..layers.arithmetic import equal, select
+from ...operators.movement import eye, triangle
+from ...operators.primitives import where
 from ..layers.casting import cast
-from ..layers.movement import along, arange, broadcast_to, reshape
+from ..layers.movement import arange, broadcast_to
 from .arguments import int_list, size_list
-from .registry import register_lowering
+from .registry import register_lowering, register_lowerings
 
 
 @register_lowering("full")
 def full(value: Tensor, shape: Any, result_dtype: str) -> Tensor:
-    return broadcast_to(cast(reshape(value, []), result_dtype), size_list(shape, "shape"))
+    return broadcast_to(cast(value.reshape([]), result_dtype), size_list(shape, "shape"))
 
 
-@register_lowering("full_like")
-def full_like(like: Tensor, value: Tensor, result_dtype: str) -> Tensor:
-    return full(value, like.shape, result_dtype)
+def _triangle(x: Tensor, k: Operand, upper: bool) -> Tensor:
+    return where(triangle(x.shape[-2], x.shape[-1], k, upper), x, 0)
 
 
-def _filled(value: int, shape: Any, result_dtype: str) -> Tensor:
-    return full(constant(value, result_dtype), shape, result_dtype)
-
-
-def _filled_like(value: int, like: Tensor, result_dtype: str) -> Tensor:
-    return _filled(value, like.shape, result_dtype)
-
-
-for _name, _value in {"zeros": 0, "ones": 1}.items():
-    register_lowering(_name)(functools.partial(_filled, _value))
-    register_lowering(f"{_name}_like")(functools.partial(_filled_like, _value))
+register_lowerings({
+    "full_like": lambda like, value, result_dtype: full(value, like.shape, result_dtype),
+    "zeros": lambda shape, result_dtype: full(constant(0), shape, result_dtype),
+    "ones": lambda shape, result_dtype: full(constant(1), shape, result_dtype),
+    "zeros_like": lambda like, result_dtype: full(constant(0), like.shape, result_dtype),
+    "ones_like": lambda like, result_dtype: full(constant(1), like.shape, result_dtype),
+    "trilu": _triangle,
+    "triu": functools.partial(_triangle, upper=True),
+    "tril": functools.partial(_triangle, upper=False),
+    "eye": lambda rows, columns, k, result_dtype: eye(rows, columns, k, result_dtype),
+    "eye_like": lambda like, k, result_dtype: eye(like.shape[0], like.shape[1], k, result_dtype),
+})  # fmt: skip
 
 
 def _scalar(value: Any, what: str) -> Any:
@@ -60,23 +59,4 @@ def arange_(start: Any, stop: Any, step: Any, result_dtype: str) -> Tensor:
     else:
         count = max(math.ceil(np.float32(stop - start) / np.float32(step)), 0)
     dtype = "float32" if result_dtype in ("float16", "bfloat16") else result_dtype
-    return cast(cast(arange(count), dtype) * step + start, result_dtype)
-
-
-@register_lowering("trilu")
-def trilu(x: Tensor, k: Operand, upper: bool) -> Tensor:
-    return select(triangle(x.shape[-2], x.shape[-1], k, upper), x, 0)
-
-
-register_lowering("triu")(functools.partial(trilu, upper=True))
-register_lowering("tril")(functools.partial(trilu, upper=False))
-
-
-@register_lowering("eye")
-def eye(rows: Size, columns: Size, k: Size, result_dtype: str) -> Tensor:
-    return cast(equal(along(arange(rows), [0], 2) + k, arange(columns)), result_dtype)
-
-
-@register_lowering("eye_like")
-def eye_like(like: Tensor, k: Size, result_dtype: str) -> Tensor:
-    return eye(like.shape[0], like.shape[1], k, result_dtype)
+    return (arange(count).cast(dtype) * step + start).cast(result_dtype)

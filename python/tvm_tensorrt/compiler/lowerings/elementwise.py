@@ -3,57 +3,57 @@
 import functools
 import math
 
-import ml_dtypes
 import numpy as np
 
 from ...errors import Unsupported
+from ...ir import folding
 from ...ir.shapes import broadcast
-from ...ir.tensor import Operand, Tensor, constant
-from ..layers.arithmetic import (
-    activation,
-    elementwise,
-    equal,
-    fold,
-    maximum,
-    minimum,
-    select,
-    unary,
-)
-from ..layers.casting import BYTES, HALVES, cast, narrowed, single
+from ...ir.tensor import Operand, Tensor, constant, limits
+from ...operators import primitives
+from ..layers.arithmetic import activation, select, unary
+from ..layers.casting import BYTES, HALVES, cast, narrowed
 from ..layers.quantized import fits
-from .registry import register_lowering
+from .registry import register_lowering, register_lowerings
+
+_BINARY = "add subtract divide floor_divide maximum minimum equal greater less"
+_UNARY = "abs acos acosh asin asinh atan atanh cos cosh erf exp log negative sign sin sinh sqrt tan"
 
 
-def _binary(operation: str, a: Tensor, b: Tensor) -> Tensor:
-    return elementwise(operation, a, b)
+def _primitive(name: str, *operands: Tensor) -> Tensor:
+    return (primitives.binary if len(operands) == 2 else primitives.unary)(name, *operands)
 
 
-def _logic(operation: str, a: Tensor, b: Tensor) -> Tensor:
+def _logic(name: str, a: Tensor, b: Tensor) -> Tensor:
     """On bool only."""
-    return elementwise(operation, a, b)
+    return primitives.binary(name, a, b)
 
 
-def _unary(operation: str, x: Tensor) -> Tensor:
-    return unary(operation, x)
+for _name in f"{_BINARY} {_UNARY}".split():
+    register_lowering(_name)(functools.partial(_primitive, _name))
+for _name in ("floor", "ceil", "isnan", "isinf"):
+    register_lowering(_name, precise=True)(functools.partial(_primitive, _name))
+for _name in ("and", "or", "xor"):
+    _function = functools.partial(_logic, f"logical_{_name}")
+    register_lowering(f"logical_{_name}", f"bitwise_{_name}")(_function)
 
-
-for _operation in ("and", "or", "xor"):
-    register_lowering(f"logical_{_operation}", f"bitwise_{_operation}")(
-        functools.partial(_logic, _operation)
-    )
-
-BINARY = {
-    "add": "sum", "subtract": "sub", "divide": "div", "floor_divide": "floor_div",
-    "maximum": "max", "minimum": "min", "equal": "equal", "greater": "greater", "less": "less",
-}  # fmt: skip
-for _name, _operation in BINARY.items():
-    register_lowering(_name)(functools.partial(_binary, _operation))
-
-for _operation in (
-    "abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "cos", "cosh", "erf", "exp", "log",
-    "sign", "sin", "sinh", "sqrt", "tan",
-):  # fmt: skip
-    register_lowering(_operation)(functools.partial(_unary, _operation))
+register_lowerings({
+    "square": lambda x: multiply(x, x),
+    "log2": lambda x: x.log() / math.log(2),
+    "log10": lambda x: x.log() / math.log(10),
+    "ewise_fma": lambda a, b, c: a * b + c,
+    "not_equal": lambda a, b: unary("not", primitives.equal(a, b)),
+    "greater_equal": lambda a, b: less_equal(b, a),
+    "logical_not": lambda x: unary("not", x),
+    "where": lambda condition, a, b: select(condition, a, b),
+    "cast_like": lambda x, like: cast(x, like.dtype),
+    "copy": lambda x: x,
+})  # fmt: skip
+register_lowerings({
+    "rsqrt": lambda x: unary("recip", x.sqrt()),
+    "trunc_divide": lambda a, b: trunc(a / b),
+    "floor_mod": lambda a, b: a - a // b * b,
+    "isfinite": lambda x: unary("not", unary("isinf", x) | x.isnan()),
+}, precise=True)  # fmt: skip
 
 
 @register_lowering("multiply")
@@ -62,11 +62,6 @@ def multiply(a: Tensor, b: Tensor) -> Tensor:
     if a is b and result.layer and not result.layer.origin:
         result.layer.precise = True  # a square is how a variance overflows float16
     return result
-
-
-@register_lowering("square")
-def square(x: Tensor) -> Tensor:
-    return multiply(x, x)
 
 
 @register_lowering("power", precise=True)
@@ -78,63 +73,28 @@ def power(x: Tensor, exponent: Tensor) -> Tensor:
     return x**exponent
 
 
-@register_lowering("negative")
-def negative(x: Tensor) -> Tensor:
-    return unary("neg", x)
-
-
-@register_lowering("rsqrt", precise=True)
-def rsqrt(x: Tensor) -> Tensor:
-    return unary("recip", unary("sqrt", x))
-
-
-@register_lowering("log2")
-def log2(x: Tensor) -> Tensor:
-    return unary("log", x) / math.log(2)
-
-
-@register_lowering("log10")
-def log10(x: Tensor) -> Tensor:
-    return unary("log", x) / math.log(10)
-
-
 @register_lowering("log_add_exp", precise=True)
 def log_add_exp(a: Tensor, b: Tensor) -> Tensor:
-    high = maximum(a, b)
-    total = high + unary("log", unary("exp", minimum(a, b) - high) + 1)
+    high = primitives.maximum(a, b)
+    total = high + ((primitives.minimum(a, b) - high).exp() + 1).log()
     return select(unary("isinf", high), high, total)
 
 
 @register_lowering("atan2", precise=True)
 def atan2(y: Tensor, x: Tensor) -> Tensor:
-    a, b = (unary("abs", single(z)) for z in (y, x))
-    angle = unary("atan", select(equal(a, b), cast(a > 0, "float32"), a / b))
+    a, b = (z.widened().abs() for z in (y, x))
+    angle = unary("atan", select(primitives.equal(a, b), (a > 0).cast("float32"), a / b))
     # The reciprocal tells -0 from 0.
-    below, left = ((z < 0) | (1 / single(z) < 0) for z in (y, x))
+    below, left = ((z < 0) | (1 / z.widened() < 0) for z in (y, x))
     angle = select(left, math.pi - angle, angle)
-    return cast(select(below, angle * -1, angle), x.dtype)
-
-
-@register_lowering("ewise_fma")
-def fused_multiply_add(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
-    return a * b + c
-
-
-@register_lowering("floor", precise=True)
-def floor(x: Tensor) -> Tensor:
-    return unary("floor", x) if x.is_float else x
-
-
-@register_lowering("ceil", precise=True)
-def ceil(x: Tensor) -> Tensor:
-    return unary("ceil", x) if x.is_float else x
+    return select(below, angle * -1, angle).cast(x.dtype)
 
 
 @register_lowering("trunc", precise=True)
 def trunc(x: Tensor) -> Tensor:
-    if x.is_symbolic and (data := fold("trunc", x.shape, x)) is not None:
+    if x.is_symbolic and (data := folding.elementwise("trunc", x.shape, x)) is not None:
         return constant(data, x.dtype)
-    return select(x < 0, ceil(x), floor(x)) if x.is_float else x
+    return select(x < 0, x.ceil(), x.floor()) if x.is_float else x
 
 
 def _before_rounding(x: Tensor) -> Tensor:
@@ -144,8 +104,8 @@ def _before_rounding(x: Tensor) -> Tensor:
     source = layer.inputs[0] if (layer := x.made_by("cast")) else x
     division = source.made_by("elementwise", operation="div")
     if division and source.dtype in HALVES and division.inputs[1].is_constant:
-        a, b = map(single, division.inputs)
-        return cast(cast(a / b, source.dtype), x.dtype)
+        a, b = map(Tensor.widened, division.inputs)
+        return (a / b).cast(source.dtype).cast(x.dtype)
     return x
 
 
@@ -154,30 +114,24 @@ def round_(x: Tensor, halves_to_even: bool = True) -> Tensor:
     if not x.is_float:
         return x
     if x.is_symbolic and not halves_to_even:  # as a size, this is far shorter than a selection
-        above, below = (floor((floor(maximum(y, 0) * 2) + 1) / 2) for y in (x, negative(x)))
+        above, below = (
+            (((primitives.maximum(y, 0) * 2).floor() + 1) / 2).floor() for y in (x, unary("neg", x))
+        )
         return above - below
     x = _before_rounding(x)
-    nearest = unary("round", x)
-    if halves_to_even:
-        return nearest
-    return select(equal(unary("abs", x - nearest), 0.5), x + unary("sign", x) * 0.5, nearest)
+    return x.round() if halves_to_even else half_away(x)
 
 
-@register_lowering("trunc_divide", precise=True)
-def trunc_divide(a: Tensor, b: Tensor) -> Tensor:
-    return trunc(a / b)
-
-
-@register_lowering("floor_mod", precise=True)
-def floor_mod(a: Tensor, b: Tensor) -> Tensor:
-    return a - a // b * b
+def half_away(x: Tensor) -> Tensor:
+    nearest = x.round()
+    return select(primitives.equal((x - nearest).abs(), 0.5), x + unary("sign", x) * 0.5, nearest)
 
 
 @register_lowering("mod", "trunc_mod")
 def mod(a: Tensor, b: Tensor) -> Tensor:
     """Integers only."""
     if a.is_float:
-        if (data := fold("mod", broadcast(a.shape, b.shape), a, b)) is not None:
+        if (data := folding.elementwise("mod", broadcast(a.shape, b.shape), a, b)) is not None:
             return constant(data, a.dtype)
         raise Unsupported(
             "TensorRT has no exact remainder of floats",
@@ -186,84 +140,39 @@ def mod(a: Tensor, b: Tensor) -> Tensor:
     return a - a / b * b
 
 
-@register_lowering("not_equal")
-def not_equal(a: Tensor, b: Tensor) -> Tensor:
-    return unary("not", equal(a, b))
-
-
 @register_lowering("less_equal")
 def less_equal(a: Tensor, b: Tensor) -> Tensor:
     # Not the negation of "greater" for floats, where NaN compares false both ways.
-    return (a < b) | equal(a, b) if a.is_float else unary("not", a > b)
-
-
-@register_lowering("greater_equal")
-def greater_equal(a: Tensor, b: Tensor) -> Tensor:
-    return less_equal(b, a)
-
-
-@register_lowering("logical_not")
-def logical_not(x: Tensor) -> Tensor:
-    return unary("not", cast(x, "bool"))
+    return (a < b) | primitives.equal(a, b) if a.is_float else unary("not", a > b)
 
 
 @register_lowering("bitwise_not")
 def bitwise_not(x: Tensor) -> Tensor:
     if x.dtype == "bool":
-        return logical_not(x)
+        return unary("not", x)
     return (255 if x.dtype == "uint8" else -1) - x
-
-
-@register_lowering("isnan", precise=True)
-def isnan(x: Tensor) -> Tensor:
-    return unary("isnan", x)
-
-
-@register_lowering("isinf", precise=True)
-def isinf(x: Tensor) -> Tensor:
-    return unary("isinf", x)
-
-
-@register_lowering("isfinite", precise=True)
-def isfinite(x: Tensor) -> Tensor:
-    return unary("not", isinf(x) | isnan(x))
-
-
-@register_lowering("where")
-def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    return select(condition, a, b)
 
 
 @register_lowering("clip")
 def clip(x: Tensor, a_min: Operand, a_max: Operand) -> Tensor:
     if x.is_float and x.data is None:
         if isinstance(a_min, int | float) and isinstance(a_max, int | float):
-            largest = float(ml_dtypes.finfo(x.dtype).max)
+            largest = limits(x.dtype)[1]
             if -largest <= a_min <= a_max <= largest:
                 return activation("clip", x, a_min, a_max)
     elif not x.is_float and x.dtype != "bool":
-        info = np.iinfo(x.dtype)
+        low, high = limits(x.dtype)
         a_min, a_max = (
-            int(min(max(bound, info.min), info.max)) if isinstance(bound, int | float) else bound
+            int(min(max(bound, low), high)) if isinstance(bound, int | float) else bound
             for bound in (a_min, a_max)
         )
-    return maximum(minimum(x, a_max), a_min)
+    return primitives.maximum(primitives.minimum(x, a_max), a_min)
 
 
 @register_lowering("cast")
 def cast_(x: Tensor, dtype: str) -> Tensor:
     needs_no_wrapping = dtype in BYTES and x.dtype == "int32" and fits(x, dtype)
     return narrowed(x, dtype) if needs_no_wrapping else cast(x, dtype)
-
-
-@register_lowering("cast_like")
-def cast_like(x: Tensor, like: Tensor) -> Tensor:
-    return cast(x, like.dtype)
-
-
-@register_lowering("copy")
-def copy(x: Tensor) -> Tensor:
-    return x
 
 
 @register_lowering("annotation")

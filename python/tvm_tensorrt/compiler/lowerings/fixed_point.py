@@ -7,8 +7,8 @@ import numpy as np
 
 from ...errors import Unsupported
 from ...ir.tensor import Tensor, constant
-from ..layers.arithmetic import maximum, minimum
-from ..layers.casting import cast, widened
+from ...operators.primitives import maximum, minimum
+from ..layers.casting import widened
 from ..layers.movement import gather
 from .registry import register_lowering
 
@@ -19,21 +19,15 @@ def _shifted(scale: Callable[[Tensor, Tensor], Tensor], x: Tensor, count: Tensor
         raise Unsupported(f"it shifts {x.dtype}")
     wide, bits = widened(x), 64 if x.dtype == "int64" else 32
     powers = constant(2 ** np.arange(bits - 1), wide.dtype)
-    count = maximum(minimum(cast(count, "int32"), bits - 1), 0)
+    count = maximum(minimum(count.cast("int32"), bits - 1), 0)
     at_once = count.is_constant and count.data.max() < bits - 1
     for part in [count] if at_once else [count // 2, count - count // 2]:
         wide = scale(wide, gather(powers, part, 0))
-    return cast(wide, x.dtype)
+    return wide.cast(x.dtype)
 
 
-@register_lowering("left_shift")
-def left_shift(x: Tensor, count: Tensor) -> Tensor:
-    return _shifted(operator.mul, x, count)
-
-
-@register_lowering("right_shift")
-def right_shift(x: Tensor, count: Tensor) -> Tensor:
-    return _shifted(operator.floordiv, x, count)
+register_lowering("left_shift")(lambda x, count: _shifted(operator.mul, x, count))
+register_lowering("right_shift")(lambda x, count: _shifted(operator.floordiv, x, count))
 
 
 def scaled(x: Tensor, factor: np.ndarray, away_from_zero: bool = False) -> Tensor:
@@ -41,11 +35,11 @@ def scaled(x: Tensor, factor: np.ndarray, away_from_zero: bool = False) -> Tenso
     fraction, exponent = np.frexp(np.where(np.abs(factor) < 2.0**-32, 0, factor))  # all would be 0
     if not (np.abs(factor) < 2**30).all():
         raise Unsupported("it scales by 2^30 or more")
-    wide, divisor = cast(x, "int64"), 2 ** (31 - exponent.astype("int64"))
+    wide, divisor = x.cast("int64"), 2 ** (31 - exponent.astype("int64"))
     total = wide * constant(np.floor(fraction * 2**31 + 0.5), "int64") + constant(divisor // 2)
     if away_from_zero:
-        total -= cast(wide < 0, "int64")
-    return cast(total // constant(divisor), x.dtype)
+        total -= (wide < 0).cast("int64")
+    return (total // constant(divisor)).cast(x.dtype)
 
 
 @register_lowering("fixed_point_multiply")

@@ -16,7 +16,7 @@ from ...errors import Unsupported
 from ...ir import sizes
 from ...ir.tensor import Tensor, constant
 from ..layers.casting import BYTES, cast, narrowed
-from ..layers.movement import narrow, reshape, shuffled_like
+from ..layers.movement import narrow, shuffled_like
 from ..layers.quantized import bounds, converts, fits, in_float32, with_kernel_form
 from .arguments import static
 from .quantization import dequantize
@@ -69,9 +69,7 @@ def _stored(x: Tensor) -> Tensor | None:
     offset = layer.inputs[1].data if x.made_by("elementwise", operation="sum") else None
     if offset is None or not layer.inputs[1].is_constant or (offset % 1).any():
         return None
-    return (source := _stored(layer.inputs[0])) and cast(source, "int32") + constant(
-        offset, "int32"
-    )
+    return (source := _stored(layer.inputs[0])) and source.cast("int32") + constant(offset, "int32")
 
 
 def _weight_as_bytes(weight: Tensor, axis: int | None) -> Bytes | None:
@@ -97,7 +95,7 @@ def _as_bytes(x: Tensor) -> Bytes | None:
         values, zero = layer.inputs
     for dtype in BYTES:
         if sizes.product(zero.shape) == 1 and fits(values, dtype) and fits(zero, dtype):
-            return Bytes(narrowed(values, dtype), reshape(zero, []))
+            return Bytes(narrowed(values, dtype), zero.reshape([]))
     return None
 
 
@@ -109,7 +107,7 @@ def _digits(x: Tensor, zero: Tensor | None, axis: int | None = None) -> list[Byt
         return [found]
     count = min((int(min(max(map(abs, bounds(x))), 2**31)).bit_length() + 8) // 8, 4)
     dtypes = ["uint8"] * (count - 1) + ["int8"]
-    return [Bytes(cast(x // 256**place, dtype)) for place, dtype in enumerate(dtypes)]
+    return [Bytes((x // 256**place).cast(dtype)) for place, dtype in enumerate(dtypes)]
 
 
 def _real(operand: Bytes, summed: int, part: tuple[int, int] | None, axis: int) -> Tensor:
@@ -158,7 +156,7 @@ def integer_product(
         whole = in_float32(over(None))
         floats = [in_float32(over(part)) for part in parts] if len(parts) > 1 else [whole]
         return with_kernel_form(
-            functools.reduce(operator.add, (cast(y, "int32") for y in floats)), whole
+            functools.reduce(operator.add, (y.cast("int32") for y in floats)), whole
         )
 
     terms = [

@@ -6,12 +6,10 @@ from ...ir.tensor import Tensor
 from ...operators.attention import as_bias, attend
 from ...operators.einsum import einsum
 from ...operators.movement import triangle
-from ..layers.arithmetic import matmul, swap_last_axes
-from ..layers.movement import along, reshape, transpose
-from ..layers.tensor import normalize_axis
+from ..layers.arithmetic import swap_last_axes
 from .convolution import accumulating
 from .integer_products import are_integers, integer_product
-from .registry import register_lowering
+from .registry import register_lowering, register_lowerings
 
 
 @register_lowering("matmul", "batch_matmul")
@@ -25,30 +23,14 @@ def matmul_(
 ) -> Tensor:
     def multiply(a: Tensor, b: Tensor) -> Tensor:
         a = swap_last_axes(a) if transpose_a else a
-        return matmul(a, swap_last_axes(b) if transpose_b else b)
+        return a @ (swap_last_axes(b) if transpose_b else b)
 
     if not (zeros or are_integers(a, b, out_dtype)):
         return multiply(*accumulating(out_dtype, a, b))
     if b.rank == 1:
-        column = matmul_(a, reshape(b, [*b.shape, 1]), out_dtype)
-        return reshape(column, column.shape[:-1])
+        return matmul_(a, b.unsqueeze(1), out_dtype).squeeze(-1)
     summed = a.rank - 1 - transpose_a, b.rank - 2 + transpose_b
     return integer_product(multiply, (a, b), out_dtype, zeros, summed, b.rank - 1 - transpose_b)
-
-
-@register_lowering("dense")
-def dense(x: Tensor, weight: Tensor, out_dtype: str | None) -> Tensor:
-    return matmul_(x, weight, out_dtype, transpose_b=True)
-
-
-@register_lowering("bias_add")
-def bias_add(x: Tensor, bias: Tensor, axis: int) -> Tensor:
-    return x + along(bias, [normalize_axis(axis, x.rank)], x.rank)
-
-
-@register_lowering("outer")
-def outer(a: Tensor, b: Tensor) -> Tensor:
-    return along(a, [0], 2) * b
 
 
 @register_lowering("attention")
@@ -65,13 +47,18 @@ def attention(
     """Without a sliding window."""
     if window_size is not None:
         raise Unsupported("it has a sliding window", "give the window as a bias")
-    query, key, value = (transpose(x, [0, 2, 1, 3]) for x in (query, key, value))
+    query, key, value = (x.transpose([0, 2, 1, 3]) for x in (query, key, value))
     causal = None
     if causal_mask:
         rows, columns = query.shape[2], key.shape[2]
         shift = 0 if causal_mask == "TopLeft" else sizes.maximum(rows - columns, columns - rows)
         causal = as_bias(triangle(rows, columns, shift, upper=False), query.dtype)
-    return transpose(attend(query, key, value, bias, causal, scale=scale).output, [0, 2, 1, 3])
+    return attend(query, key, value, bias, causal, scale=scale).output.transpose([0, 2, 1, 3])
 
 
-register_lowering("einsum")(einsum)
+register_lowerings({
+    "dense": lambda x, weight, out_dtype: matmul_(x, weight, out_dtype, transpose_b=True),
+    "bias_add": lambda x, bias, axis: x + bias.along(axis, x.rank),
+    "outer": lambda a, b: a.along(0, 2) * b,
+    "einsum": einsum,
+})  # fmt: skip

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ...ir.tensor import Tensor, constant
-from ..layers.movement import concatenate, gather, reshape
+from ...operators.primitives import concat
+from ..layers.movement import gather
 from ..layers.tensor import add_layer
 from .elementwise import mod
 from .registry import register_lowering
@@ -39,7 +40,7 @@ def scrambled(x: Any, divide: Arithmetic, remainder: Arithmetic) -> Any:
 @register_lowering("tensorrt.scramble")
 def scramble(x: Tensor) -> Tensor:
     """The hash from which those numbers come."""
-    rows = reshape(scrambled(x, operator.truediv, mod), (1, *x.shape))
+    rows = scrambled(x, operator.truediv, mod).reshape((1, *x.shape))
     # Before a reduction in a loop, TensorRT-RTX follows every path back through elementwise layers,
     # and the rounds have too many for its build ever to end. It stops at this gather.
-    return gather(concatenate([rows, rows + 1], 0), constant(0, "int32"), 0)
+    return gather(concat([rows, rows + 1], 0), constant(0, "int32"), 0)

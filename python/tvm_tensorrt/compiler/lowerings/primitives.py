@@ -1,43 +1,60 @@
 """Turns primitives into layers, so that a lowering can call the functions of operators/."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from ...errors import Unsupported
+from ...ir.layer_schema import KINDS
 from ...ir.program import Names
 from ...ir.sizes import Shape, Size
-from ...ir.tensor import Operand, Tensor, constant
+from ...ir.tensor import Tensor
 from ...operators.padded.counts import Counts
-from ..layers import movement
-from ..layers.arithmetic import elementwise, matmul
+from ..layers import arithmetic, movement
 from ..layers.casting import cast
 from ..layers.norm import standardize
 from . import indexing, reduction, slicing
 from .arguments import BIND
-from .elementwise import BINARY
 from .registry import LOWERINGS, kind_of
 
-_ELEMENTWISE = {**BINARY, "multiply": "prod", "power": "pow"}
-_ELEMENTWISE |= {f"logical_{name}": name for name in ("and", "or", "xor")}
 
-# The primitives whose attributes are not those of the lowering of the same name.
+def _members(kind: str, emitter: Callable[..., Tensor]) -> dict[str, Callable[..., Tensor]]:
+    """An emitter for each operation of a kind of layer."""
+    operations = KINDS[kind].attributes["operation"].values
+    names = (arithmetic.NUMPY_NAMES.get(operation, operation) for operation in operations)
+    return {name: functools.partial(emitter, name) for name in names}
+
+
+# These are also told the result's shape.
+_SHAPED: dict[str, Callable[..., Tensor]] = {
+    **_members("elementwise", arithmetic.elementwise_layer),
+    **{
+        f: functools.partial(arithmetic.reduce_layer, f)
+        for f in ("sum", "prod", "max", "min", "mean")
+    },
+    "concat": movement.concatenation_layer,
+    "expand": movement.broadcast_to,
+    "broadcast_to": movement.broadcast_to,
+    "matmul": arithmetic.product_layer,
+    "reshape": lambda x, source, shape: movement.reshape_layer(x, shape),
+    "where": arithmetic.select_layer,
+}
+# Any primitive that is in neither table is the lowering of the same name.
 _EMITTERS: dict[str, Callable[..., Any]] = {
+    **_members("unary", arithmetic.unary_layer),
     "arange": lambda size: movement.arange(size),
     "argsort": lambda x, axis, descending, dtype: reduction.argsort(x, axis, dtype, descending),
-    "clip": lambda x, low, high: LOWERINGS["clip"].function(x, low, high),
-    "concat": lambda *parts, axis: movement.concatenate(parts, axis),
+    "cast": cast,
+    "clip": lambda x, low, high: LOWERINGS["clip"](x, low, high),
     "cumsum": lambda x, axis, exclusive: reduction.cumsum(x, axis, None, exclusive),
-    "expand": movement.broadcast_to,
     "gather_elements": indexing.gather_elements,
-    "index": indexing.index,
-    "matmul": matmul,
     "pad": lambda x, widths, mode, value: slicing.pad(x, value, [*sum(widths, ())], mode),
-    "reshape": lambda x, source, shape: movement.reshape(x, shape),
+    "index": indexing.index,
     "slice": slicing.strided_slice,
     "standardize": standardize,
     "take": lambda x, indices, axis: indexing.take(x, indices, axis, "clip"),
-    "tile": lambda x, repeats: LOWERINGS["tile"].function(x, repeats),
     "topk": lambda x, k, axis, largest: reduction.topk(x, k, axis, "both", "int64", largest),
+    "transpose": movement.transpose_layer,
 }
 
 
@@ -53,7 +70,7 @@ class _NoCounts(Counts):
 class LayerBuilder:
     """The part of operators/builder.py's interface that needs neither blocks nor counts."""
 
-    label = "an operator"
+    label, infers_types = "an operator", False
     emitters = frozenset({"floor_divide", "floor_mod", "matmul", "round", "standardize"})
     counts = _NoCounts(Names())
     read_sizes = _needs_a_value
@@ -65,21 +82,15 @@ class LayerBuilder:
     def cache(self) -> dict[Any, Any]:
         return {}
 
-    def binary(self, name: str, a: Operand, b: Operand) -> Tensor:
-        if name in _ELEMENTWISE:
-            return elementwise(_ELEMENTWISE[name], a, b)
-        dtype = next(x.dtype for x in (a, b) if isinstance(x, Tensor))
-        operands = (x if isinstance(x, Tensor) else constant(x, dtype) for x in (a, b))
-        return LOWERINGS[name].function(*operands)
-
     def call(
         self, name: str, operands: Sequence[Tensor], shape: Shape, dtype: str, /, **attrs: Any
     ) -> Tensor:
-        if name in _EMITTERS:
+        if name in _SHAPED:
+            result = _SHAPED[name](*operands, **attrs | {"shape": shape})
+        elif name in _EMITTERS:
             result = _EMITTERS[name](*operands, **attrs)
         elif lowering := LOWERINGS.get(kind_of(name)):
-            attrs = lowering.select({"result_dtype": dtype, **attrs}, len(operands))
-            result = lowering.function(*operands, **attrs)
+            result = lowering(*operands, result_dtype=dtype, **attrs)
         else:
             raise Unsupported(f"TensorRT has no {name}")
         return self.assume(cast(result, dtype), shape)
@@ -91,7 +102,7 @@ class LayerBuilder:
         return [results[index] for index in types]
 
     def assume(self, tensor: Tensor, shape: Shape) -> Tensor:
-        return tensor if tensor.shape == tuple(shape) else movement.reshape(tensor, shape)
+        return tensor if tensor.shape == tuple(shape) else tensor.reshape(shape)
 
 
 LAYERS = LayerBuilder()

@@ -3,19 +3,18 @@
 import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from ...errors import Unsupported
 from ...ir import sizes
 from ...ir.packed import PackedArray
-from ...ir.tensor import Tensor, constant
+from ...ir.tensor import Tensor, constant, limits
+from ...operators.primitives import maximum, minimum
 from ..layers import quantized
-from ..layers.arithmetic import maximum, minimum, unary
-from ..layers.casting import BYTES, HALVES, before_narrowing, cast, single
-from ..layers.movement import along, reshape
+from ..layers.casting import BYTES, HALVES, before_narrowing
 from ..layers.quantized import FP8, in_float32, scaling, shift_of, unfused, with_kernel_form
-from ..layers.tensor import normalize_axis, require_float
+from ..layers.tensor import require_float
 from .registry import register_lowering
+
+Rounding = Callable[[Tensor], Tensor]
 
 
 def as_scalar(parameter: Tensor) -> Tensor:
@@ -23,7 +22,7 @@ def as_scalar(parameter: Tensor) -> Tensor:
     if parameter.is_constant and parameter.data.size:
         first = parameter.data.flat[0]
         return constant(first, parameter.dtype) if (parameter.data == first).all() else parameter
-    return reshape(parameter, []) if sizes.product(parameter.shape) == 1 else parameter
+    return parameter.reshape([]) if sizes.product(parameter.shape) == 1 else parameter
 
 
 def _obstacle(x: Tensor, scale: Tensor, zero_point: Tensor) -> str:
@@ -37,35 +36,29 @@ def _obstacle(x: Tensor, scale: Tensor, zero_point: Tensor) -> str:
 
 def spread(parameter: Tensor, axis: int, rank: int) -> Tensor:
     """A scale or zero point in float32, ready to broadcast."""
-    parameter = cast(as_scalar(parameter), "float32")
+    parameter = as_scalar(parameter).cast("float32")
     if parameter.rank > 1:
         raise Unsupported("it has a scale for each block", "quantize per tensor or per channel")
-    return along(parameter, [normalize_axis(axis, rank)], rank) if parameter.rank else parameter
-
-
-def _half_to_even(x: Tensor) -> Tensor:
-    return unary("round", x)
+    return parameter.along(axis, rank) if parameter.rank else parameter
 
 
 def to_bytes(
-    x: Tensor,
-    scale: Tensor,
-    zero_point: Tensor,
-    axis: int,
-    dtype: str,
-    nearest: Callable[[Tensor], Tensor] = _half_to_even,
+    x: Tensor, scale: Tensor, zero_point: Tensor, axis: int, dtype: str, nearest: Rounding
 ) -> Tensor:
     """Exact bytes. A dequantize reads their kernel form, which may be a step off near a tie."""
     require_float(x)
+    if dtype == "int32" and x.is_constant and scale.is_constant:  # a bias
+        steps = nearest(x.widened() / spread(scale, axis, x.rank))
+        return (steps + spread(zero_point, axis, x.rank)).cast(dtype)
     if dtype not in BYTES:
         raise Unsupported(f"it quantizes to {dtype}", "quantize to int8")
     scale, zero_point = as_scalar(scale), as_scalar(zero_point)
     narrow = x.dtype in HALVES and scale.dtype == x.dtype  # then the model rounds the quotient
     kernel_form = None
     if x.data is None and zero_point.is_constant and not _obstacle(x, scale, zero_point):
-        wide = cast(scale, "float32")
+        wide = scale.cast("float32")
         if shifted := float(zero_point.data) - shift_of(dtype):
-            values = single(x)
+            values = x.widened()
             # An odd offset would send each half to its other neighbour. With any other scale, the
             # kernel's rounded reciprocal decides halves anyway, and it is worth keeping it fused.
             if shifted % 2 and math.frexp(float(wide.data))[0] == 0.5:
@@ -73,14 +66,14 @@ def to_bytes(
             kernel_form = in_float32(scaling("quantize", values + wide * shifted, wide, "int8"))
         else:
             kernel_form = _symmetric(x, scale, "int8")
-        if dtype == "int8" and not (shifted or narrow) and nearest is _half_to_even:
+        if dtype == "int8" and not (shifted or narrow) and nearest is Tensor.round:
             return kernel_form
-    steps = single(x) / spread(scale, axis, x.rank)
+    steps = x.widened() / spread(scale, axis, x.rank)
     if narrow:
-        steps = single(cast(steps, x.dtype))
+        steps = steps.cast(x.dtype).widened()
     steps = nearest(steps) + spread(zero_point, axis, x.rank)
-    limits = np.iinfo(dtype)
-    result = in_float32(cast(maximum(minimum(steps, limits.max), limits.min), dtype))
+    low, high = limits(dtype)
+    result = in_float32(maximum(minimum(steps, high), low).cast(dtype))
     if kernel_form and (whole := before_narrowing(result)):
         with_kernel_form(whole, kernel_form, shift_of(dtype))
     return result
@@ -88,29 +81,15 @@ def to_bytes(
 
 def _symmetric(x: Tensor, scale: Tensor, dtype: str) -> Tensor:
     """The layer multiplies by a reciprocal in its input's type, and bfloat16 is too coarse."""
-    if x.dtype == scale.dtype == "float16" and quantized.holds(x.dtype, cast(scale, "float32")):
+    if x.dtype == scale.dtype == "float16" and quantized.holds(x.dtype, scale.cast("float32")):
         return scaling("quantize", x, scale, dtype)
-    return scaling("quantize", single(x), cast(scale, "float32"), dtype)
-
-
-def to_integers(
-    x: Tensor,
-    scale: Tensor,
-    zero_point: Tensor,
-    axis: int,
-    dtype: str,
-    nearest: Callable[[Tensor], Tensor],
-) -> Tensor:
-    if dtype == "int32" and x.is_constant and scale.is_constant:  # a bias
-        steps = nearest(single(x) / spread(scale, axis, x.rank))
-        return cast(steps + spread(zero_point, axis, x.rank), dtype)
-    return to_bytes(x, scale, zero_point, axis, dtype, nearest)
+    return scaling("quantize", x.widened(), scale.cast("float32"), dtype)
 
 
 @register_lowering("quantize")
 def quantize(x: Tensor, scale: Tensor, zero_point: Tensor, axis: int, result_dtype: str) -> Tensor:
     """To int8 or uint8. Halves round to even, as in ONNX."""
-    return to_integers(x, scale, zero_point, axis, result_dtype, _half_to_even)
+    return to_bytes(x, scale, zero_point, axis, result_dtype, Tensor.round)
 
 
 @register_lowering("dequantize")
@@ -134,15 +113,15 @@ def dequantize(
     if x.dtype not in BYTES and not packed:
         obstacle = "an operand has more than 8 bits"
     elif x.is_constant and zero_point.is_constant and x.rank and (block or scale.rank <= 1):
-        axis = normalize_axis(axis, x.rank) if scale.rank or zero_point.rank else 0
+        axis = x.axis(axis) if scale.rank or zero_point.rank else 0
         return quantized.dequantized_weight(x, scale, zero_point, axis, block, result_dtype)
     elif not (obstacle := _obstacle(x, scale, zero_point)) and x.data is None:
         return quantized.dequantized_bytes(x, scale, zero_point, result_dtype)
     elif x.data is None and x.rank and not (scale.rank or zero_point.rank or scale.is_constant):
         steps = quantized.dequantized_bytes(x, constant(1, "float32"), zero_point, "float32")
-        return in_float32(unfused(cast(steps * cast(scale, "float32"), result_dtype), obstacle))
-    steps = cast(x, "float32") - spread(zero_point, axis, x.rank)
-    return in_float32(unfused(cast(steps * spread(scale, axis, x.rank), result_dtype), obstacle))
+        return in_float32(unfused((steps * scale.cast("float32")).cast(result_dtype), obstacle))
+    steps = x.cast("float32") - spread(zero_point, axis, x.rank)
+    return in_float32(unfused((steps * spread(scale, axis, x.rank)).cast(result_dtype), obstacle))
 
 
 @register_lowering("tensorrt.round_to_fp8")
@@ -154,4 +133,4 @@ def round_to_fp8(x: Tensor, scale: Tensor, zero_point: Tensor, result_dtype: str
         raise Unsupported(obstacle)
     own = result_dtype if quantized.holds(result_dtype, scale) else "float32"
     steps = _symmetric(x, scale, FP8)
-    return cast(scaling("dequantize", steps, cast(scale, own), own), result_dtype)
+    return scaling("dequantize", steps, scale.cast(own), own).cast(result_dtype)

@@ -29,16 +29,17 @@ class Lowering:
     def is_ours(self) -> bool:
         return getattr(self.definition, "__module__", "").startswith("tvm_tensorrt.")
 
-    def select(self, attrs: Mapping[str, Any], inputs: int) -> dict[str, Any]:
-        """The attributes that the function names, less those that an input stands for."""
+    def __call__(self, /, *inputs: Any, **attrs: Any) -> Any:
+        """Passes on the attributes that the function names, less those that an input stands for."""
         kinds = [(name, p.kind.name) for name, p in self.parameters.items()]
-        filled = [name for name, kind in kinds if kind == "POSITIONAL_OR_KEYWORD"][:inputs]
+        filled = [name for name, kind in kinds if kind == "POSITIONAL_OR_KEYWORD"][: len(inputs)]
         takes_all = any(kind == "VAR_KEYWORD" for _, kind in kinds)
-        return {
-            name: value
-            for name, value in attrs.items()
-            if (takes_all or name in self.parameters) and name not in filled
-        }
+        names = (name for name in attrs if takes_all or name in self.parameters)
+        return self.function(*inputs, **{name: attrs[name] for name in names if name not in filled})
+
+    @staticmethod
+    def of(function: Callable[..., Any], precise: bool = False) -> "Lowering":
+        return Lowering(function, precise, inspect.signature(function).parameters)
 
 
 LOWERINGS: dict[str, Lowering] = {}
@@ -55,12 +56,15 @@ def register_lowering(*operators: str, precise: bool = False) -> Callable[[Funct
         raise TypeError('register_lowering takes operator names: @register_lowering("nn.relu")')
 
     def register(function: Function) -> Function:
-        parameters = inspect.signature(function).parameters
-        for name in operators:
-            LOWERINGS[kind_of(name)] = Lowering(function, precise, parameters)
+        LOWERINGS.update(dict.fromkeys(map(kind_of, operators), Lowering.of(function, precise)))
         return function
 
     return register
+
+
+def register_lowerings(table: Mapping[str, Callable[..., Any]], precise: bool = False) -> None:
+    for name, function in table.items():
+        register_lowering(name, precise=precise)(function)
 
 
 _ANNOTATIONS = """annotation.cast_hint annotation.checkpoint annotation.stop_fusion on_device
@@ -112,7 +116,7 @@ def apply(
     attrs |= {"blocks": blocks} if blocks else {}
     try:
         with building(None):
-            result = lowering.function(*inputs, **lowering.select(attrs, len(inputs)))
+            result = lowering(*inputs, **attrs)
         outputs = list(result) if isinstance(result, list | tuple) else [result]
         if len(outputs) != len(operator.outputs) or not all(isinstance(x, Tensor) for x in outputs):
             raise TypeError(

@@ -10,11 +10,10 @@ from ...errors import Unsupported
 from ...ir import sizes
 from ...ir.sizes import Size
 from ...ir.tensor import Tensor
-from ...operators.resize import Axis, Method, as_float, resample
-from ..layers.casting import cast, single
+from ...operators.resize import Axis, Method, as_float, resample, whole_factor
 from ..layers.movement import arange, gather
 from ..layers.tensor import add_layer, require_float, size_vector
-from .arguments import channels_first, constant_value, relayout, size_list, static
+from .arguments import constant_value, in_any_layout, size_list, static
 from .registry import register_lowering
 
 _TRANSFORMS = {
@@ -32,17 +31,9 @@ def _resampled(x: Tensor, shape: Sequence[Size], method: Method) -> Tensor:
     return resample(x, changed, method)
 
 
-def _factor(old: Size, new: Size) -> int | None:
-    """``new / old``, if that is one whole number at every size."""
-    large = dict.fromkeys(sizes.symbols([old, new]), 1 << 10)
-    before, after = sizes.at([old, new], large)
-    factor = after // max(before, 1)
-    return factor if factor > 0 and factor * old == new else None
-
-
 def _repeats(old: Size, new: Size, method: Method) -> bool:
     """Whether nearest resizing just repeats each element, which has no ties to break."""
-    if not (factor := _factor(old, new)):
+    if not (factor := whole_factor(old, new)):
         return False
     if (method.coordinates, method.rounding) == ("asymmetric", "floor"):
         return True
@@ -72,7 +63,7 @@ def _repeat(x: Tensor, shape: list[Size]) -> Tensor:
     which outweighs the rounding on all but very long axes. Those are gathered, as are integers.
     """
     grown = {axis: new for axis, new in enumerate(shape) if new != x.shape[axis]}
-    factors = {axis: _factor(x.shape[axis], new) or 1 for axis, new in grown.items()}
+    factors = {axis: whole_factor(x.shape[axis], new) or 1 for axis, new in grown.items()}
     lengths = [new for new in grown.values() if isinstance(new, int)]
     short = x.is_float and max(lengths, default=0) <= _LONGEST_EXACT
     if short and all(factor.bit_count() == 1 for factor in factors.values()):
@@ -84,76 +75,55 @@ def _repeat(x: Tensor, shape: list[Size]) -> Tensor:
     return x
 
 
-@register_lowering("resize1d", "resize2d", "resize3d")
-def resize(
-    x: Tensor,
-    size: Any,
-    layout: str,
-    method: str,
-    coordinate_transformation_mode: str,
-    rounding_method: str = "",
-    cubic_alpha: float = -0.5,
-    cubic_exclude: int = 0,
-    out_dtype: str | None = None,
-    whole_factors_floor: bool = False,
+def _resize(
+    x: Tensor, size: Any, method: str, transform: str, rounding: str, **attrs: Any
 ) -> Tensor:
-    """No cropping."""
-    transform, dtype = coordinate_transformation_mode, out_dtype or x.dtype
-    x = relayout(x, layout, channels_first(layout))
     shape = [*x.shape[:2], *size_list(size, "size")]
+    cubic, exclude = attrs.get("cubic_alpha", -0.5), bool(attrs.get("cubic_exclude"))
     if transform not in (*_TRANSFORMS, "tf_half_pixel_for_nn"):
         raise Unsupported(f"TensorRT has no coordinate transformation {transform!r}")
-    rounding = rounding_method or ("round" if transform == "align_corners" else "floor")
     mode = method.removesuffix("_neighbor")
-    how = Method(mode, transform, rounding, cubic_alpha, bool(cubic_exclude), as_in_tvm=True)
+    how = Method(mode, transform, rounding, cubic, exclude, as_in_tvm=True)
     if mode == "nearest":
         repeated = list(x.shape)
+        floors = attrs.get("whole_factors_floor") and transform == "asymmetric"
         for axis, (old, new) in enumerate(zip(x.shape, shape, strict=True)):
-            floors = whole_factors_floor and isinstance(old, int) and transform == "asymmetric"
-            if old != new and _repeats(old, new, replace(how, rounding="floor") if floors else how):
+            own = replace(how, rounding="floor") if floors and isinstance(old, int) else how
+            if old != new and _repeats(old, new, own):
                 repeated[axis] = new
-        x = _resampled(_repeat(x, repeated), shape, how)
-    elif transform in _TRANSFORMS and (mode == "linear" or x.rank == 4):
-        require_float(x)
-        first_pixel = transform in ("pytorch_half_pixel", "align_corners")
-        x = _layer(
-            single(x) if x.dtype == "bfloat16" else x, shape, mode, _TRANSFORMS[transform],
-            cubic_coeff=cubic_alpha, exclude_outside=bool(cubic_exclude),
-            selector_for_single_pixel="upper" if first_pixel else "formula",
-        )  # fmt: skip
-    else:
-        x = _resampled(x, shape, how)
-    return relayout(cast(x, dtype), channels_first(layout), layout)
+        return _resampled(_repeat(x, repeated), shape, how)
+    if transform not in _TRANSFORMS or (mode != "linear" and x.rank != 4):
+        return _resampled(x, shape, how)
+    require_float(x)
+    first_pixel = transform in ("pytorch_half_pixel", "align_corners")
+    return _layer(
+        x.widened() if x.dtype == "bfloat16" else x, shape, mode, _TRANSFORMS[transform],
+        cubic_coeff=cubic, exclude_outside=exclude,
+        selector_for_single_pixel="upper" if first_pixel else "formula",
+    )  # fmt: skip
 
 
-def _upsample(x: Tensor, scales: Sequence[Any], layout: str, method: str, transform: str) -> Tensor:
-    size: list[Size] = []
-    for letter, given in zip(channels_first(layout)[2:], scales, strict=True):
-        scale = constant_value(given, "scale").item() if isinstance(given, Tensor) else given
-        old = x.shape[layout.index(letter)]
-        size.append(old * int(scale) if scale % 1 == 0 else int(static(old, "size") * scale + 0.5))
+@register_lowering("resize1d", "resize2d", "resize3d")
+@in_any_layout
+def resize(x: Tensor, size: Any, method: str, **attrs: Any) -> Tensor:
+    """No cropping."""
+    transform = attrs["coordinate_transformation_mode"]
+    usual = "round" if transform == "align_corners" else "floor"
+    result = _resize(x, size, method, transform, attrs.get("rounding_method") or usual, **attrs)
+    return result.cast(attrs.get("out_dtype") or x.dtype)
+
+
+@register_lowering("upsampling", "upsampling3d")
+@in_any_layout
+def upsampling(x: Tensor, *scales: Tensor, method: str, **attrs: Any) -> Tensor:
+    given = [constant_value(scale, "scale").item() for scale in scales]
+    given = given or [attrs[f"scale_{letter}"] for letter in "dhw"[5 - x.rank :]]
+    size = [
+        old * int(scale) if scale % 1 == 0 else int(static(old, "size") * scale + 0.5)
+        for old, scale in zip(x.shape[2:], given, strict=True)
+    ]
+    usual = "align_corners" if attrs.get("align_corners") else "asymmetric"
+    transform = attrs.get("coordinate_transformation_mode", usual)
     rounding = "round_prefer_ceil" if transform == "align_corners" else "floor"
-    return resize(
-        x, size, layout, method.removeprefix("bi").removeprefix("tri"), transform, rounding
-    )
-
-
-@register_lowering("upsampling")
-def upsampling(
-    x: Tensor, scale_h: Any, scale_w: Any, layout: str, method: str, align_corners: bool
-) -> Tensor:
-    transform = "align_corners" if align_corners else "asymmetric"
-    return _upsample(x, [scale_h, scale_w], layout, method, transform)
-
-
-@register_lowering("upsampling3d")
-def upsampling3d(
-    x: Tensor,
-    scale_d: Any,
-    scale_h: Any,
-    scale_w: Any,
-    layout: str,
-    method: str,
-    coordinate_transformation_mode: str,
-) -> Tensor:
-    return _upsample(x, [scale_d, scale_h, scale_w], layout, method, coordinate_transformation_mode)
+    mode = method.removeprefix("bi").removeprefix("tri")
+    return _resize(x, size, mode, transform, rounding).cast(x.dtype)

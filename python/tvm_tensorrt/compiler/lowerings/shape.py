@@ -1,5 +1,6 @@
 """Operators that give the same elements another shape or order."""
 
+import operator
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -11,39 +12,33 @@ from ...ir.shapes import copied
 from ...ir.sizes import Size
 from ...ir.tensor import Tensor, constant
 from ...operators import movement, primitives
-from ..layers.casting import cast
-from ..layers.movement import along, broadcast_to, concatenate, reshape, transpose
-from ..layers.tensor import normalize_axis, size_vector
-from .arguments import axis_list, int_list, relayout, size_list
-from .registry import register_lowering
+from ..layers.movement import broadcast_to, with_rank
+from ..layers.tensor import size_vector
+from .arguments import axis_list, in_any_layout, int_list, relayout, size_list
+from .registry import register_lowering, register_lowerings
 
-
-@register_lowering("shape_of")
-def shape_of(x: Tensor, dtype: str = "int64") -> Tensor:
-    return cast(size_vector(x.shape), dtype)
-
-
-@register_lowering("shape_to_tensor", "tensor_to_shape")
-def shape_value(x: Tensor) -> Tensor:
-    return size_vector(size_list(x, "shape"))
+register_lowerings({
+    "shape_of": lambda x, dtype="int64": size_vector(x.shape).cast(dtype),
+    "size": lambda x, dtype="int64": constant(sizes.product(x.shape), "int64").cast(dtype),
+    "shape_to_tensor": lambda x: size_vector(size_list(x, "shape")),
+    "tensor_to_shape": lambda x: size_vector(size_list(x, "shape")),
+    "flatten": lambda x: x.flatten(),
+    "batch_flatten": lambda x: x.reshape([x.shape[0], sizes.product(x.shape[1:])]),
+    "transpose": lambda x, axes: x.transpose(axes or range(x.rank)[::-1]),
+    "stack": lambda *parts, axis: primitives.stack(parts, axis or 0),
+    "broadcast_to": lambda x, shape: broadcast_to(x, size_list(shape, "shape")),
+    "tensorrt.expand": lambda x, shape: broadcast_to(x, size_list(shape, "shape")),
+    "broadcast_to_like": lambda x, like: broadcast_to(x, like.shape),
+})  # fmt: skip
 
 
 @register_lowering("tensorrt.check_size")
 def check_size(x: Tensor, size: Tensor, low: int, high: int, message: str) -> Tensor:
     """What the ONNX importer relies on. It becomes a guard of the region."""
+    least, most = (limit if abs(limit) < UNBOUNDED else None for limit in (low, high))
     for one in size_list(size, "size"):
-        require(
-            one,
-            None if low <= -UNBOUNDED else low,
-            None if high >= UNBOUNDED else high,
-            message.partition(" (from input")[0],
-        )
+        require(one, least, most, message.partition(" (from input")[0])
     return x
-
-
-@register_lowering("size")
-def size(x: Tensor, dtype: str = "int64") -> Tensor:
-    return cast(constant(sizes.product(x.shape), "int64"), dtype)
 
 
 def _decode(old: Sequence[Size], codes: Sequence[Size], allowzero: bool) -> list[Size]:
@@ -69,12 +64,12 @@ def _decode(old: Sequence[Size], codes: Sequence[Size], allowzero: bool) -> list
 
 @register_lowering("reshape")
 def reshape_(x: Tensor, newshape: Any, allowzero: bool = True) -> Tensor:
-    return reshape(x, _decode(x.shape, size_list(newshape, "new shape"), allowzero))
+    return x.reshape(_decode(x.shape, size_list(newshape, "new shape"), allowzero))
 
 
 @register_lowering("contrib_reverse_reshape")
 def reverse_reshape(x: Tensor, newshape: Sequence[int]) -> Tensor:
-    return reshape(x, _decode(x.shape[::-1], newshape[::-1], False)[::-1])
+    return x.reshape(_decode(x.shape[::-1], newshape[::-1], False)[::-1])
 
 
 @register_lowering("reshape_like")
@@ -88,26 +83,14 @@ def reshape_like(
 ) -> Tensor:
     shape = list(x.shape)
     shape[lhs_begin:lhs_end] = like.shape[rhs_begin:rhs_end]
-    return reshape(x, shape)
-
-
-@register_lowering("flatten")
-def flatten(x: Tensor) -> Tensor:
-    return reshape(x, [-1])
-
-
-@register_lowering("batch_flatten")
-def batch_flatten(x: Tensor) -> Tensor:
-    return reshape(x, [x.shape[0], sizes.product(x.shape[1:])])
+    return x.reshape(shape)
 
 
 @register_lowering("expand_dims")
 def expand_dims(x: Tensor, axis: Any, num_newaxis: int = 1) -> Tensor:
     named = int_list(axis, "axis")
-    rank = x.rank + len(named)
-    new = [one + i for one in axis_list(named, rank) for i in range(num_newaxis)]
-    rank = x.rank + len(new)
-    return along(x, axis_list(new, rank, exclude=True), rank)
+    first = axis_list(named, x.rank + len(named))
+    return x.unsqueeze(*(one + i for one in first for i in range(num_newaxis)))
 
 
 @register_lowering("squeeze")
@@ -119,12 +102,7 @@ def squeeze(x: Tensor, axis: Any) -> Tensor:
         )
     axes = axis_list(axis and int_list(axis, "axes"), x.rank)
     kept = [n for i, n in enumerate(x.shape) if i not in axes or (isinstance(n, int) and n != 1)]
-    return reshape(x, kept)
-
-
-@register_lowering("transpose")
-def transpose_(x: Tensor, axes: Sequence[int] | None) -> Tensor:
-    return transpose(x, axes or range(x.rank)[::-1])
+    return x.reshape(kept)
 
 
 @register_lowering("layout_transform")
@@ -147,52 +125,26 @@ def layout_transform(x: Tensor, src_layout: str = "", dst_layout: str = "") -> T
             if size[letter.upper()] % int(block) != 0:
                 raise Unsupported(f"axis {letter.upper()} is no multiple of its block of {block}")
             size[letter], size[letter.upper()] = int(block), size[letter.upper()] // int(block)
-    x = reshape(x, [size[letter] for letter in grouped(target)])
+    x = x.reshape([size[letter] for letter in grouped(target)])
     return relayout(x, "".join(grouped(target)), "".join(letter for _, letter in target))
 
 
 @register_lowering("concatenate")
 def concatenate_(*parts: Tensor, axis: int | None) -> Tensor:
-    return concatenate([flatten(x) for x in parts] if axis is None else parts, axis or 0)
-
-
-@register_lowering("stack")
-def stack(*parts: Tensor, axis: int | None) -> Tensor:
-    return concatenate([expand_dims(x, axis or 0) for x in parts], axis or 0)
-
-
-@register_lowering("broadcast_to", "tensorrt.expand")
-def broadcast_to_(x: Tensor, shape: Any) -> Tensor:
-    return broadcast_to(x, size_list(shape, "shape"))
-
-
-@register_lowering("broadcast_to_like")
-def broadcast_to_like(x: Tensor, like: Tensor) -> Tensor:
-    return broadcast_to(x, like.shape)
-
-
-def _copies(x: Tensor, axis: int, count: Size, interleave: bool) -> Tensor:
-    if count == 1:
-        return x
-    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    lone, many = ([size, 1], [size, count]) if interleave else ([1, size], [count, size])
-    x = broadcast_to(reshape(x, [*before, *lone, *after]), [*before, *many, *after])
-    return reshape(x, [*before, size * count, *after])
+    return primitives.concat([x.flatten() for x in parts] if axis is None else parts, axis or 0)
 
 
 @register_lowering("tile")
 def tile(x: Tensor, reps: Any) -> Tensor:
     counts = size_list(reps, "repeats")
-    x = reshape(x, (1,) * (len(counts) - x.rank) + x.shape)
-    for axis, count in enumerate(counts, x.rank - len(counts)):
-        x = _copies(x, axis, count, interleave=False)
-    return x
+    x = with_rank(x, len(counts))
+    return primitives.tile(x, [1] * (x.rank - len(counts)) + counts)
 
 
 @register_lowering("repeat")
 def repeat(x: Tensor, repeats: Size, axis: int | None) -> Tensor:
-    x = flatten(x) if axis is None else x
-    return _copies(x, normalize_axis(axis or 0, x.rank), repeats, interleave=True)
+    x = x.flatten() if axis is None else x
+    return primitives.repeat(x, x.axis(axis or 0), repeats)
 
 
 @register_lowering("meshgrid")
@@ -201,28 +153,26 @@ def meshgrid(*vectors: Tensor, indexing: str | None) -> list[Tensor]:
     if indexing == "xy":
         axes[:2] = axes[1::-1]
     shape = [sizes.product(vectors[axis].shape) for axis in axes]
-    return [
-        broadcast_to(along(x, [a], len(axes)), shape) for x, a in zip(vectors, axes, strict=True)
-    ]
+    return [broadcast_to(x.along(a, len(axes)), shape) for x, a in zip(vectors, axes, strict=True)]
 
 
 @register_lowering("depth_to_space")
-def depth_to_space(x: Tensor, block_size: int, layout: str, mode: str) -> Tensor:
-    x = movement.depth_to_space(relayout(x, layout, "NCHW"), block_size, mode == "DCR")
-    return relayout(x, "NCHW", layout)
+@in_any_layout
+def depth_to_space(x: Tensor, block_size: int, mode: str) -> Tensor:
+    return movement.depth_to_space(x, block_size, mode == "DCR")
 
 
 @register_lowering("pixel_shuffle")
 def pixel_shuffle(x: Tensor, upscale_factor: int) -> Tensor:
-    images = reshape(x, [sizes.product(x.shape[:-3]), *x.shape[-3:]])
-    result = depth_to_space(images, upscale_factor, "NCHW", "CRD")
-    return reshape(result, x.shape[:-3] + result.shape[1:])
+    images = x.reshape([sizes.product(x.shape[:-3]), *x.shape[-3:]])
+    result = movement.depth_to_space(images, upscale_factor, depth_first=False)
+    return result.reshape(x.shape[:-3] + result.shape[1:])
 
 
 @register_lowering("space_to_depth")
-def space_to_depth(x: Tensor, block_size: int, layout: str) -> Tensor:
-    x = movement.space_to_depth(relayout(x, layout, "NCHW"), block_size, depth_first=True)
-    return relayout(x, "NCHW", layout)
+@in_any_layout
+def space_to_depth(x: Tensor, block_size: int) -> Tensor:
+    return movement.space_to_depth(x, block_size, depth_first=True)
 
 
 @register_lowering("space_to_batch_nd")
@@ -230,28 +180,19 @@ def space_to_batch(
     x: Tensor, block_shape: Sequence[int], widths: Sequence[Any], pad_value: float
 ) -> Tensor:
     count = len(block_shape)
-    x = primitives.pad(
-        x, [(0, 0), *map(tuple, widths), *[(0, 0)] * (x.rank - 1 - count)], value=pad_value
-    )
-    outer, rest = (
-        [n // b for n, b in zip(x.shape[1:], block_shape, strict=False)],
-        x.shape[1 + count :],
-    )
+    x = x.pad([(0, 0), *map(tuple, widths), *[(0, 0)] * (x.rank - 1 - count)], value=pad_value)
+    outer, rest = [*map(operator.floordiv, x.shape[1:], block_shape)], x.shape[1 + count :]
     split = [n for pair in zip(outer, block_shape, strict=True) for n in pair]
-    x = reshape(x, [x.shape[0], *split, sizes.product(rest)])
-    x = transpose(x, [*range(2, x.rank - 1, 2), 0, *range(1, x.rank - 1, 2), -1])
-    return reshape(x, [sizes.product(x.shape[: count + 1]), *outer, *rest])
+    x = x.reshape([x.shape[0], *split, sizes.product(rest)])
+    x = x.transpose([*range(2, x.rank - 1, 2), 0, *range(1, x.rank - 1, 2), -1])
+    return x.reshape([sizes.product(x.shape[: count + 1]), *outer, *rest])
 
 
 @register_lowering("batch_to_space_nd")
 def batch_to_space(x: Tensor, block_shape: Sequence[int], widths: Sequence[Any]) -> Tensor:
-    count = len(block_shape)
-    batch, outer, rest = (
-        x.shape[0] // sizes.product(block_shape),
-        x.shape[1 : 1 + count],
-        x.shape[1 + count :],
-    )
-    x = reshape(x, [*block_shape, batch, *outer, sizes.product(rest)])
-    x = transpose(x, [count, *(axis for i in range(count) for axis in (count + 1 + i, i)), -1])
-    x = reshape(x, [batch, *(n * b for n, b in zip(outer, block_shape, strict=True)), *rest])
-    return primitives.pad(x, [(0, 0), *((-a, -b) for a, b in widths), *[(0, 0)] * len(rest)])
+    count, batch = len(block_shape), x.shape[0] // sizes.product(block_shape)
+    outer, rest = x.shape[1 : 1 + count], x.shape[1 + count :]
+    x = x.reshape([*block_shape, batch, *outer, sizes.product(rest)])
+    x = x.transpose([count, *(axis for i in range(count) for axis in (count + 1 + i, i)), -1])
+    x = x.reshape([batch, *(n * b for n, b in zip(outer, block_shape, strict=True)), *rest])
+    return x.pad([(0, 0), *((-a, -b) for a, b in widths), *[(0, 0)] * len(rest)])

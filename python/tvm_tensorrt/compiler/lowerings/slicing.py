@@ -12,8 +12,7 @@ from ...ir.shapes import sliced
 from ...ir.sizes import Size
 from ...ir.tensor import Tensor, constant
 from ..layers.casting import cast
-from ..layers.movement import gather, narrow, reshape, window
-from ..layers.tensor import normalize_axis
+from ..layers.movement import gather, narrow, window
 from .arguments import axis_list, int_list, size_list, static
 from .registry import register_lowering
 
@@ -22,23 +21,17 @@ FAR = 2**63 - 1  # a slice's bound that no size reaches
 
 @register_lowering("strided_slice")
 def strided_slice(
-    x: Tensor,
-    begin: Any,
-    end: Any,
-    strides: Any = None,
-    axes: Sequence[int] | None = None,
-    slice_mode: str = "end",
+    x: Tensor, begin: Any, end: Any, strides: Any = None, axes: Any = None, slice_mode: str = "end"
 ) -> Tensor:
     begins, ends = size_list(begin, "start"), size_list(end, "end")
     steps = int_list(strides, "stride") if strides and slice_mode == "end" else []
     start: list[Size] = [0] * x.rank
     count, stride = list(x.shape), [1] * x.rank
-    named = range(x.rank) if axes is None else [normalize_axis(axis, x.rank) for axis in axes]
-    for axis, first, last, step in zip(
-        named, *(itertools.chain(v, itertools.repeat(None)) for v in (begins, ends, steps)),
-        strict=False,
-    ):  # fmt: skip
-        size, step = x.shape[axis], 1 if step is None else static(step, "stride")
+    named = range(x.rank) if axes is None else [x.axis(axis) for axis in axes]
+    for axis, (first, last, step) in zip(
+        named, itertools.zip_longest(begins, ends, steps), strict=False
+    ):
+        size, step = x.shape[axis], 1 if step is None else step
         front, back = (-FAR, FAR) if step > 0 else (FAR, -FAR)
         first = front if first is None else first
         if slice_mode == "size" and last is not None:
@@ -59,7 +52,7 @@ def slice_like(x: Tensor, like: Tensor, axes: Sequence[int] | None) -> Tensor:
 
 @register_lowering("split")
 def split(x: Tensor, indices_or_sections: int | Sequence[Size], axis: int) -> list[Tensor]:
-    axis = normalize_axis(axis, x.rank)
+    axis = x.axis(axis)
     size, cuts = x.shape[axis], indices_or_sections
     if isinstance(cuts, int):
         cuts = [(size + cuts - 1) // cuts * i for i in range(1, cuts)]
@@ -91,7 +84,7 @@ def pad(x: Tensor, pad_value: Tensor | float, pad_width: Any, pad_mode: str) -> 
     fill = None
     if pad_mode == "constant":
         value = pad_value if isinstance(pad_value, Tensor) else constant(pad_value)
-        fill = cast(reshape(value, []), x.dtype)
+        fill = cast(value.reshape([]), x.dtype)
     return window(x, [-a for a in before], shape, None, _MODES[pad_mode], fill)
 
 

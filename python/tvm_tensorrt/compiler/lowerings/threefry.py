@@ -12,7 +12,7 @@ import numpy as np
 from ...errors import Unsupported
 from ...ir.sizes import Size, is_static
 from ...ir.tensor import Tensor, constant
-from ...operators import primitives
+from ...operators.primitives import arg_reduce, maximum, same_type, where
 from .registry import register_lowering
 
 _ROTATIONS = ((14, 16), (52, 57), (23, 40), (5, 37), (25, 33), (46, 12), (58, 22), (32, 32))
@@ -103,9 +103,9 @@ def normal(
 def multinomial(key: Tensor, chances: Tensor, num_samples: int) -> list[Tensor]:
     """A constant key, and a known number of rows."""
     key, drawn = _fractions(key, (*chances.shape[:-1], num_samples), "float32")
-    chances, axis = primitives.maximum(primitives.cast(chances, "float32"), 0), chances.rank - 1
-    chances = chances / primitives.reduce("sum", chances, [axis])
-    totals = primitives.same_type("cumsum", chances, axis=axis, exclusive=False)
-    gaps = primitives.unsqueeze(totals, axis + 1) - constant(drawn[..., None, :])
-    first = primitives.arg_reduce("argmin", primitives.where(gaps > 0, gaps, 1), axis, False)
-    return [key, primitives.cast(first, "int32")]
+    chances, axis = maximum(chances.cast("float32"), 0), chances.rank - 1
+    chances = chances / chances.sum([axis])
+    totals = same_type("cumsum", chances, axis=axis, exclusive=False)
+    gaps = totals.unsqueeze(axis + 1) - constant(drawn[..., None, :])
+    first = arg_reduce("argmin", where(gaps > 0, gaps, 1), axis, False)
+    return [key, first.cast("int32")]

@@ -7,7 +7,6 @@ shapes, and then runs on the padding too or is replayed as primitives. All else 
 
 import abc
 import dataclasses
-import inspect
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +19,6 @@ from ...ir.program import SHAPE, Operator, Origin, Program, Value
 from ...ir.sizes import Dim, Shape, Size
 from ...ir.tensor import Tensor, constant
 from ...operators import padded
-from ...operators.padded.layout import room_of
 from ..analysis import Analysis, check_agreement, sizes_in
 from ..keeping import is_named
 from ..lowerings.registry import LOWERINGS, Lowering
@@ -207,9 +205,7 @@ class _Padding(Analysis):
 
     def _defined(self, definition: Definition, operator: Operator) -> list[Tensor]:
         attrs = {"result_dtype": operator.outputs[0].dtype, **self._true(operator.attrs)}
-        lowering = Lowering(definition, False, inspect.signature(definition).parameters)
-        operands = [self._operand(value) for value in operator.inputs]
-        result = definition(*operands, **lowering.select(attrs, len(operands)))
+        result = Lowering.of(definition)(*map(self._operand, operator.inputs), **attrs)
         results = [result] if isinstance(result, Tensor) else list(result)
         for value, x in zip(operator.outputs, results, strict=True):
             check_agreement(value, x)
@@ -250,7 +246,7 @@ class _Padding(Analysis):
         self.builder.copy(operator, {})
         results = []
         for value, x in zip(operator.outputs, outputs, strict=True):
-            room = room_of(x.shape)
+            room = padded.room_of(x.shape)
             whole = Tensor(x.dtype, room, expr=self.builder.take(value, room))
             results.append(padded.padded(whole, x.shape))
         return results

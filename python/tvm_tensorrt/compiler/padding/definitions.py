@@ -54,10 +54,6 @@ def _relay_unique(x: Tensor, sorted: bool, return_counts: bool) -> list[Tensor]:
     return [values, *(y.cast("int32") for y in numbers)]
 
 
-def _column(rows: Tensor, index: int) -> Tensor:
-    return rows.narrow(2, index, 1).squeeze(2)
-
-
 def _reordered(rows: Tensor, order: Tensor) -> Tensor:
     """Each image's rows in its own order."""
     return rows.gather_elements(order.unsqueeze(2).broadcast_to(rows.shape), 1)
@@ -83,13 +79,13 @@ def _valid_counts(
 ) -> list[Tensor]:
     if isinstance(score_threshold, Tensor):
         score_threshold = score_threshold.cast(data.dtype)
-    valid = _column(data, score_index) > score_threshold
+    valid = data.at(2, score_index) > score_threshold
     if id_index >= 0:
-        valid = valid & (_column(data, id_index) >= 0)
+        valid = valid & (data.at(2, id_index) >= 0)
     places = arange(data.shape[1]).cast("int32").along(1, 3)
     places, total = _moved_up(places.broadcast_to((*valid.shape, 1)), valid)
     total = _as_count(total.squeeze(1), data.shape[1], "int32")
-    return [total, _moved_up(data, valid)[0], _column(places, 0)]
+    return [total, _moved_up(data, valid)[0], places.at(2, 0)]
 
 
 def _is_among(kept: Tensor, count: Size) -> Tensor:
@@ -132,11 +128,11 @@ def _suppress_rows(
     most = most.reshape(()).cast("int64")
     most, is_on, is_off = where(most < 0, LARGEST, most), threshold > 0, threshold <= 0
     valid = places < valid_count.cast("int64").along(0, 2)
-    keys = where(valid, _column(data, score_index), -np.inf)
+    keys = where(valid, data.at(2, score_index), -np.inf)
     order = where(is_on, argsort(keys, descending=True), places)
     rows = _reordered(data, order)
     scores, valid = (
-        _column(rows, score_index),
+        rows.at(2, score_index),
         valid & ((places < (top_k if top_k > 0 else count)) | is_off),
     )
 
@@ -151,27 +147,21 @@ def _suppress_rows(
     if return_indices:
         named = indices.gather_elements(order, 1)
         named, total = _moved_up(named.unsqueeze(2), stays & (named >= 0))
-        return [_column(named, 0), _as_count(total, count, "int32")]
+        return [named.at(2, 0), _as_count(total, count, "int32")]
     if invalid_to_bottom:
-        return [_moved_up(rows, stays & (_column(rows, 0) >= 0))[0]]
+        return [_moved_up(rows, stays & (rows.at(2, 0) >= 0))[0]]
     return [where(stays.unsqueeze(2), rows, -1)]
 
 
 def _suppress_classes(
-    boxes: Tensor,
-    scores: Tensor,
-    most: Tensor,
-    overlap: Tensor,
-    threshold: Tensor,
-    output_format: str,
-    trims: bool,
+    boxes: Tensor, scores: Tensor, most: Tensor, limits: Any, output_format: str, trims: bool
 ) -> list[Tensor]:
     """Unlike ONNX's: an overlap equal to the limit suppresses, but only boxes that score above 0.
 
     A limit of 0 or less keeps no box, and nor is one kept that scores -1 or less.
     """
     batch, classes, count = scores.shape
-    overlap, threshold = (y.reshape(()).cast(scores.dtype) for y in (overlap, threshold))
+    overlap, threshold = (y.reshape(()).cast(scores.dtype) for y in limits)
     kept = suppression.kept_boxes(
         boxes, scores, (scores > maximum(threshold, -1)) & (overlap > 0), most, overlap,
         lambda rivals: (rivals.overlap >= rivals.threshold) & (rivals.scores > 0),
@@ -192,33 +182,23 @@ def _suppress_classes(
     pairs, total = listed(arange(classes).along(1, 3), kept)
     best = padded.with_a_row(scores, 2).gather_elements(maximum(kept, 0), 2)
     total = _as_count(total.squeeze(1), classes * kept.shape[2], "int64")
-    return [pairs, _column(listed(best)[0], 0), total]
+    return [pairs, listed(best)[0].at(2, 0), total]
 
 
 def _relay_all_classes(
-    boxes: Tensor,
-    scores: Tensor,
-    most: Tensor,
-    overlap: Tensor,
-    threshold: Tensor,
-    output_format: str,
+    boxes: Tensor, scores: Tensor, most: Tensor, *rest: Tensor, output_format: str
 ) -> list[Tensor]:
     most = most.reshape(()).cast("int64")
     most = where(most > 0, most, LARGEST)
-    return _suppress_classes(boxes, scores, most, overlap, threshold, output_format, trims=False)
+    return _suppress_classes(boxes, scores, most, rest, output_format, trims=False)
 
 
 def _relax_all_classes(
-    boxes: Tensor,
-    scores: Tensor,
-    most: Tensor,
-    overlap: Tensor,
-    threshold: Tensor,
-    output_format: str,
+    boxes: Tensor, scores: Tensor, most: Tensor, *rest: Tensor, output_format: str
 ) -> list[Tensor]:
     """Relax ignores a number of boxes that is no constant."""
     most = constant(most.data.item() if most.is_constant else LARGEST, "int64")
-    return _suppress_classes(boxes, scores, most, overlap, threshold, output_format, trims=True)
+    return _suppress_classes(boxes, scores, most, rest, output_format, trims=True)
 
 
 # By TVM's own name, since the generations' namesakes differ. Each starts the pass.
@@ -257,13 +237,6 @@ def _sort(x: Tensor, axis: int, descending: bool = False, is_ascend: bool = True
     return x.gather_elements(order, x.axis(axis))
 
 
-def _roi_align(x: Tensor, rois: Tensor, layout: str, **attrs: Any) -> Tensor:
-    x = x.transpose([layout.index(letter) for letter in "NCHW"])
-    lowering = LOWERINGS["vision.roi_align"]  # which is itself written in primitives
-    result = lowering.function(x, rois, layout="NCHW", **lowering.select(attrs, 2))
-    return result.transpose(["NCHW".index(letter) for letter in layout])
-
-
 def _trim(x: Tensor, shape: Tensor) -> Tensor:
     if x.shape != tuple(size_list(shape, "shape")):
         raise Unsupported("it cuts a result to its size")
@@ -275,6 +248,6 @@ ON_PADDED: dict[str, Definition] = {
     "topk": _top_k,
     "argsort": _argsort,
     "sort": _sort,
-    "vision.roi_align": _roi_align,
+    "vision.roi_align": LOWERINGS["vision.roi_align"],  # which is itself written in primitives
     "tensorrt.trim": _trim,
 }

@@ -7,7 +7,7 @@ Most are also methods of `Tensor`: ``x.cast("int64").reshape(())``.
 from .control import Uneven, scan, while_loop
 from .elementwise import (
     binary, cast, clip, equal, float_step, maximum, minimum, round_half_even, unary,
-    where, widened, with_sign_of,
+    unchanged, where, widened, with_sign_of,
 )  # fmt: skip
 from .indexing import (
     arange, checked, gather_elements, narrow, pad, scatter_elements, sizes_of, slices, take, wrapped

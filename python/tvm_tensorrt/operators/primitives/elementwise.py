@@ -7,6 +7,7 @@ import numpy as np
 
 from ...errors import Unsupported
 from ...ir import folding, shapes
+from ...ir.sizes import Shape
 from ...ir.tensor import Operand, Tensor, constant, current
 from .layout import broadcast_to, conform
 
@@ -35,16 +36,20 @@ def binary(name: str, left: Operand, right: Operand) -> Tensor:
     if dtype == "int32" and a.data is not None and b.data is not None and name in _WRAPS:
         # It may overflow, which TVM leaves undefined. A narrowing cast wraps.
         return cast(binary(name, cast(a, "int64"), cast(b, "int64")), dtype)
-    if name in _NEUTRAL:
-        for x, other in [(a, b), (b, a)][: 1 + (name in _COMMUTES)]:
-            if x.shape == shape and other.is_all(_NEUTRAL[name]):
-                return x
+    if same := unchanged(name, a, b, shape):
+        return same
     if name == "floor_divide" and name not in current().emitters:
         return unary("floor", a / b) if a.is_float else (a - a % b) / b
     if name == "floor_mod" and name not in current().emitters:
         # Relay's operator fails in LLVM once it is vectorized.
         return with_sign_of(binary("mod", a, b), b)
     return current().call(name, [conform(a, shape), conform(b, shape)], shape, dtype)
+
+
+def unchanged(name: str, a: Tensor, b: Tensor, shape: Shape) -> Tensor | None:
+    """The operand that is the result, where the other is a 0 that is added, or the like."""
+    pairs = [(a, b), (b, a)][: (name in _NEUTRAL) + (name in _COMMUTES)]
+    return next((x for x, y in pairs if x.shape == shape and y.is_all(_NEUTRAL[name])), None)
 
 
 def with_sign_of(rest: Tensor, divisor: Tensor) -> Tensor:
@@ -78,7 +83,7 @@ def cast(x: Tensor, dtype: str) -> Tensor:
     if x.dtype == dtype:
         return x
     if (data := folding.cast(x, dtype)) is not None:
-        return constant(data, dtype)
+        return constant(data, dtype, x.name)
     if dtype == "bool" and x.is_float:
         # TVM's cast and its `!=` both take NaN for zero.
         return binary("not_equal", x, 0) | unary("isnan", widened(x))

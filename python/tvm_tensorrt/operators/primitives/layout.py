@@ -33,9 +33,10 @@ def with_shape(x: Tensor, shape: Shape) -> Tensor:
 
 def conform(x: Tensor, shape: Shape) -> Tensor:
     """x, ready to broadcast against a shape. TVM takes no unknown size for one that may be 1."""
+    if not current().infers_types:
+        return x
     tail = shape[len(shape) - x.rank :]
-    own = tuple(1 if m == 1 else n for m, n in zip(x.shape, tail, strict=True))
-    return x if own == x.shape else current().call("expand", [x], own, x.dtype, shape=own)
+    return with_shape(x, tuple(1 if m == 1 else n for m, n in zip(x.shape, tail, strict=True)))
 
 
 def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
@@ -133,7 +134,8 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     shape = shapes.concatenated([x.shape for x in parts], axis)
     if arrays := folding.arrays(shape, *parts):
         return constant(np.concatenate(arrays, axis), first.dtype)
-    parts = [assume(x, (*shape[:axis], x.shape[axis], *shape[axis + 1 :])) for x in parts]
+    if current().infers_types:
+        parts = [assume(x, (*shape[:axis], x.shape[axis], *shape[axis + 1 :])) for x in parts]
     return current().call("concat", parts, shape, first.dtype, axis=axis)
 
 
@@ -147,7 +149,7 @@ def tile(x: Tensor, repeats: Sequence[Size]) -> Tensor:
         return x
     if foldable(shape, x) and is_static(repeats):
         return constant(np.tile(x.data, repeats), x.dtype)  # type: ignore[arg-type]
-    if is_static((*shape, *repeats)) and not x.is_constant:
+    if is_static((*shape, *repeats)) and not x.is_constant and "tile" in current().emitters:
         return current().call("tile", [x], shape, x.dtype, repeats=list(repeats))
     for axis, count in enumerate(repeats):
         x = repeat(x, axis, count, each=False)

@@ -27,7 +27,7 @@ def reduce(name: str, x: Tensor, axes: Sequence[int], keep: bool = True) -> Tens
     if all(x.shape[axis] == 1 for axis in axes):
         return x.reshape(shape)
     if x.dtype == "bool":
-        return reduce(name, x.cast("int32"), axes, keep).cast("bool")
+        return reduce(name, x.cast("int32"), axes, keep) > 0
     if any(x.shape[axis] == 0 for axis in axes):
         if name in ("max", "min"):
             return full(shape, extreme(x.dtype, largest=name == "min"), x.dtype)
@@ -79,9 +79,10 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     if depth == 0:
         return full(shape, 0, a.dtype)
     if a.is_constant and b.is_constant and folding.foldable(shape, a, b):
-        return constant(np.matmul(a.data, b.data), a.dtype)
-    a = conform(assume(a, (*a.shape[:-1], depth)), (*batch, rows, depth))
-    b = conform(assume(b, (*b.shape[:-2], depth, columns)), (*batch, depth, columns))
+        return constant(a.widened().data @ b.widened().data, a.dtype)
+    if current().infers_types:
+        a = conform(assume(a, a.shape_with(a.rank - 1, depth)), (*batch, rows, depth))
+        b = conform(assume(b, b.shape_with(b.rank - 2, depth)), (*batch, depth, columns))
     if "matmul" in current().emitters:
         return current().call("matmul", [a, b], shape, a.dtype)
     return _relay_matmul(a, b.move_axis(-1, -2), shape)

@@ -37,8 +37,7 @@ def convolution(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) ->
     x = _checked(node, x, w, w.shape[1] * groups)
     window = window_of(node, w.shape[2:], x.shape[2:])
     if not window.has_static_pads:
-        x = x.pad([(0, 0), (0, 0), *window.pads])
-        window.pads = [(0, 0)] * len(window.pads)
+        x = window.padding_written_out(x)
     shape = (x.shape[0], w.shape[0], *window.output(x.shape[2:]))
     return _biased(_call("conv", x, w, shape, groups=groups, **window.attributes()), bias)
 

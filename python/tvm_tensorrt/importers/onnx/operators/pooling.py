@@ -1,7 +1,5 @@
 """Pools and local response normalization."""
 
-import dataclasses
-
 from ....ir import sizes as dims
 from ....ir.sizes import Size, product
 from ....ir.tensor import Tensor, current, extreme
@@ -31,11 +29,6 @@ def _windows(node: Node, x: Tensor) -> tuple[Window, list[Size]]:
     return window, extras
 
 
-def _extended(window: Window, extras: list[Size]) -> Window:
-    pads = [(a, b + extra) for (a, b), extra in zip(window.pads, extras, strict=True)]
-    return dataclasses.replace(window, pads=pads)
-
-
 def _is_plain(x: Tensor, window: Window) -> bool:
     """Whether TVM's pooling operators compute this window rightly."""
     return x.rank <= 5 and set(window.dilations) == {1} and window.has_static_pads and x.is_float
@@ -49,7 +42,7 @@ def _pool(name: str, x: Tensor, window: Window, **more: bool) -> Tensor:
 
 @converts("MaxPool")
 def _max_pool(node: Node, x: Tensor) -> tuple[Tensor, ...]:
-    window, column_major = _extended(*_windows(node, x)), node.get("storage_order")
+    window, column_major = Window.extended(*_windows(node, x)), node.get("storage_order")
     if node.wants(1):
         return _max_with_indices(x, window, bool(column_major))
     wide = x.cast("float32") if x.dtype in ("int8", "uint8") else x
@@ -80,9 +73,8 @@ def _average_pool(node: Node, x: Tensor) -> Tensor:
     counted = bool(node.get("count_include_pad"))
     if counted and (any(extras) or not _is_plain(x, window)):
         # The node's own padding counts, and what ceil_mode adds does not.
-        x, counted = x.pad([(0, 0), (0, 0), *window.pads]), False
-        window.pads = [(0, 0)] * len(extras)
-    window = _extended(window, extras)
+        x, counted = window.padding_written_out(x), False
+    window = window.extended(extras)
     if _is_plain(x, window):
         return _pool("avg_pool", x, window, count_include_pad=counted)
     return average(x, window)
@@ -95,7 +87,7 @@ def _lp_pool(node: Node, x: Tensor) -> Tensor:
     if node.op == "GlobalLpPool":
         total = powers.sum(range(2, x.rank))
     else:
-        total = separably("add", powers, _extended(*_windows(node, x)), 0)
+        total = separably("add", powers, Window.extended(*_windows(node, x)), 0)
     return (total.sqrt() if p == 2 else total ** (1 / p)).cast(x.dtype)
 
 
