@@ -9,11 +9,12 @@ import tvm_ffi
 
 from benchmarks.gpu import WEIGHTS_FILE
 from tvm_tensorrt import runtime
+from tvm_tensorrt.compiler.calibration.agreement import difference
 from tvm_tensorrt.compiler.calibration.placing import quantized
 from tvm_tensorrt.ir.graph import Graph
 from tvm_tensorrt.runtime import cuda
 from tvm_tensorrt.tools.bench import direct
-from tvm_tensorrt.tools.bench.agreement import TOLERANCES, difference
+from tvm_tensorrt.tools.bench.agreement import TOLERANCES
 from tvm_tensorrt.tools.bench.timing import event_clock
 from tvm_tensorrt.tools.check.tolerance import DEFAULTS
 

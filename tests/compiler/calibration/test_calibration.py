@@ -168,14 +168,22 @@ def test_what_the_model_has_quantized_is_left_as_it_is(path):
     assert error(run(narrow, x), run(module, x)) < 0.03
 
 
-def cancelling(path):
+def cancelling(path, mask=0):
     """Its second layer takes small differences of large inputs, which 8 bits lose."""
     twins = np.repeat(abs(noise(128, 64)), 2, 1) + noise(128, 128) * np.float32(0.1)
     signs = np.repeat(noise(64, 128), 2, 0) * np.tile(np.float32([1, -1]), 64)[:, None]
     graph = """g (float[4,128] x) => (float[4,32] y) {
         first = MatMul(x, w0)  a = Relu(first)  mixed = MatMul(a, w1)  second = MatMul(mixed, w2)
-        y = MatMul(second, w3) }"""
-    return write(path, graph, w0=(128, 128), w1=twins / 8, w2=signs / 8, w3=(128, 32))
+        last = MatMul(second, w3)  y = Add(last, mask) }"""
+    weights = {"w0": (128, 128), "w1": twins / 8, "w2": signs / 8, "w3": (128, 32)}
+    return write(path, graph, **weights, mask=np.float32([0] * 31 + [mask]))
+
+
+def test_a_masked_logit_hides_no_error_from_max_error(path):
+    module, data, x = load_model(cancelling(path, -1e9)), {"x": noise(64, 128)}, noise(4, 128)
+    narrow = partition_for_tensorrt(module, precision="int8", calibration=data, max_error=0.06)
+    assert explain(narrow).calibration.kept[0] == "second"
+    assert error(run(narrow, x)[:, :-1], run(module, x)[:, :-1]) < 0.06
 
 
 def test_max_error_keeps_the_most_sensitive_layers_in_fp16(path):

@@ -162,6 +162,8 @@ def test_a_fixed_cache_keeps_its_shape_and_the_rows_past_the_length():
             np.where(new == 0, feed[name], new) for new, name in zip(caches, "kv", strict=True)
         ]
         assert_close(api.run(built, list(feed.values())), [y, *caches])
+    with pytest.raises(ValueError, match="must be at most 8"):  # onnxruntime would return 9 rows
+        api.run(built, list((feed | {"t": np.array(9, "int32")}).values()))
 
 
 @pytest.mark.parametrize("present", ["T", "?"])
@@ -199,10 +201,10 @@ def test_a_mask_tells_whether_the_cache_grows():
         return {"x": randoms(2, count, 128), "k": k, "v": 2 * k, "m": mask}
 
     compare(model, feed(3, 0), feed(1, 3), feed(1, 3, spare=4))
-    fixed = convert(model, {"k": (2, 2, 7, 16)})
-    assert module_types(fixed)[1][1].shape == (2, 2, 7, 16)
-    with pytest.raises(Exception, match="must fit into the cache's fixed size, 7"):
-        run(offloaded(fixed), list(feed(1, 7).values()))
+    for value in model.graph.input[1:3]:  # Neither a fixed length nor a name refuses a valid call.
+        value.type.tensor_type.shape.dim[2].dim_value = 7
+    compare(model, feed(1, 3, spare=4), feed(1, 7))
+    assert module_types(convert(model, {"m": (2, 7)}))[1][1].shape == (2, 2, 7, 16)
 
 
 @pytest.mark.once

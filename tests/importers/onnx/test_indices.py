@@ -137,3 +137,14 @@ def test_layers_that_compute_the_same_positions_share_one_check():
     layers = (f"at{i} = Add(at, one) y{i} = Gather(x, at{i})" for i in range(3))
     module = offloaded(convert(model_of(f"{' '.join(layers)} y = Sum(y0, y1, y2)")))
     assert len(messages(module)) == 1
+
+
+@pytest.mark.parametrize(("rows", "offload"), [(5, True), ("N", True), (5, False)])
+def test_a_constant_index_is_an_error_only_if_a_step_runs(rows, offload):
+    body = f"{STEP} {{ d = Identity(c) at = Constant<value_ints=[7, 0]>() g = Gather(x, at)"
+    inputs = f"float[{rows},3] x, int64 n, float[2,3] start"
+    model = model_of(f"y = Loop<body={body} b = Add(a, g) }}>(n, yes, start)", inputs)
+    built = api.build(offloaded(convert(model)) if offload else convert(model))
+    assert_right(model, built, X, 0, X[:2])
+    with pytest.raises(Exception, match="out of range"):
+        api.run(built, [X, np.array(1), X[:2]])

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.importers.onnx.models import assert_matches, parse, randoms
+from tests.importers.onnx.models import Graph, assert_matches, parse, randoms
 from tvm_tensorrt.importers.model import module_types
 from tvm_tensorrt.importers.onnx import convert
 from tvm_tensorrt.ir import conditions, shapes, sizes
@@ -77,3 +77,25 @@ def test_a_count_of_0_copies_in_a_reshape():
 def test_a_reshape_before_weights_keeps_its_fixed_size():
     text = f"(float[3,N] x) => (r, y) {{ {RESHAPED} y = MatMul(r, w) }}"
     assert module_types(convert(parse(text, rest=[-1], w=randoms(3, 2))))[1][0].shape[1] == 3
+
+
+@pytest.mark.parametrize("offload", [False, True])
+def test_extremes_and_means_of_nothing_are_those_of_onnxruntime(offload):
+    names = ("ReduceMax", "ReduceMin", "ReduceMean")
+    nodes = [f"{x}_{op} = {op}({x}, first)" for x in ("x", "kept", "none") for op in names]
+    model = parse(
+        f"""(float[N,2] x, float[3,2] all, bool[3] mask) => ({", ".join(n.split()[0] for n in nodes)})
+        {{ kept = Compress<axis=0>(all, mask)  none = Slice(all, first, first)  {" ".join(nodes)} }}""",
+        first=[0],
+    )
+    masked = np.float32([[-np.inf, np.inf]] * 3)
+    pairs = (randoms(0, 2), [0, 0, 0]), (randoms(3, 2), [1, 0, 1]), (masked, [0, 1, 1])
+    feeds = ({"x": x, "all": x if x.size else masked, "mask": np.bool_(m)} for x, m in pairs)
+    assert_matches(model, *feeds, offload=offload)
+
+
+@pytest.mark.parametrize(("shape", "count"), [((3, 0), 2), ((0, 3), 0)])
+def test_a_scatter_into_an_empty_tensor(shape, count):
+    g, arrays = Graph(), (randoms(*shape), np.zeros((count, 1), "int64"), randoms(count, shape[1]))
+    g.add("ScatterND", *map(g.input, arrays))
+    g.check(offload=True)

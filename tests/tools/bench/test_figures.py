@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tvm_tensorrt import Error
-from tvm_tensorrt.tools.bench.agreement import difference
+from tvm_tensorrt.compiler.calibration.agreement import difference
 from tvm_tensorrt.tools.bench.remote import parse_address
 from tvm_tensorrt.tools.bench.timing import Effort, speed, summarize
 

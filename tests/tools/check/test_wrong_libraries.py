@@ -9,7 +9,7 @@ import pytest
 
 from tests.importers.onnx.models import parse, randoms
 from tvm_tensorrt import bench, compile_model
-from tvm_tensorrt.tools.bench.agreement import difference
+from tvm_tensorrt.compiler.calibration.agreement import difference
 from tvm_tensorrt.tools.bench.subject import Subject
 
 TABLE, MATRIX = randoms(300, 4), randoms(8, 6)

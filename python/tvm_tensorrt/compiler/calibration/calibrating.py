@@ -100,7 +100,7 @@ def calibrate(
     if budget is None and max(final) > _ALARMING:
         warnings.warn(
             f"{precision} changes {outputs[int(np.argmax(final))]} by {max(final):.2g} of its "
-            "largest value; max_error would keep the layers at fault in fp16",
+            "scale; max_error would keep the layers at fault in fp16",
             stacklevel=4,
         )
     for site in kept:

@@ -370,3 +370,13 @@ def _is_close(a: Any, b: Any, *rest: Any, **named: Any) -> Any:
     if a.dtype != torch.bool:
         return NotImplemented
     return torch.isclose(a.float(), b.float(), *rest, **named)
+
+
+@corrects("mean.default", "mean.dim")
+def _mean(x: Any, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
+    """The mean of nothing is NaN in PyTorch, and 0 in ONNX."""
+    count = math.prod(x.shape[axis] for axis in dim) if dim and x.ndim else x.numel()
+    if isinstance(count, int) and count:
+        return NotImplemented
+    wide = torch.promote_types(dtype or x.dtype, torch.float32)
+    return (x.to(wide).sum(dim, keepdim) / count).to(dtype or x.dtype)

@@ -4,16 +4,37 @@ from collections.abc import Callable, Sequence
 
 from ...errors import Unsupported
 from ...ir import shapes
+from ...ir.conditions import at_most
 from ...ir.sizes import symbols
 from ...ir.tensor import Tensor, constant, current
 from ..blocks import SCAN, WHILE, Block, Type
+from .elementwise import cast, minimum
+from .indexing import late_zero
 from .layout import assume, reshape
+from .reductions import reduce
 
 Body = Callable[..., Sequence[Tensor]]
 
 
 class Uneven(Unsupported):
     """The steps differ in their shapes. Only unrolling keeps such a loop in an engine."""
+
+
+def _maybe_skipped(body: Body) -> Body:
+    """A constant index that is out of range is an error only if a step runs."""
+
+    def step(*values: Tensor) -> Sequence[Tensor]:
+        def zero() -> Tensor:
+            x = min(values, key=lambda x: x.rank)
+            return minimum(cast(reduce("max", cast(x, "bool"), range(x.rank), False), "int32"), 0)
+
+        token = late_zero.set(zero)
+        try:
+            return body(*values)
+        finally:
+            late_zero.reset(token)
+
+    return step
 
 
 def _converted(
@@ -53,6 +74,7 @@ def scan(
     """
     steps = shapes.common(*(x.shape[0] for x in scanned))
     scanned = [assume(x, (steps, *x.shape[1:])) for x in scanned]
+    body = body if at_most(1, steps) else _maybe_skipped(body)
     block, types = _converted(body, carried, [(x.dtype, x.shape[1:]) for x in scanned], even)
     rows = block.results[len(carried) :]
     if any(symbols(row.shape) & block.own_sizes for row in rows):
@@ -74,6 +96,6 @@ def scan(
 
 def while_loop(body: Body, carried: Sequence[Tensor], even: bool = False) -> list[Tensor]:
     """Steps for as long as the first carried value, a bool scalar, holds."""
-    block, types = _converted(body, carried, [], even)
+    block, types = _converted(_maybe_skipped(body), carried, [], even)
     grows = any(None in known for _, known in types)
     return current().call_block(WHILE, carried, block, types, carried=len(carried), grows=grows)

@@ -17,6 +17,8 @@ from .layout import along, assume, axis_of, concat, full, reshape
 
 # Names the model's inputs behind the indices of the operator that is being written.
 index_sources: ContextVar[Callable[[], list[str]]] = ContextVar("index_sources", default=list)
+# In the body of a loop that may take no step: a 0 that is known only once a step runs.
+late_zero: ContextVar[Callable[[], Tensor] | None] = ContextVar("late_zero", default=None)
 
 
 def sizes_of(x: Tensor) -> list[Size]:
@@ -42,18 +44,21 @@ def wrapped(indices: Tensor, size: Operand) -> Tensor:
 
 def checked(indices: Tensor, size: Size, message: str = "") -> Tensor:
     """A model's own indices, counted from the start. One that is out of range is an error."""
-    if indices.data is None:
-        subject = index_from(index_sources.get()())
-        usual = f"{subject} is out of range for a size of {size}, in {current().label}"
-        attrs = {"message": message or usual}
-        operands = [indices, constant([size], "int64")]
-        return current().call("index", operands, indices.shape, indices.dtype, **attrs)
-    values = indices.data
-    for index in (
-        (values.min(), values.max()) if indices.is_constant and values.size else values.flat
-    ):
-        require_index(int(index) if indices.is_constant else index, size)
-    return wrapped(indices, size)
+    values, zero = indices.data, late_zero.get()
+    if values is not None:
+        has_ends = indices.is_constant and values.size
+        ends = [int(values.min()), int(values.max())] if has_ends else list(values.flat)
+        if not zero or all(
+            n in (0, -1) or (at_most(-size, n) and at_most(n, size - 1)) for n in ends
+        ):
+            for index in ends:
+                require_index(index, size)
+            return wrapped(indices, size)
+        indices = indices + cast(zero(), indices.dtype)
+    subject = index_from(index_sources.get()())
+    usual = f"{subject} is out of range for a size of {size}, in {current().label}"
+    operands = [indices, constant([size], "int64")]
+    return current().call("index", operands, indices.shape, indices.dtype, message=message or usual)
 
 
 def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:

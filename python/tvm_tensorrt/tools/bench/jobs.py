@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ...compiler.calibration.agreement import difference
 from ...errors import Error
 from ...library.inputs import read_arrays
 from ...library.metadata import read_metadata
 from ...runtime import cuda
 from . import direct, machine
-from .agreement import difference, why_blank
+from .agreement import why_blank
 from .measure import Measurement
 from .timing import Effort
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from ...compiler.calibration.agreement import difference
 from ...hosts import api
 from ...importers import Model
 from ...importers.onnx.editing import cut, make_input
 from ...importers.onnx.graphs import reads, set_ends
 from ...importers.onnx.importing import import_onnx
-from ..bench.agreement import difference
 from .tolerance import Tolerance
 
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from ...compiler.calibration.agreement import difference
 from ...hosts import api, installed_host
 from ...ir.graph import numpy_dtype
 from ...library.files import atomic_folder
 from ...library.inputs import write_arrays
-from ..bench.agreement import difference
 from .locate import Part
 from .tolerance import Tolerance
 

@@ -1,11 +1,10 @@
 """How far a result may be from its reference."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..bench.agreement import FLOOR, difference
+from ...compiler.calibration.agreement import FLOOR, Agreement, difference
 
 
 @dataclass(frozen=True)
@@ -29,19 +28,13 @@ class Tolerance:
     def difference(self, ours: np.ndarray, theirs: np.ndarray) -> float:
         return difference([ours], [theirs], self.floor)
 
-    def allows(self, gap: float, overall: float) -> bool:
-        """For errors over their own scales, and over the output's largest magnitude."""
-        return gap <= self.relative or (gap <= self.on_own_scale and overall <= self.relative)
+    def allows(self, one: Agreement) -> bool:
+        if one.error <= self.relative or (not one.is_exact and one.gap <= self.absolute):
+            return True
+        return one.error <= self.on_own_scale and one.overall <= self.relative
 
     def accepts(self, ours: np.ndarray, theirs: np.ndarray) -> bool:
-        gap = self.difference(ours, theirs)
-        if gap <= self.relative:
-            return True
-        if theirs.dtype.kind in "biu" or gap == math.inf:
-            return self.allows(gap, float(np.mean(ours != theirs)) if gap < math.inf else gap)
-        finite = np.isfinite(theirs)
-        error = magnitude(ours[finite].astype("float64") - theirs[finite])
-        return error <= self.absolute or self.allows(gap, error / (magnitude(theirs) or 1e-6))
+        return self.allows(Agreement(self.floor).add(ours, theirs))
 
     def drowns(self, theirs: np.ndarray) -> bool:
         """Whether the absolute tolerance would let an output of this size be a tenth off."""

@@ -2,7 +2,7 @@
 
 from ....errors import Unsupported
 from ....ir import conditions
-from ....ir.sizes import Size, symbol_name
+from ....ir.sizes import Size
 from ....ir.tensor import Tensor, constant, current
 from ....operators import primitives
 from ....operators.attention import (
@@ -26,26 +26,26 @@ def _capacity(node: Node, past: Size, new: Size, total: Tensor) -> Size:
         # A size cannot wait for data, so a call whose total needs another length is an error.
         is_returned = node.wants(1) or node.wants(2)
         return past if is_returned and node.keeps_size(output=1, input=3, axis=2) else past + new
-    (length,) = primitives.sizes_of(total)
-    if isinstance(past, int) and past and "+" not in (symbol_name(length) or "+"):
-        message = f"the total length {length} must fit into the cache's fixed size, {past}"
-        conditions.require(past - length, 0, None, message)
-    return conditions.maximum(past, length)
+    return conditions.maximum(past, *primitives.sizes_of(total))
 
 
-def _growth_checked(total: Tensor, capacity: Size) -> Tensor:
-    """0, and an error unless a total that is data is the length to which the cache grows."""
-    cache = current().cache
-    if ("growth", total, capacity) not in cache:
-        gap = primitives.cast(primitives.reshape(total, [1]), "int64") - capacity
+def _capacity_checked(total: Tensor, past: Size, capacity: Size) -> Tensor:
+    """0, and an error unless a total that is data leads to this length in onnxruntime too."""
+    cache, key = current().cache, ("capacity", total, past, capacity)
+    if key not in cache:
+        length = primitives.maximum(primitives.cast(primitives.reshape(total, [1]), "int64"), past)
+        wanted = f"{capacity}, the past's length plus the new tokens'"
+        remedy = "for a cache of fixed size, declare one length"
+        if capacity == past:
+            wanted = f"at most {past}, or a position is out of range"
+            remedy = "for a cache that grows, declare two lengths"
         message = (
-            f"total_sequence_length must be {capacity}, the past's length plus the new tokens', in "
-            f"{current().label}: for a cache of fixed size, declare one length for past and present"
+            f"total_sequence_length must be {wanted}, in {current().label}: {remedy} for the past "
+            "and the present"
         )
-        cache["growth", total, capacity] = primitives.take(
-            constant([0], "int64"), primitives.checked(gap * gap, 1, message), 0
-        )
-    return cache["growth", total, capacity]
+        gap = primitives.unary("abs", length - capacity)
+        cache[key] = primitives.take(constant([0], "int64"), primitives.checked(gap, 1, message), 0)
+    return cache[key]
 
 
 def _written(past: Tensor, new: Tensor, start: Tensor, capacity: Size) -> Tensor:
@@ -148,8 +148,8 @@ def _group_query_attention(
         agree(length, past_value.shape[2])
         past_value = with_shape(past_value, (*past_value.shape[:2], length, past_value.shape[3]))
         capacity = _capacity(node, length, count, total)
-        if total.data is None and capacity != length and (node.wants(1) or node.wants(2)):
-            start = start + _growth_checked(total, capacity)
+        if total.data is None and (node.wants(1) or node.wants(2)):
+            start = start + _capacity_checked(total, length, capacity)
         key, value = (
             _written(past, new, start, capacity)
             for past, new in ((past_key, key), (past_value, value))

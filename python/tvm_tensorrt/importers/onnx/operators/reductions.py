@@ -1,7 +1,11 @@
 """Reductions and running sums."""
 
-from ....ir.tensor import Tensor
-from ....operators import primitives
+import functools
+
+from ....ir.conditions import at_most
+from ....ir.sizes import product
+from ....ir.tensor import Tensor, constant, current, extreme
+from ....operators import padded, primitives
 from ..node import Node, converts, known
 
 _PLAIN = {f"Reduce{name}": name.lower() for name in ("Sum", "Prod", "Max", "Min", "Mean")}
@@ -14,7 +18,25 @@ def _axes(node: Node, x: Tensor, given: Tensor | None) -> list[int]:
 
 @converts(*_PLAIN)
 def _plain(node: Node, x: Tensor, axes: Tensor | None = None) -> Tensor:
-    return primitives.reduce(_PLAIN[node.op], x, _axes(node, x, axes), bool(node["keepdims"]))
+    name, keep = _PLAIN[node.op], bool(node["keepdims"])
+    along = sorted({x.axis(axis) for axis in _axes(node, x, axes)})
+    count = product(x.shape[axis] for axis in along)
+    if name in ("max", "min") and x.is_float and x.data is None and count not in (0, 1):
+        exact = functools.partial(_extreme, name, along, keep)
+        if 0 in x.shape or padded.counts().among(x.shape):
+            return exact(x)[0]
+        return current().composite(name, [x], exact, axis=along, keepdims=keep)[0]
+    result = primitives.reduce(name, x, along, keep)
+    if name == "mean" and x.is_float and not at_most(1, count):  # onnxruntime's is 0, not NaN
+        return primitives.where(constant(count, "int64") > 0, result, 0)
+    return result
+
+
+def _extreme(name: str, axes: list[int], keep: bool, x: Tensor) -> list[Tensor]:
+    """TVM starts from the last finite number, which is wrong for infinities and an empty axis."""
+    start = extreme(x.dtype, largest=name == "min")
+    only_start = primitives.equal(x, start).cast("int32").min(axes, keep) > 0
+    return [primitives.where(only_start, start, primitives.reduce(name, x, axes, keep))]
 
 
 @converts("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")
