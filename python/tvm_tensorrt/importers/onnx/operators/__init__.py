@@ -14,6 +14,7 @@ from . import (  # noqa: F401
     multi_head,
     noise,
     normalization,
+    plugins,
     pooling,
     quantization,
     quantized_layers,
