@@ -1,4 +1,4 @@
-"""ONNX graphs that branch, loop or select by data, for the prepared cases.
+"""ONNX graphs that branch, loop, select by data or mix precisions, for the prepared cases.
 
 Each result has a fixed shape, so that the graph is one region and no padding is compared.
 """
@@ -7,6 +7,7 @@ import numpy as np
 
 from tests.models.small import FAR, Small
 from tests.models.test_control import WHOLE
+from tests.models.test_half import NARROW
 
 _ROWS = "keep=Greater(s,zero) rows=Compress<axis=0>(x,keep)"
 _NUMBERS = {"zero": np.float32(0), "at0": [0]}
@@ -60,4 +61,5 @@ _SELECTIONS = {
 FLOWS = {
     **{f"control/{name}": case for name, (_, case) in WHOLE.items()},
     **{f"selection/{name}": case for name, case in _SELECTIONS.items()},
+    **{f"precision/{name}": case for name, case in NARROW.items()},
 }

@@ -127,7 +127,7 @@ def onnx_cases(cases, compute=True):
         runs = [
             ([*feed.values()], reference(model, feed) if compute else []) for feed in case.feeds()
         ]
-        prepared = prepared_case(name, load_model(model), runs, case.tolerance, use_tf32=False)
+        prepared = prepared_case(name, load_model(model), runs, case.tolerance, **case.options)
         assert prepared, f"{name} is not one region"
         yield prepared
 

@@ -12,7 +12,7 @@ from ..ir import sizes
 from ..ir.graph import FORMAT, VERSION, Graph
 from ..ir.program import Names, Program
 from ..ir.tensor import Tensor
-from . import precision, profiles, rewrites, verify
+from . import keeping, precision, profiles, rewrites, verify
 from .analysis import Analysis
 from .calibration.placing import quantized
 from .guards import Guards
@@ -42,6 +42,7 @@ def region_graph(name: str, program: Program, settings: RegionSpec) -> Graph:
     input_names = [*(settings.inputs or inputs)]
     output_names = [*(settings.outputs or (value.name for value in program.outputs))]
     sources = ((settings.sources or {}).get(name, [name]) for name in input_names)
+    keeping.mark_float32(walk_nested(outputs), program.operators, settings.options.keep_in_fp32)
     hidden = Hidden(outputs, dict(zip(inputs.values(), sources, strict=True)))
     outputs = rewrites.fuse([*hidden.results, *hidden.outputs])
     separate_quantized_types(outputs)

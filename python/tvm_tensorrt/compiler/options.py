@@ -32,7 +32,7 @@ def parse(calibration: Any = None, **keywords: Any) -> Options:
     given = parse_given(keywords)
     precision = given.get("precision")
     if precision is not None:
-        implied = {"use_fp16": precision not in ("fp32", "tf32")}
+        implied = {"use_fp16": precision in ("fp16", *QUANTIZED), "use_bf16": precision == "bf16"}
         implied |= {"use_tf32": True} if precision == "tf32" else {}
         for name, value in implied.items():
             if given.setdefault(name, value) != value:
@@ -46,15 +46,13 @@ def parse(calibration: Any = None, **keywords: Any) -> Options:
 def check_calibration(options: Options, has_data: bool) -> None:
     """Refuses what calibration lacks, and what it would not use."""
     precision = options.precision
-    given: dict[str, Any] = {"calibration": has_data or None, "max_error": options.max_error}
-    given |= {"calibration_method": options.calibration_method}
-    for name, value in given.items():
-        if value is not None and precision not in QUANTIZED:
-            raise OptionError(f"{name} needs the precision int8, fp8 or int4")
-    if precision == "int4" and options.calibration_method:
-        raise OptionError("int4 quantizes only weights, and so has no calibration_method")
+    for name, value in {"calibration": has_data, "max_error": options.max_error}.items():
+        if value and not (options.use_fp16 or options.use_bf16):
+            raise OptionError(f"{name} needs the precision fp16, bf16, int8, fp8 or int4")
+    if options.calibration_method and precision not in ("int8", "fp8"):
+        raise OptionError("calibration_method needs the precision int8 or fp8")
     if not has_data and (precision in ("int8", "fp8") or options.max_error is not None):
-        what = "max_error" if precision == "int4" else f"the precision {precision}"
+        what = f"the precision {precision}" if precision in ("int8", "fp8") else "max_error"
         raise OptionError(
             f"{what} needs sample inputs: give --calibration DATA, or calibration= in Python\n"
             "A Q/DQ model is quantized already, and needs neither."

@@ -109,24 +109,25 @@ def with_products(graph: Graph, sources: Mapping[str, Layer], program: Program) 
     ``sources`` has the layer that was written under each name.
     """
     nodes = {op.name: op.origin.name for op in nested(program.operators) if op.origin}
-    products = []
+    products, named = [], {}
     for name, layer in _read(graph, sources).items():
+        operator = layer.origin.partition(":")[2] or name
+        node = named[name] = nodes.get(operator, operator)
         if "product" in KINDS[layer.kind].traits:
-            operator = layer.origin.partition(":")[2] or name
-            node = nodes.get(operator, operator)
             node += " (for its zero points)" * layer.origin.startswith(CORRECTION)
-            products.append(replace(_described(layer, name, node), region=graph.name))
+            products.append(_described(layer, name, node))
     _warn(products)
-    return replace(graph, products=products)
+    return replace(graph, products=products, nodes=named)
 
 
 def products_of(graph: Graph) -> list[Product]:
     """A region's products, once the runtime has applied mixed precision."""
-    if not graph.products or not graph.document["options"].get("fp16"):
+    options = graph.document["options"]
+    if not graph.products or not (options.get("fp16") or options.get("bf16")):
         return graph.products
-    halves = runtime.layers_in_half(graph)
+    halves, half = runtime.layers_in_half(graph), "bfloat16" if options.get("bf16") else "float16"
     return [
-        replace(x, precision="float16") if x.precision == "float32" and x.layer in halves else x
+        replace(x, precision=half) if x.precision == "float32" and x.layer in halves else x
         for x in graph.products
     ]
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import gc
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -21,14 +22,17 @@ from ..compiler.precision import products_of
 from ..compiler.region_spec import ATTRIBUTE, RegionSpec
 from ..compiler.report import Report, Reporter
 from ..compiler.report_nodes import by_node
-from ..errors import Error
+from ..errors import Error, OptionError
 from ..ir.graph import Graph
 from ..ir.option_schema import QUANTIZED
 from ..ir.program import Operator, nested
+from ..messages import gist
 from . import detection, installed_host
-from .calibrating import quantized
+from .calibrating import calibrated
 from .pass_config import configured_options
 from .target import current_target, get_tensorrt_version, target_options  # noqa: F401
+
+_BY_NAME = ("keep_in_tvm", "keep_in_fp32")
 
 
 @contextlib.contextmanager
@@ -71,7 +75,7 @@ def partition_for_tensorrt(
 
     ``params`` are bound to main's inputs by name. Options come as keywords or in a ``tensorrt``
     target, and travel inside the result; docs/usage.md lists them. ``calibration`` holds the
-    samples for a ``precision`` of int8, fp8 or int4, and ``progress`` is told of each step.
+    samples for a lower ``precision``, and ``progress`` is told of each step.
     """
     mod = as_module(mod)
     if params is not None and not isinstance(params, Mapping):
@@ -81,16 +85,34 @@ def partition_for_tensorrt(
     check_calibration(parsed, calibration is not None)
     with _without_collection():
         partitioned = installed_host().partition(mod, params, parsed)
-        if parsed.keep_in_tvm:
-            # Partitioning drops some operators, and brings others out of TIR or of local functions.
-            operators = _operators(partitioned)
-            if missing := keeping.unmatched(parsed.keep_in_tvm, operators):
-                keeping.require_matches(missing, operators + _operators(mod))
+        for option in _BY_NAME:
+            if names := getattr(parsed, option):
+                _check_names(option, names, mod, _operators(partitioned))
         if parsed.require_full_offload:
             require_one_engine(_report_operators(installed_host().infer_types(partitioned)))
-    if parsed.precision in QUANTIZED:
-        return quantized(partitioned, calibration, parsed, progress)
+    if parsed.precision in QUANTIZED or calibration is not None:
+        try:
+            return calibrated(partitioned, calibration, parsed, progress)
+        except Error as error:
+            if not getattr(calibration, "is_example", False):
+                raise
+            message = f"the example inputs cannot show which layers overflow fp16: {gist(error)}"
+            warnings.warn(message, stacklevel=2)
     return partitioned
+
+
+def _check_names(option: str, names: list[str], mod: Any, operators: list[Operator]) -> None:
+    # Partitioning drops some operators, and brings others out of TIR or of local functions.
+    if missing := keeping.unmatched(names, operators):
+        keeping.require_matches(option, missing, operators + _operators(mod))
+    for name in names if option == "keep_in_fp32" else ():
+        named = (op for op in operators if keeping.is_named(op, name))
+        types = {str(x.dtype) for op in named for x in (*op.inputs, *op.outputs)}
+        if "float32" not in types and (own := types & {"float16", "bfloat16"}):
+            raise OptionError(
+                f"keep_in_fp32 names {name!r}, which the model itself has in {min(own)}: "
+                "compile the model's fp32 form with a lower precision"
+            )
 
 
 def _operators(mod: Any) -> list[Operator]:
@@ -103,11 +125,12 @@ def _operators(mod: Any) -> list[Operator]:
 
 def options_for_part(part: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     """A whole model's options for a module of some of its operators."""
-    options = {name: value for name, value in options.items() if name != "require_full_offload"}
-    if not (names := parse_given({"keep_in_tvm": options.get("keep_in_tvm")}).get("keep_in_tvm")):
-        return options
-    absent = keeping.unmatched(names, _operators(part))
-    return {**options, "keep_in_tvm": [name for name in names if name not in absent]}
+    whole = ("require_full_offload", "calibration", "max_error")
+    own = {name: value for name, value in options.items() if name not in whole}
+    for option, names in parse_given({name: own.get(name) for name in _BY_NAME}).items():
+        absent = keeping.unmatched(names, _operators(part))
+        own[option] = [name for name in names if name not in absent]
+    return own
 
 
 def explain(

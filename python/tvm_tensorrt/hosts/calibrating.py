@@ -1,4 +1,4 @@
-"""Quantizes a partitioned module. TVM runs it on the data, with the simulator for its regions."""
+"""Calibrates a partitioned module. TVM runs it on the data, with the simulator for its regions."""
 
 import contextlib
 import dataclasses
@@ -17,6 +17,7 @@ from ..compiler.options import Options
 from ..compiler.region_spec import ATTRIBUTE, RegionSpec, output_names
 from ..errors import ModelError
 from ..ir.graph import Graph
+from ..ir.option_schema import QUANTIZED
 from ..messages import gist
 from ..runtime import simulation
 from . import installed_host
@@ -24,14 +25,15 @@ from .region_module import standing_in
 from .signature import module_types
 
 
-def quantized(mod: Any, data: Any, options: Options, progress: Progress) -> Any:
+def calibrated(mod: Any, data: Any, options: Options, progress: Progress) -> Any:
     """A copy whose regions have recipes, and whose entry has the report."""
     host, entry = installed_host(), _entry(mod)
     mod, graphs, specs = host.infer_types(mod), {}, {}
     for symbol, function in host.regions(mod).items():
         # A region may be from an earlier partitioning, at another precision.
         old = RegionSpec.of(function)
-        own = dataclasses.replace(old.options, precision=options.precision, use_fp16=True)
+        names = "precision", "use_fp16", "use_bf16"
+        own = dataclasses.replace(old.options, **{name: getattr(options, name) for name in names})
         specs[symbol] = dataclasses.replace(old, options=own, recipes=None)
         graphs[symbol] = region_graph(symbol, host.region_program(function), specs[symbol])
     if data is None:
@@ -46,7 +48,7 @@ def quantized(mod: Any, data: Any, options: Options, progress: Progress) -> Any:
         ]
         with contextlib.closing(_Runner(runnable, graphs)) as run:
             recipes, summary = calibrating.calibrate(graphs, run, data, names, options)
-    if not any(layer.quantized for layer in summary.layers):
+    if options.precision in QUANTIZED and not any(layer.quantized for layer in summary.layers):
         reasons = Counter(layer.reason for layer in summary.layers).most_common(1)
         why = f"{reasons[0][0]} (the commonest reason)" if reasons else "no region has a product"
         warnings.warn(f"precision={options.precision!r} quantizes no layer: {why}", stacklevel=3)

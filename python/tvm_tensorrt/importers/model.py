@@ -53,3 +53,4 @@ class Model:
     # The smallest and largest size that the file allows, by the dimension's name.
     limits: Mapping[str, tuple[int, int | None]] = field(default_factory=dict)
     conditions: Sequence[Condition] = field(default=(), repr=False)  # on the named dimensions
+    examples: Mapping[str, Any] = field(default_factory=dict, repr=False)  # a module's, by input

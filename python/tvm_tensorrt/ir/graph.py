@@ -59,6 +59,7 @@ class Graph:
     document: dict[str, Any]
     constants: list[np.ndarray]
     products: list[Product] = field(default_factory=list)  # as they are before mixed precision
+    nodes: dict[str, str] = field(default_factory=dict)  # the model's name for each layer
 
     @property
     def name(self) -> str:

@@ -196,6 +196,14 @@ class Options:
         always_stored=True,
         variable="TVM_TENSORRT_USE_FP16",
     )
+    use_bf16: bool = _option(
+        False,
+        SWITCH,
+        Scope.PLAN,
+        "The same with bf16, which has the range of fp32 and fewer digits than fp16. It needs "
+        "Ampere or later.",
+        key="bf16",
+    )
     use_tf32: bool = _option(
         False,
         SWITCH,
@@ -208,10 +216,11 @@ class Options:
     )
     precision: str | None = _option(
         None,
-        _one_of("fp32", "tf32", "fp16", *QUANTIZED),
+        _one_of("fp32", "tf32", "fp16", "bf16", *QUANTIZED),
         Scope.PARTITIONER,
-        "`fp32`, `tf32` or `fp16`; or `int8`, `fp8` or `int4` to [quantize](calibration.md) a "
-        "float model, with the samples in `calibration=`.",
+        "`fp32`, `tf32`, `fp16` or `bf16`; or `int8`, `fp8` or `int4` to "
+        "[quantize](calibration.md) a float model, with the samples in `calibration=`. With "
+        "samples, `fp16` keeps in fp32 the layers that would overflow.",
     )
     calibration_method: str | None = _option(
         None,
@@ -225,8 +234,8 @@ class Options:
         None,
         Type(_positive),
         Scope.PARTITIONER,
-        "Keep the most sensitive layers in fp16 until each output is [within this "
-        "share](calibration.md#an-error-budget) of its largest value.",
+        "Keep the most sensitive layers at the next higher precision, until each value of each "
+        "output is [within this share](calibration.md#an-error-budget) of its scale.",
         flag="--max-error E",
     )
     use_uint8: bool = _option(
@@ -245,6 +254,13 @@ class Options:
         "Operators not to offload, named as `explain` names them: `nn.softmax`, or for a model's "
         "file `Softmax` or the name of one node. A name that matches nothing is an error.",
         flag="--keep-in-tvm OP,OP",
+    )
+    keep_in_fp32: list[str] = _option(
+        list,
+        NAMES,
+        Scope.PARTITIONER,
+        "Operators that stay fp32 at a lower precision, with the names that `keep_in_tvm` takes.",
+        flag="--keep-in-fp32 OP,OP",
     )
     min_region_size: int = _option(
         1,
@@ -323,6 +339,8 @@ class Options:
         """What is wrong with these options together."""
         if self.weight_budget is not None and not self.weight_streaming:
             return "weight_budget needs weight_streaming"
+        if self.use_fp16 and self.use_bf16:
+            return "use_fp16 contradicts use_bf16"
         return None
 
     def changed(self) -> dict[str, Any]:

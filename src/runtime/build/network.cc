@@ -114,8 +114,8 @@ class Resolver {
 }  // namespace
 
 Network Resolve(const Graph& graph, const Options& options) {
-  if (!options.fp16) return Resolver(graph).Run(options);
-  const Graph mixed = ToMixedPrecision(graph);
+  if (!options.fp16 && !options.bf16) return Resolver(graph).Run(options);
+  const Graph mixed = ToMixedPrecision(graph, options);
   return Resolver(mixed).Run(options);
 }
 

@@ -13,6 +13,7 @@ namespace tvm_tensorrt {
 namespace {
 
 constexpr float kLargestHalf = 65504.0f;
+constexpr float kLargestBfloat = 0x1.FEp127f;
 constexpr float kSmallestNormalHalf = 0x1p-14f;
 // A gather from a table this large is an embedding, whose size is worth halving.
 constexpr int64_t kEmbeddingElements = 4096;
@@ -30,11 +31,18 @@ uint16_t ToHalf(float value) {
   return sign | (rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13;
 }
 
-ffi::Tensor ToHalf(const Value& constant) {
+uint16_t ToBfloat(float value) {
+  uint32_t bits;
+  std::memcpy(&bits, &value, sizeof(bits));
+  return std::isnan(value) ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
+ffi::Tensor ToHalf(const Value& constant, DType half) {
   const size_t count = CountElements(constant.shape);
   std::shared_ptr<uint16_t[]> halves(new uint16_t[count]);
   const float* floats = FloatsOf(constant);
-  std::transform(floats, floats + count, halves.get(), [](float x) { return ToHalf(x); });
+  std::transform(floats, floats + count, halves.get(),
+                 [&](float x) { return half == DType::kFloat16 ? ToHalf(x) : ToBfloat(x); });
   return ViewAsConstant({reinterpret_cast<const char*>(halves.get()), count * 2}, halves);
 }
 
@@ -43,10 +51,17 @@ bool FitsHalf(double value) {
   return size == 0 || std::isinf(size) || (size >= kSmallestNormalHalf && size <= kLargestHalf);
 }
 
+// TensorRT has no bf16 kernel for the first two, and bf16 is too coarse for a scale.
+bool LacksBfloat(const Layer& layer) {
+  return IsAnyOf(layer.kind, {"deconvolution", "resize", "quantize", "dequantize"});
+}
+
+// "Half" is fp16 or bf16. Both follow the same rules, since bf16 has even fewer digits.
 class MixedPrecision {
  public:
-  MixedPrecision(const Graph& graph, bool converts_weights)
+  MixedPrecision(const Graph& graph, const Options& options, bool converts_weights)
       : source_(graph),
+        half_(options.bf16 ? DType::kBfloat16 : DType::kFloat16),
         converts_weights_(converts_weights),
         names_(graph),
         states_(graph.values.size()),
@@ -73,6 +88,9 @@ class MixedPrecision {
       if (Computes(layer, "unary", {"isnan"})) states_[layer.inputs[0]].guarded = true;
     }
     needs_float32_ = LayersThatNeedFloat32(source_, flat);
+    for (const Layer& layer : flat) {
+      if (half_ == DType::kBfloat16 && LacksBfloat(layer)) needs_float32_[layer.outputs[0]] = true;
+    }
     JoinDequantized(flat);
     result_.layers = Converted(source_.layers, source_.outputs);
     return std::move(result_);
@@ -242,9 +260,9 @@ class MixedPrecision {
 
   ValueId DefineHalf(ValueId id) {
     Value value = source_.values[id];
-    if (value.IsConstant() && converts_weights_) value.data = ToHalf(value);
-    value.name = names_.Take(value.name + "_fp16");
-    value.dtype = DType::kFloat16;
+    if (value.IsConstant() && converts_weights_) value.data = ToHalf(value, half_);
+    value.name = names_.Take(value.name + (half_ == DType::kFloat16 ? "_fp16" : "_bf16"));
+    value.dtype = half_;
     result_.values.push_back(std::move(value));
     return states_[id].half = result_.values.size() - 1;
   }
@@ -266,10 +284,11 @@ class MixedPrecision {
   // In fp16, with finite values still finite: a row that a mask of -3e38 covers gives no NaN.
   ValueId Saturated(ValueId id) {
     const ValueId infinite = Add("unary", {id}, DType::kBool, {{"operation", "isinf"}});
-    const json::Object limits{{"type", "clip"}, {"alpha", -kLargestHalf}, {"beta", kLargestHalf}};
+    const float largest = half_ == DType::kFloat16 ? kLargestHalf : kLargestBfloat;
+    const json::Object limits{{"type", "clip"}, {"alpha", -largest}, {"beta", largest}};
     const ValueId clipped = Add("activation", {id}, DType::kFloat32, limits);
     const ValueId both = Add("select", {infinite, id, clipped}, DType::kFloat32, {});
-    return Add("cast", {both}, DType::kFloat16, {});
+    return Add("cast", {both}, half_, {});
   }
 
   // A layer whose output has the shape of its first input.
@@ -295,6 +314,7 @@ class MixedPrecision {
   }
 
   const Graph& source_;
+  const DType half_;
   const bool converts_weights_;
   Graph result_;
   FreshNames names_;
@@ -306,15 +326,18 @@ class MixedPrecision {
 
 }  // namespace
 
-Graph ToMixedPrecision(const Graph& graph) { return MixedPrecision(graph, true).Run(); }
+Graph ToMixedPrecision(const Graph& graph, const Options& options) {
+  return MixedPrecision(graph, options, true).Run();
+}
 
 std::vector<std::string> LayersInHalf(const Graph& graph) {
-  const Graph mixed = MixedPrecision(graph, false).Run();
+  const Graph mixed = MixedPrecision(graph, graph.signature.options, false).Run();
   std::vector<Layer> flat;
   Flatten(mixed.layers, false, &flat);
   std::vector<std::string> names;
   for (const Layer& layer : flat) {
-    if (mixed.values[layer.outputs[0]].dtype == DType::kFloat16) names.push_back(layer.name);
+    const DType dtype = mixed.values[layer.outputs[0]].dtype;
+    if (dtype == DType::kFloat16 || dtype == DType::kBfloat16) names.push_back(layer.name);
   }
   return names;
 }

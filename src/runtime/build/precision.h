@@ -6,11 +6,11 @@
 
 namespace tvm_tensorrt {
 
-// The graph with its fp32 layers in fp16 where that is safe. Inputs and outputs keep their names
-// and types. docs/precision.md has the rules.
-Graph ToMixedPrecision(const Graph& graph);
+// The graph with its fp32 layers in fp16 where that is safe, or in bf16 if the options say so.
+// Inputs and outputs keep their names and types.
+Graph ToMixedPrecision(const Graph& graph, const Options& options);
 
-// The names of that graph's layers whose results are fp16. It converts no weight.
+// The names of that graph's layers whose results are fp16 or bf16. It converts no weight.
 std::vector<std::string> LayersInHalf(const Graph& graph);
 
 }  // namespace tvm_tensorrt

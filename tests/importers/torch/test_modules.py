@@ -82,3 +82,13 @@ def test_half_precision_is_kept(tmp_path, dtype):
     assert not report.left_in_tvm and f" {dtype}" in str(report).split("products")[-1]
     y = tvm_tensorrt.load_library(tmp_path / "m.so")(x.requires_grad_())
     torch.testing.assert_close(y, net(x), atol=0.03, rtol=0)
+
+
+@pytest.mark.once
+def test_the_examples_keep_fp16_from_overflowing(tmp_path):
+    layers = torch.nn.Linear(8, 8), torch.nn.LayerNorm(8), torch.nn.Linear(8, 4)
+    net, x = torch.nn.Sequential(*layers).eval(), noise(2, 8) * 1e6
+    report = tvm_tensorrt.compile_model(net, tmp_path / "m.so", example_inputs=x, precision="fp16")
+    assert [product.precision for product in report.products] == ["float32", "float16"]
+    ours = tvm_tensorrt.load_library(tmp_path / "m.so")(x)
+    torch.testing.assert_close(ours, net(x).detach(), atol=0.01, rtol=0)

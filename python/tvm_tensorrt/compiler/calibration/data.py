@@ -44,6 +44,8 @@ class DataSet:
     Files are checked at once, so that a mistake in the last sample shows before the long work.
     """
 
+    is_example = False  # nobody asked for calibration, so a model that fails on it goes without
+
     def __init__(
         self,
         source: Any,

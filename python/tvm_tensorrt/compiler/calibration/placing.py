@@ -10,7 +10,7 @@ from ...errors import Error
 from ...ir.graph import Graph, all_layers, numpy_dtype
 from ...ir.program import Names
 from . import formats
-from .sites import Site, find_sites, readers, tensor_types
+from .sites import Site, by_place, find_sites, readers, tensor_types
 
 
 class Recipe(TypedDict, total=False):
@@ -23,7 +23,8 @@ class Recipe(TypedDict, total=False):
     shift: list[float]  # is added to a convolution's bias
 
 
-Recipes = Mapping[str, Recipe]  # by the site's key
+Recipes = Mapping[str, Recipe]  # by the key of a site, or by a layer's place
+FP32: Recipe = {"precision": "fp32"}
 
 
 def gains(smoothing: Any) -> np.ndarray:
@@ -37,11 +38,14 @@ def quantized(graph: Graph, recipes: Recipes) -> Graph:
         return graph
     graph = Graph(copy.deepcopy(graph.document), graph.constants)
     sites = {site.key: site for site in find_sites(graph)}
-    if recipes.keys() - sites.keys():
+    layers = by_place(graph.document) | {key: site.layer for key, site in sites.items()}
+    if recipes.keys() - layers.keys():
         raise Error(f"region {graph.name} has changed since it was calibrated: partition again")
     editor = _Editor(graph)
+    for key in (key for key, recipe in recipes.items() if recipe == FP32):
+        layers[key]["precise"] = True
     for key, site in sites.items():
-        if key in recipes:
+        if recipes.get(key, FP32) != FP32:
             editor.apply(site, recipes[key])
     return editor.finished()
 
@@ -65,9 +69,6 @@ class _Editor:
 
     def apply(self, site: Site, recipe: Recipe) -> None:
         layer, precision = site.layer, recipe["precision"]
-        if precision == "fp32":
-            layer["precise"] = True
-            return
         x, smoothing = site.x, tuple(recipe.get("smoothing", ()))
         weights = self._weights(site, precision, smoothing)
         if smoothing:

@@ -1,19 +1,18 @@
 """Chooses each site's precision, ranges and smoothing."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ... import runtime
 from ...ir.graph import FLOATS, Product
 from . import formats
 from .observing import Observer
-from .placing import Recipe, gains
+from .placing import FP32, Recipe, gains
 from .ranges import Statistics
 from .report import ALREADY
-from .sites import Site, objection
+from .sites import Site, by_place, objection
 
 DEFAULT_METHODS = {"int8": "mse", "fp8": "max", "int4": None}
 _OVERFLOW = float(formats.HALF.max) / 2  # with room for inputs that calibration did not see
@@ -31,26 +30,35 @@ class Plan:
     recipes: dict[Site, Recipe] = field(default_factory=dict)
     reasons: dict[Site, str] = field(default_factory=dict)
 
-    def keyed(self) -> dict[str, Recipe]:
-        return {site.key: recipe for site, recipe in self.recipes.items()}
+    overflows: dict[str, tuple[str, float]] = field(default_factory=dict)  # by place: node, peak
+
+    def keyed(self, kept: Collection[Site] = ()) -> dict[str, Recipe]:
+        """Those that are `kept` are not quantized, or else are taken out of mixed precision."""
+        recipes = {site.key: recipe for site, recipe in self.recipes.items() if site not in kept}
+        wide = [site.key for site in self.sites if site in kept and site not in self.recipes]
+        return recipes | dict.fromkeys([*wide, *self.overflows], FP32)
 
 
 def plan_for(observer: Observer, precision: str, method: str | None) -> Plan:
     """Only for int4 may the observer have seen no data."""
-    method = method or DEFAULT_METHODS[precision] or ""
-    plan = Plan(observer.sites)
-    halves = runtime.layers_in_half(observer.graph)
+    method = method or DEFAULT_METHODS.get(precision) or ""
+    plan, graph = Plan(observer.sites), observer.graph
+    peaks = {name: x for name, x in observer.peaks.items() if x > _OVERFLOW and precision != "bf16"}
+    for place, layer in by_place(graph.document).items():
+        if (name := layer["name"]) in peaks:
+            plan.overflows[place] = graph.nodes.get(name, name), peaks[name]
     narrow = {one.layer for one in observer.graph.products if _is_quantized(one)}
     readers: dict[Statistics, list[Site]] = defaultdict(list)
     for site in observer.sites:
         is_wide = site.layer["outputs"][0]["dtype"] == "float32"
         if site.name in narrow:
             reason = ALREADY
-        elif is_wide and site.name not in halves:
+        elif is_wide and site.name not in observer.halves:
             reason = "mixed precision keeps it in fp32"
-        elif observer.peaks[site] > _OVERFLOW and is_wide:
-            plan.recipes[site] = {"precision": "fp32"}
-            reason = f"it stays fp32, since its values reach {observer.peaks[site]:.3g}"
+        elif site.name in peaks:
+            reason = f"it stays fp32, since its values reach {peaks[site.name]:.3g}"
+        elif precision not in DEFAULT_METHODS:
+            continue
         else:
             reason = objection(site, precision)
         if not reason and precision != "int4" and not observer.inputs[site].largest:

@@ -1,18 +1,25 @@
 """What calibration did to each convolution and product."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
+
+from ...ir.option_schema import QUANTIZED
+from ...messages import count_of
 
 ATTRIBUTE = "tensorrt.calibration"  # on the calibrated function, as JSON
 ALREADY = "the model has quantized it already"
+
+
+def wider(precision: str) -> str:
+    return "fp16" if precision in QUANTIZED else "fp32"
 
 
 @dataclass(frozen=True)
 class CalibratedLayer:
     region: str
     name: str  # of its node in the model
-    quantized: bool
+    quantized: bool  # or for fp16 and bf16, in that type
     smoothed: bool
     reason: str  # why it is not quantized
 
@@ -25,8 +32,9 @@ class CalibrationReport:
     held_out: int  # samples that only measured the errors
     errors: dict[str, float | None]  # by output; None where a result was not finite
     max_error: float | None
-    kept: list[str]  # the layers that `max_error` keeps in fp16, the most sensitive first
+    kept: list[str]  # the layers that `max_error` keeps wider, the most sensitive first
     layers: list[CalibratedLayer]
+    overflows: dict[str, float] = field(default_factory=dict)  # the peaks of nodes that stay fp32
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -44,7 +52,7 @@ class CalibrationReport:
         done, smoothed = (sum(getattr(x, k) for x in floats) for k in ("quantized", "smoothed"))
         line = f"{done} of {len(floats)} convolutions and products are {self.precision}"
         if self.samples:
-            line += f", calibrated on {self.samples} samples"
+            line += f", calibrated on {count_of(self.samples, 'sample')}"
         line += f" by {self.method}" * bool(self.method) + f"; {smoothed} smoothed" * bool(smoothed)
         others = len(self.layers) - len(floats)
         lines = [line + f"; the model has quantized {others} more" * bool(others)]
@@ -53,5 +61,6 @@ class CalibrationReport:
         for name, error in self.errors.items():
             text = "NaN or inf" if error is None else f"{error:.2g}"
             lines.append(f"Error of {name} on {where}: {text}{limit}")
-        lines += (f"Kept in fp16 for max_error: {name}" for name in self.kept)
+        lines += (f"Kept in {wider(self.precision)} for max_error: {name}" for name in self.kept)
+        lines += (f"Kept in fp32, since it reaches {x:.3g}: {n}" for n, x in self.overflows.items())
         return "\n".join(lines)

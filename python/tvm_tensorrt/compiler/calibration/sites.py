@@ -1,8 +1,10 @@
 """A graph's convolutions and matrix products, and which of them gain from a narrow type."""
 
+import itertools
 import math
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -89,6 +91,12 @@ def find_sites(graph: Graph) -> list[Site]:
                     by_result[name].residual = layer, 1 - slot
                     break
     return list(by_result.values())
+
+
+def by_place(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Every layer, by a key that outlasts its operator's name, such as `pooling 2`."""
+    counts = defaultdict[str, Iterator[int]](itertools.count)
+    return {f"{x['kind']} {next(counts[x['kind']])}": x for x in all_layers(document)}
 
 
 def _site(layer: dict[str, Any], constants: dict[str, np.ndarray]) -> Site:

@@ -28,9 +28,9 @@ def import_torch(
     """`source` is a module, an exported program, or None for the program that `path` holds."""
     with _quiet():
         if isinstance(source, torch.nn.Module):
-            trace = trace_module(source, examples, shapes, ranges)
+            trace, named = trace_module(source, examples, shapes, ranges)
         else:
-            trace = Trace(load_program(path) if source is None else source, shapes)
+            trace, named = Trace(load_program(path) if source is None else source, shapes), {}
         exported = to_onnx(trace.functional, trace.inputs, trace.outputs)
     model = import_onnx(path, exported, trace.sizes.declared, assumed=trace.sizes.conditions)
     limits: dict[str, tuple[int, int | None]] = {}
@@ -41,10 +41,12 @@ def import_torch(
     for spec, value in zip(model.outputs, exported.graph.outputs, strict=True):
         _check_type(spec, value)
     # An output may have an input's name, which ONNX does not allow.
-    named = zip(model.outputs, trace.outputs, strict=True)
-    outputs = [dataclasses.replace(spec, name=name) for spec, name in named]
+    pairs = zip(model.outputs, trace.outputs, strict=True)
+    outputs = [dataclasses.replace(spec, name=name) for spec, name in pairs]
     frameworks = [Framework("PyTorch", _quiet()(trace.run)), *model.frameworks]
-    return dataclasses.replace(model, outputs=outputs, limits=limits, frameworks=frameworks)
+    return dataclasses.replace(
+        model, outputs=outputs, limits=limits, frameworks=frameworks, examples=named
+    )
 
 
 def _check_type(ours: TensorSpec, value: Any) -> None:

@@ -97,8 +97,13 @@ def _argument_names(model: Any, count: int) -> list[str]:
     return [*names, *(f"{rest}_{index}" for index in range(count))][:count]
 
 
-def trace_module(model: Any, examples: Any, shapes: Shapes, ranges: Sequence[Profile]) -> Trace:
-    """Refuses ranges in which the model computes something other than its trace."""
+def trace_module(
+    model: Any, examples: Any, shapes: Shapes, ranges: Sequence[Profile]
+) -> tuple[Trace, dict[str, Any]]:
+    """Also gives the examples by name.
+
+    Refuses ranges in which the model computes something other than its trace.
+    """
     flat = _Flat(model, examples)
     names = list(flat.call.places)
     ranges = [by_input_name(profile, names) for profile in ranges]
@@ -114,7 +119,7 @@ def trace_module(model: Any, examples: Any, shapes: Shapes, ranges: Sequence[Pro
         example |= {name: ends[-1] for name, ends in ranges[0].items()}
     trace = Trace(_export(flat, shapes, example), shapes, names)
     hold_throughout(trace, ranges, shapes, functools.partial(_export, flat, shapes))
-    return trace
+    return trace, flat.call.examples
 
 
 def _open_shapes(ranges: Sequence[Profile]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 # Of a value's scale. Each side rounds in its own way, through every layer.
-TOLERANCES = {"fp32": 1e-3, "tf32": 2e-2, "fp16": 5e-2}
+TOLERANCES = {"fp32": 1e-3, "tf32": 2e-2, "fp16": 5e-2, "bf16": 0.15}
 
 
 def why_blank(reference: np.ndarray, made_up: bool = False) -> str:

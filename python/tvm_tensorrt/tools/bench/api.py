@@ -47,7 +47,7 @@ def bench(
     """Times a model file, or a library from `tvm-tensorrt compile`. See docs/bench.md.
 
     `arrays` are the inputs by name, or an .npz file; by default they are seeded noise.
-    `batch_sizes` and `precisions` ("fp32", "tf32", "fp16") are swept. `against` is True, or some
+    `batch_sizes` and `precisions` ("fp32", "fp16", ...) are swept. `against` is True, or some
     of "tvm" and "tensorrt"; each is timed only if it is within `tolerance` of our outputs.
     `warmup` and `repeat` count calls; by default they fill about two seconds. `rpc` is the
     HOST:PORT of TVM's RPC server. `options` are those of `load_model` and `partition_for_tensorrt`.
@@ -80,7 +80,9 @@ def bench(
             raise Error(f"{model}: {problem}")
         swept, target = [None], read_metadata(subject.path).target
     elif not swept:
-        swept = [next((name for name in ("fp16", "tf32") if options.get(f"use_{name}")), "fp32")]
+        swept = [
+            next((name for name in reversed(PRECISIONS) if options.get(f"use_{name}")), "fp32")
+        ]
     target = target or "llvm"
     cases = [subject.at(size) for size in dict.fromkeys(batches or [None])]
 

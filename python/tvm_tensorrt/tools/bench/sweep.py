@@ -27,6 +27,7 @@ PRECISIONS: dict[str, dict[str, bool]] = {
     "fp32": {"use_tf32": False, "use_fp16": False},
     "tf32": {"use_tf32": True, "use_fp16": False},
     "fp16": {"use_fp16": True},
+    "bf16": {"use_bf16": True},
 }
 
 
@@ -100,6 +101,8 @@ class Sweep:
         if "tensorrt" in self.rivals:
             shapes = {name: array.shape for name, array in inputs.items()}
             try:
+                if precision == "bf16":
+                    raise Error("there is no converter that makes its model bf16")
                 serialized = onnx_copy.for_parser(model.onnx, shapes, precision == "fp16")
                 (self.folder / (onnx := self._name(".onnx"))).write_bytes(serialized)
             except Error as error:
@@ -107,7 +110,7 @@ class Sweep:
         coarse = any("16" in array.dtype.name for array in inputs.values()) or (
             model.onnx is not None and onnx_copy.has_low_precision(model.onnx)
         )
-        usual = TOLERANCES["fp16" if coarse else precision]
+        usual = max(TOLERANCES[precision], TOLERANCES["fp16"] * coarse)
         tolerance = usual if self.tolerance is None else float(self.tolerance)
         return dataclasses.replace(job, plain=plain, onnx=onnx, tolerance=tolerance)
 
@@ -118,7 +121,9 @@ class Sweep:
             model = _model_of(call)
             if self.result.machine["why_no_gpu"] is None:
                 precision = {
-                    key: options[key] for key in ("use_fp16", "use_tf32") if key in options
+                    key: options[key]
+                    for key in ("use_fp16", "use_bf16", "use_tf32")
+                    if key in options
                 }
                 library, _ = self._compile(model, **precision)
             else:

@@ -16,6 +16,8 @@ from ..bench.agreement import why_blank
 from .references import TVM, Arrays, References
 from .tolerance import DEFAULTS, Tolerance, rounding
 
+_IMPLIED = {"use_tf32": "tf32", "use_bf16": "bfloat16"}
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -42,12 +44,16 @@ class Outcome:
         return [comparison for comparison in self.comparisons if not comparison.passed]
 
 
+def uses_fp16(options: Mapping[str, Any]) -> bool:
+    is_set = os.environ.get("TVM_TENSORRT_USE_FP16", "0") not in ("", "0")
+    return bool(options.get("use_fp16") or is_set) and not options.get("use_bf16")
+
+
 def default_tolerance(program: Program, options: Mapping[str, Any]) -> Tolerance:
     types = {str(value.dtype) for operator in program.operators for value in operator.outputs}
-    if options.get("use_fp16") or os.environ.get("TVM_TENSORRT_USE_FP16", "0") not in ("", "0"):
+    if uses_fp16(options):
         types.add("float16")
-    if options.get("use_tf32"):
-        types.add("tf32")
+    types |= {type_ for key, type_ in _IMPLIED.items() if options.get(key)}
     types |= {"float32", options.get("precision", "")}
     usual = [DEFAULTS[name] for name in DEFAULTS if name in types][-1]
     if "max_error" not in options:

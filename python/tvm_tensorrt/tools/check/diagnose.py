@@ -1,19 +1,27 @@
 """Says where a mismatch comes from, and saves what shows it."""
 
+import contextlib
+import math
 import shlex
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...errors import Error
+from ...hosts import api
 from ...importers import Model
 from ...ir.option_schema import QUANTIZED
+from ...library.data_sets import open_data_set
 from ...messages import gist
 from . import reproducer
-from .compare import Outcome
+from .compare import Comparison, Outcome, uses_fp16
 from .locate import locate
 from .references import TVM
 from .tolerance import Tolerance
+
+_LARGEST_FP16 = 65504
 
 # What is said for each stage, where no operator can be named.
 _WITH_NO_OPERATOR = {
@@ -31,7 +39,7 @@ _WITH_NO_OPERATOR = {
 
 @dataclass(frozen=True)
 class Diagnosis:
-    stage: str  # "offload", "import", "conversion", "library", "quantization" or "unknown"
+    stage: str  # "offload", "overflow", "import", or a key of _WITH_NO_OPERATOR
     explanation: str
     reproducer: str
     command: str = ""
@@ -50,6 +58,20 @@ def diagnose(
     folder = reproducer.unused_name(folder)
     failure, found = outcome.failures[0], None
     try:
+        peaks = _peaks(model, failure, options)
+        if peaks:
+            options = {**options, "keep_in_fp32": [*options.get("keep_in_fp32", ()), *peaks]}
+        # Calibration may have kept these in fp32 already.
+        is_suspect = "calibration" not in options or failure.difference == math.inf
+        if is_suspect and (over := [name for name in peaks if peaks[name] > _LARGEST_FP16]):
+            reproducer.save_inputs(folder, failure.inputs)
+            cure = shlex.quote(",".join(options["keep_in_fp32"]))
+            text = (
+                f"A value overflowed fp16, whose largest is {_LARGEST_FP16}: it reaches "
+                f"{peaks[over[0]]:.3g} in {over[0]}.\n--keep-in-fp32 {cure} cures that. With "
+                "--calibration DATA such layers are found while compiling."
+            )
+            return Diagnosis("overflow", text, str(folder), name=over[0])
         if options.get("precision") in QUANTIZED:
             stage = "quantization"
         elif failure.reference == TVM:
@@ -66,6 +88,20 @@ def diagnose(
         return found
     reproducer.save_inputs(folder, failure.inputs)
     return Diagnosis(stage, text, str(folder))
+
+
+def _peaks(model: Model, failure: Comparison, options: Mapping[str, Any]) -> dict[str, float]:
+    """The nodes whose values come near fp16's limit on the inputs that failed."""
+    if not uses_fp16(options) and options.get("precision") not in QUANTIZED:
+        return {}
+    own = {**options, "precision": "fp16", "use_fp16": True}
+    own |= {"max_error": None, "calibration_method": None}
+    with contextlib.suppress(Error), warnings.catch_warnings():  # such as for inputs with NaN
+        warnings.simplefilter("ignore")
+        own["calibration"] = open_data_set(model, [failure.inputs], {}, contextlib.nullcontext)
+        report = api.outline(api.partition_for_tensorrt(model.module, **own)).calibration
+        return report.overflows if report else {}
+    return {}
 
 
 def _in_offload(

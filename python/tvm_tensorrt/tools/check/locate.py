@@ -133,4 +133,4 @@ def locate(
     index, gaps = found
     operator = search.operators[index]
     part = search.smallest_part(index, list(gaps))
-    return Culprit(operator.label, operator.name, max(gaps.values()), part)
+    return Culprit(operator.label, (operator.origin or operator).name, max(gaps.values()), part)

@@ -76,10 +76,11 @@ def add_partitioning(parser: argparse.ArgumentParser, precision: bool = True) ->
     if precision:
         group.add_argument(
             "--precision",
-            type=_precision,
+            type=str.lower,
             choices=list(PRECISIONS),
             help="what the engines compute an fp32 model in (default: fp32). Inputs and outputs "
-            "keep their types. int8 and fp8 need --calibration",
+            "keep their types. int8 and fp8 need --calibration, and with it fp16 does not "
+            "overflow",
         )
         group.add_argument(
             "--calibration",
@@ -219,14 +220,6 @@ def _option(name: str, text: str) -> Any:
         return parse_given({name: text})[name]
     except OptionError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def _precision(text: str) -> str:
-    if text.lower() == "bf16":
-        raise argparse.ArgumentTypeError(
-            f"{text} comes from the model: export it in bfloat16, and omit this flag"
-        )
-    return text.lower()
 
 
 def natural(text: str) -> int:

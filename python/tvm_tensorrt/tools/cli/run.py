@@ -7,6 +7,8 @@ trust.
 import argparse
 from pathlib import Path
 
+import numpy as np
+
 from ...importers.model import shape_text
 from ...library import load_library
 from ...library.files import check_output
@@ -51,6 +53,12 @@ def run(args: argparse.Namespace) -> int:
             library = load_library(args.model)
         with console.step(f"Running on {engines.PLACES[ran_on]}"):
             outputs = library.run(inputs)
+    for name, array in outputs.items():
+        if count := array.size - np.count_nonzero(np.isfinite(array)):
+            console.warn(
+                f"{name!r} is not finite: {count} of its {array.size} values are NaN or infinite. "
+                "`tvm-tensorrt check` finds a layer that overflows"
+            )
     if args.output:
         write_arrays(args.output, outputs)
 
