@@ -105,7 +105,7 @@ def test_a_module_written_by_hand_is_calibrated_across_its_regions():
 def test_outlier_channels_are_smoothed(path, precision):
     loud = np.where(np.arange(128) % 50 == 3, 60, 1).astype("float32")
     graph = """g (float[n,t,128] x) => (float[n,t,64] y) {
-        q = MatMul(x, wq)  k = MatMul(x, wk)  y = Add(q, k) }"""
+        q = MatMul(x, wq)  k = MatMul(x, wk)  r = Abs(k)  y = Add(q, r) }"""
     quiet = 1 / loud[:, None] if precision == "int8" else np.float32(1)
     weights = {name: noise(128, 64, seed=i) * quiet / 8 for i, name in enumerate(("wq", "wk"))}
     module, x = load_model(write(path, graph, **weights)), noise(2, 7, 128) * loud
@@ -120,9 +120,8 @@ def test_outlier_channels_are_smoothed(path, precision):
 
 def test_a_bias_takes_back_what_rounding_shifts(path):
     """A flat background rounds the same way everywhere, so pooling does not average it out."""
-    graph = (
-        "g (float[1,16,8,8] x) => (float[1,16,1,1] y) { c = Conv(x, k) y = GlobalAveragePool(c) }"
-    )
+    graph = """g (float[1,16,8,8] x) => (float[1,16,1,1] y) {
+        c = Conv(x, k)  a = Abs(c)  y = GlobalAveragePool(a) }"""
     module, data = load_model(write(path, graph, k=(16, 16, 1, 1))), np.ones((4, 16, 8, 8), "f4")
     data[:, 0, 0, 0] = 90
     narrow = partition_for_tensorrt(module, precision="int8", calibration={"x": data})

@@ -83,9 +83,11 @@ def test_a_reshape_before_weights_keeps_its_fixed_size():
 def test_extremes_and_means_of_nothing_are_those_of_onnxruntime(offload):
     names = ("ReduceMax", "ReduceMin", "ReduceMean")
     nodes = [f"{x}_{op} = {op}({x}, first)" for x in ("x", "kept", "none") for op in names]
+    outputs = ", ".join(node.split()[0] for node in nodes)
     model = parse(
-        f"""(float[N,2] x, float[3,2] all, bool[3] mask) => ({", ".join(n.split()[0] for n in nodes)})
-        {{ kept = Compress<axis=0>(all, mask)  none = Slice(all, first, first)  {" ".join(nodes)} }}""",
+        f"""(float[N,2] x, float[3,2] all, bool[3] mask) => ({outputs}) {{
+            kept = Compress<axis=0>(all, mask)  none = Slice(all, first, first)
+            {" ".join(nodes)} }}""",
         first=[0],
     )
     masked = np.float32([[-np.inf, np.inf]] * 3)

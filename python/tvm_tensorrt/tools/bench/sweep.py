@@ -120,11 +120,7 @@ class Sweep:
         with self.progress(f"Timing {call.operator} alone"):
             model = _model_of(call)
             if self.result.machine["why_no_gpu"] is None:
-                precision = {
-                    key: options[key]
-                    for key in ("use_fp16", "use_bf16", "use_tf32")
-                    if key in options
-                }
+                precision = {key: options.get(key) for key in ("use_fp16", "use_bf16", "use_tf32")}
                 library, _ = self._compile(model, **precision)
             else:
                 library, _ = self._compile(model, offload=False, target="llvm")
