@@ -1,4 +1,4 @@
-"""What a lowering is written with. docs/lowerings.md describes it.
+"""What a lowering is written with. docs/reference/extending.md describes it.
 
 Each function checks what TensorRT would refuse and raises ``Unsupported``, and computes the result
 at once where its operands are known.

@@ -1,7 +1,7 @@
 """A region's hidden tensors: the key to its random numbers, and the fault of its indices.
 
 An engine keeps no state and cannot raise an error. So the runtime gives it a new key at each call,
-and reads which index was out of range. docs/graph-format.md describes both.
+and reads which index was out of range. docs/internals/formats.md describes both.
 """
 
 from collections.abc import Mapping, Sequence

@@ -74,8 +74,8 @@ def partition_for_tensorrt(
     """Return a copy of a Relay or Relax module in which supported operators form regions.
 
     ``params`` are bound to main's inputs by name. Options come as keywords or in a ``tensorrt``
-    target, and travel inside the result; docs/usage.md lists them. ``calibration`` holds the
-    samples for a lower ``precision``, and ``progress`` is told of each step.
+    target, and travel inside the result; docs/reference/python.md lists them. ``calibration``
+    holds the samples for a lower ``precision``, and ``progress`` is told of each step.
     """
     mod = as_module(mod)
     if params is not None and not isinstance(params, Mapping):

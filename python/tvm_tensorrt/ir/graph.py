@@ -1,4 +1,4 @@
-"""The layer graph: what the compiler hands to the runtime. See docs/graph-format.md."""
+"""The layer graph: what the compiler hands to the runtime. See docs/internals/formats.md."""
 
 import json
 from collections.abc import Iterator

@@ -219,14 +219,14 @@ class Options:
         _one_of("fp32", "tf32", "fp16", "bf16", *QUANTIZED),
         Scope.PARTITIONER,
         "`fp32`, `tf32`, `fp16` or `bf16`; or `int8`, `fp8` or `int4` to "
-        "[quantize](calibration.md) a float model, with the samples in `calibration=`. With "
-        "samples, `fp16` keeps in fp32 the layers that would overflow.",
+        "[quantize](../guides/precision.md) a float model, with the samples in `calibration=`. "
+        "With samples, `fp16` keeps in fp32 the layers that would overflow.",
     )
     calibration_method: str | None = _option(
         None,
         _one_of("mse", "max", "percentile", "entropy"),
         Scope.PARTITIONER,
-        "How calibration [picks a range](calibration.md#methods): `mse` (the default for int8), "
+        "How calibration [picks a range](precision.md#calibration): `mse` (the default for int8), "
         "`max` (for fp8), `percentile` or `entropy`.",
         flag="--calibration-method M",
     )
@@ -235,7 +235,7 @@ class Options:
         Type(_positive),
         Scope.PARTITIONER,
         "Keep the most sensitive layers at the next higher precision, until each value of each "
-        "output is [within this share](calibration.md#an-error-budget) of its scale.",
+        "output is [within this share](../guides/precision.md#an-error-budget) of its scale.",
         flag="--max-error E",
     )
     use_uint8: bool = _option(
@@ -273,8 +273,8 @@ class Options:
         False,
         SWITCH,
         Scope.PARTITIONER,
-        "Fail unless the model is [one engine](usage.md#require-one-engine), and list what is "
-        "left in TVM and why.",
+        "Fail unless the model is [one engine](../guides/tvm-module.md#require-one-engine), "
+        "and list what is left in TVM and why.",
         flag="--require-full-offload",
     )
     shape_ranges: dict[str, Range] | list[dict[str, Range]] = _option(
@@ -282,8 +282,8 @@ class Options:
         Type(_profiles),
         Scope.PARTITIONER,
         "`{input: (smallest, best, largest)}`, with a shape for each, for every input of main "
-        "that has an [unknown dimension](dynamic-shapes.md). A list of those gives several "
-        "[profiles](dynamic-shapes.md#several-profiles).",
+        "that has an [unknown dimension](shapes.md). A list of those gives several "
+        "[profiles](shapes.md#several-profiles).",
     )
     export: str = _option(
         "both",
@@ -296,8 +296,8 @@ class Options:
         list,
         Type(_gpus, "Gpus"),
         Scope.DRIVER,
-        "The [architectures](gpu.md#which-gpus) for TensorRT-RTX to build for, such as `sm_75`. "
-        "Repeat the flag for several.",
+        "The [architectures](installation.md#which-card) for TensorRT-RTX to build for, such as "
+        "`sm_75`. Repeat the flag for several.",
         flag="--gpu SM",
     )
     optimization_level: int | None = _option(
@@ -312,8 +312,8 @@ class Options:
         False,
         SWITCH,
         Scope.DRIVER,
-        "[Stream the weights](gpu.md#a-model-larger-than-the-card) from host memory, for a model "
-        "that is larger than the card.",
+        "[Stream the weights](runtime.md#a-model-larger-than-the-card) from host memory, for a "
+        "model that is larger than the card.",
         flag="--weight-streaming",
     )
     weight_budget: int | None = _option(

@@ -44,7 +44,7 @@ def bench(
     progress: Progress = contextlib.nullcontext,
     **options: Any,
 ) -> Benchmark:
-    """Times a model file, or a library from `tvm-tensorrt compile`. See docs/bench.md.
+    """Times a model file, or a library from `tvm-tensorrt compile`. See docs/reference/commands.md.
 
     `arrays` are the inputs by name, or an .npz file; by default they are seeded noise.
     `batch_sizes` and `precisions` ("fp32", "fp16", ...) are swept. `against` is True, or some

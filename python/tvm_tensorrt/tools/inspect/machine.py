@@ -79,7 +79,8 @@ def _mismatches(region: dict[str, Any], gpu: str | None) -> Iterator[str]:
         if region["has_graph"] and option.scope >= Scope.PLAN and option.variable:
             given = os.environ.get(option.variable, "").lower()
             value = int(given) if given.isdecimal() else given in ("true", "on", "yes")
-            if value and value != plan.get(option.key or name):
+            is_ignored = name == "use_fp16" and plan.get("bf16")
+            if value and value != plan.get(option.key or name) and not is_ignored:
                 yield f"{option.variable} asks for another plan"
 
 
