@@ -8,6 +8,7 @@ import tvm_tensorrt
 from tests.support import write_onnx
 from tvm_tensorrt import runtime
 from tvm_tensorrt.errors import Error
+from tvm_tensorrt.hosts import api
 
 WIDTH = 384
 WEIGHT = np.random.default_rng(0).standard_normal((WIDTH, WIDTH)).astype("float32") / 20
@@ -79,3 +80,18 @@ def test_the_command_line_separates_profiles_with_a_slash(model, cli, monkeypatc
 def test_a_bad_list_is_refused(model, tmp_path, ranges, message):
     with pytest.raises(Error, match=message):
         tvm_tensorrt.compile_model(model, tmp_path / "m.so", shape_ranges=ranges)
+
+
+def test_a_region_after_an_operator_in_tvm_has_its_range(tmp_path):
+    path = write_onnx(
+        tmp_path / "joined.onnx",
+        "g (float[n,4] a, float[m,4] b) => (float[?,4] y) {"
+        " joined = Concat<axis=0>(a, b) t = Tanh(joined) y = Relu(t) }",
+    )
+    ranges = {"a": [(1, 4), (2, 4), (3, 4)], "b": [(10, 4), (20, 4), (30, 4)]}
+    mod = tvm_tensorrt.partition_for_tensorrt(
+        tvm_tensorrt.load_model(path), shape_ranges=ranges, keep_in_tvm=["Concat", "Tanh"]
+    )
+    (graph,) = api.region_graphs(mod).values()
+    profiles = [entry["profile"] for entry in graph.document["inputs"]]
+    assert {"min": [11, 4], "opt": [22, 4], "max": [33, 4]} in profiles
