@@ -13,6 +13,7 @@ from typing import Any
 
 from ..compiler.options import parse_given
 from ..errors import Error
+from ..runtime.modules import KIND
 from . import installed_host, pass_config
 from .target import CARRIER_KEY, target_options
 
@@ -25,7 +26,7 @@ _originals: dict[str, Any] = {}
 _kernels: OrderedDict[tuple[int, str], tuple[Any, Any]] = OrderedDict()
 
 
-def _patching(owner: type) -> Callable[[Callable[..., Any]], None]:
+def _patching(owner: Any) -> Callable[[Callable[..., Any]], None]:
     """Replaces the method that has the function's name. The function is given the original."""
 
     def patch(function: Callable[..., Any]) -> None:
@@ -95,6 +96,24 @@ def allow_roundings_in_shapes() -> None:
 
     for name in ("tirx.floor", "prim.ceil", "tirx.nearbyint", "tirx.sqrt"):
         tvm.ir.register_op_attr(name, "FInferType", lambda call, _: call.args[0].ty, level=9)
+
+
+def link_regions_to_compiled_code() -> None:
+    """With ``exec_mode="compiled"``, main is machine code, which finds only what its own module
+    imports. TVM gives regions to the VM alone. A build with no region of ours is as before."""
+    from tvm.relax import vm_build
+
+    @_patching(vm_build)
+    def _vmlink(original: Any, *args: Any, **kwargs: Any) -> Any:
+        given, code = kwargs.get("ext_libs") or (), kwargs.get("tir_mod")
+        regions = [module for module in given if module.kind == KIND]
+        if not (regions and code and any("__vmtir__" in f.name_hint for f in code.functions)):
+            return original(*args, **kwargs)
+        built = original(*args, **kwargs | {"ext_libs": [x for x in given if x.kind != KIND]})
+        (machine_code,) = built.mod._collect_from_import_tree(lambda x: x.kind == "llvm")
+        for region in regions:
+            machine_code.import_module(region)
+        return built
 
 
 def refuse_aot() -> None:

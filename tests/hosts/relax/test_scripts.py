@@ -117,3 +117,14 @@ def test_a_layout_transform_is_offloaded_if_it_only_permutes():
 
     transform(lambda a, b, c: (c, a, b)).check()
     transform(lambda a, b, c: (a, b // 2, c, b % 2), left={"relax.layout_transform": "map"}).check()
+
+
+def test_compiled_code_finds_its_regions(tmp_path):
+    mod = relax.transform.RunCodegen()(partition_for_tensorrt(DENSE.module()))
+    built = relax.build(mod, "llvm", exec_mode="compiled")
+    built.export_library(str(tmp_path / "model.so"))
+    for module in (built, tvm.runtime.load_module(str(tmp_path / "model.so"))):
+        y = relax.VirtualMachine(module, tvm.cpu())["main"](
+            *map(tvm.runtime.tensor, DENSE.inputs())
+        )
+        assert_close([y.numpy()], DENSE.reference())
