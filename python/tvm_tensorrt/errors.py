@@ -1,5 +1,8 @@
 """Errors whose message is all that a user needs."""
 
+import contextlib
+from collections.abc import Iterator
+
 # A remedy that several refusals share.
 FIX_SHAPES = "give every input a fixed shape, with --shape NAME=DIMS or shapes="
 
@@ -35,3 +38,12 @@ class PrecisionWarning(RuntimeWarning):
 
 class BugWarning(RuntimeWarning):
     """Our own code failed, and compiling went on without it. The tests make this an error."""
+
+
+@contextlib.contextmanager
+def naming(path: object) -> Iterator[None]:
+    """Puts a file's name before the message of a `ModelError`."""
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"{path}: {error}") from None

@@ -179,7 +179,7 @@ def test_one_flipped_bit_in_a_weight_or_the_description_is_refused(tmp_path, off
     graph = f"g (float[{batch},3] x) => (float[{batch},3] y) <float[3] k = {{1.1, 2.2, 3.3}}>"
     compiled(tmp_path, graph + "{ y = Mul(x, k) }", offload=offload)
     whole = (tmp_path / "m.so").read_bytes()
-    for part in (np.float32([1.1, 2.2, 3.3]).tobytes(), b'y", "dtype"', b'4, "checksum"'):
+    for part in (np.float32([1.1, 2.2, 3.3]).tobytes(), b'y", "shape"', b'4, "checksum"'):
         damaged = bytearray(whole)
         damaged[whole.index(part)] ^= 6
         (tmp_path / "damaged.so").write_bytes(damaged)

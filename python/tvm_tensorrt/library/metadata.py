@@ -5,7 +5,7 @@ import json
 import os
 import struct
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -48,11 +48,13 @@ class Metadata:
         return as_list(self.options.get("shape_ranges"))
 
     def to_json(self) -> str:
-        def entry(spec: TensorSpec) -> dict[str, Any]:
-            return {"name": spec.name, "dtype": spec.dtype, "shape": spec.shape}
-
-        inputs = [{**entry(spec), "bounds": self.bounds.get(spec.name)} for spec in self.inputs]
-        calls = [
+        # The checksum comes before any text of the user's, since it is found by its key.
+        document: dict[str, Any] = {"format": FORMAT, "version": VERSION, "checksum": self.checksum}
+        document |= vars(self)
+        bounds = document.pop("bounds")
+        document["inputs"] = [asdict(x) | {"bounds": bounds.get(x.name)} for x in self.inputs]
+        document["outputs"] = [*map(asdict, self.outputs)]
+        document["custom_operators"] = [
             {
                 "operator": c.operator,
                 "name": c.name,
@@ -60,25 +62,7 @@ class Metadata:
             }
             for c in self.custom_operators
         ]
-        return json.dumps(
-            {
-                "format": FORMAT,
-                "version": VERSION,
-                "checksum": self.checksum,
-                "executor": self.executor,
-                "target": self.target,
-                "device": self.device,
-                "regions": self.regions,
-                "options": self.options,
-                "inputs": inputs,
-                "outputs": [entry(spec) for spec in self.outputs],
-                "custom_operators": calls,
-                "why_no_batching": self.why_no_batching,
-                "built_with": self.built_with,
-                "left_in_tvm": self.left_in_tvm,
-                "products": self.products,
-            }
-        )
+        return json.dumps(document)
 
     def c_source(self) -> str:
         """The JSON as a symbol in a section of its own, where `strip` leaves it."""

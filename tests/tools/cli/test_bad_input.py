@@ -189,7 +189,7 @@ def test_a_damaged_or_foreign_library(refuses, library):
         (whole[:30], "cut short"),
         (whole[: len(whole) // 2], "cut short"),
         (whole[:-1], "cut short"),
-        (whole.replace(b'-library", "version": 3', b'-library", "version": 9'), "newer"),
+        (whole.replace(b'-library", "version": 4', b'-library", "version": 9'), "newer"),
         (whole.replace(b'"executor": ' + own, b'"executor": ' + other), "Compile the model again"),
         (runtime.library.LIBRARY.read_bytes(), "not written by"),
     ):

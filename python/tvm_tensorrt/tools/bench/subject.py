@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import Error, ModelError
+from ...errors import Error, naming
 from ...hosts.slicing import Slicer
 from ...importers import Model, formats, read_model
-from ...importers.model import Shapes, TensorSpec, by_input_name
+from ...importers.model import Shapes, by_input_name
 from ...ir.profiles import Profiles, as_list
-from ...ir.sums import with_sums
 from ...library.compiling import Progress
 from ...library.indices import IndexSupply, index_limits
 from ...library.inputs import order_inputs, read_arrays, sample_inputs
 from ...library.metadata import read_metadata
+from ...library.ranges import bounds_of, usual_shapes
 
 Arrays = Mapping[str, Any] | str | os.PathLike | None
 
@@ -48,7 +48,6 @@ class Subject:
         self.is_library = formats.is_library(path)
         self._cuts, self._progress = cuts, progress
         self._source: Any = path
-        self._bounds: dict[str, Any] = {}
         if self.is_library:
             metadata = read_metadata(path)
             self._specs, self._bounds = metadata.inputs, metadata.bounds
@@ -56,15 +55,14 @@ class Subject:
             self._source = self._read(shapes)
             self._specs = self._source.inputs
         names = [spec.name for spec in self._specs]
-        try:
+        with naming(path):
             self._shapes = by_input_name(shapes or {}, names)
             profiles = [by_input_name(profile, names) for profile in as_list(ranges)]
-        except ModelError as error:
-            raise ModelError(f"{path}: {error}") from None
         self._is_ranged = bool(profiles)
-        for name, (_, best, _) in profiles[0].items() if profiles else ():
-            sizes = zip(*(shape for one in profiles for shape in one.get(name, ())), strict=True)
-            self._shapes[name], self._bounds[name] = best, tuple((min(n), max(n)) for n in sizes)
+        if profiles:
+            self._shapes |= {name: best for name, (_, best, _) in profiles[0].items()}
+        if not self.is_library:
+            self._bounds = bounds_of(self._source, profiles)
         self._arrays: dict[str, np.ndarray] | None = None
         if isinstance(arrays, Mapping):
             self._arrays = dict(zip(names, order_inputs(arrays, self._specs), strict=True))
@@ -73,7 +71,8 @@ class Subject:
 
     def at(self, batch: int | None) -> Case:
         """The case for a batch size; with None, for the shapes as they were given."""
-        inputs = self._arrays or sample_inputs(self._specs, self._sizes())
+        usual = usual_shapes(self._specs, self._bounds, self._shapes, batch=1)
+        inputs = self._arrays or sample_inputs(self._specs, usual)
         batched = [
             spec for spec in self._specs if spec.shape and not isinstance(spec.shape[0], int)
         ]
@@ -84,10 +83,8 @@ class Subject:
             )
         if batch is not None:
             inputs = inputs | {spec.name: _rows(inputs[spec.name], batch) for spec in batched}
-        try:
+        with naming(self.path):
             order_inputs(inputs, self._specs, self._bounds)
-        except ModelError as error:
-            raise ModelError(f"{self.path}: {error}") from None
         if not (self._arrays or self.is_library):
             inputs = _with_real_indices(self._source, inputs)
         shapes = {name: array.shape for name, array in inputs.items()}
@@ -96,36 +93,6 @@ class Subject:
             return Case(self._source, inputs)
         # An engine for these shapes alone, as TensorRT used directly gets.
         return Case(self._read(shapes), inputs)
-
-    def _sizes(self) -> dict[str, list[int]]:
-        """An unknown batch is 1 and any other unknown size 32, or the nearest that is allowed."""
-        named: dict[str, int] = {}
-        given = [(spec, self._shapes.get(spec.name, spec.shape or ())) for spec in self._specs]
-        for spec, shape in given:
-            for dim, size in zip(spec.shape or (), shape, strict=False):
-                if isinstance(dim, str) and _is_size(size):
-                    named[dim] = size
-        # A sum of other dimensions comes after them.
-        for spec, shape in given:
-            for axis, (dim, size) in enumerate(zip(spec.shape or (), shape, strict=False)):
-                if not _is_size(size) and "+" not in str(dim):
-                    self._usual(spec, axis, named)
-        named = with_sums(named, [dim for spec in self._specs for dim in spec.shape or ()])
-        return {
-            spec.name: [
-                size if _is_size(size) else self._usual(spec, axis, named)
-                for axis, size in enumerate(shape)
-            ]
-            for spec, shape in given
-        }
-
-    def _usual(self, spec: TensorSpec, axis: int, named: dict[str, int]) -> int:
-        size = 32 if axis else 1
-        dim = dict(enumerate(spec.shape or ())).get(axis)
-        limits = getattr(self._source, "limits", {}).get(dim, (0, None))
-        least, most = dict(enumerate(self._bounds.get(spec.name, ()))).get(axis, limits)
-        size = max(least, size if most is None else min(size, most))
-        return named.setdefault(dim, size) if isinstance(dim, str) else size
 
     def _read(self, shapes: Shapes | None) -> Any:
         with self._progress(f"Reading {self.path}"):
@@ -143,10 +110,6 @@ def _with_real_indices(model: Model, inputs: dict[str, np.ndarray]) -> dict[str,
             run(filled := IndexSupply(0).fill(inputs, limits))
             return filled
     return inputs
-
-
-def _is_size(size: Any) -> bool:
-    return isinstance(size, int | np.integer) and int(size) >= 0
 
 
 def _rows(array: np.ndarray, count: int) -> np.ndarray:

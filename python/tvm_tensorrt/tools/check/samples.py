@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ...ir.specs import by_input_name
 from ...library import Library
 from ...library.indices import IndexSupply, index_limits, is_mask
 from ...library.inputs import ValueRanges, sample_inputs
+from ...library.ranges import usual_shapes
 from ..bench.agreement import why_blank
 from .references import Arrays, References
 from .tolerance import Tolerance
@@ -82,7 +84,7 @@ def sample_cases(
     return cases, warnings
 
 
-def _shapes(library: Library, ranges: Profiles) -> list[dict[str, tuple[int, ...]]]:
+def _shapes(library: Library, ranges: Profiles) -> list[dict[str, Any]]:
     """The smallest, best and largest where there are ranges."""
     if ranges:
         ends = dict.fromkeys(
@@ -91,14 +93,7 @@ def _shapes(library: Library, ranges: Profiles) -> list[dict[str, tuple[int, ...
             for end in range(3)
         )
         return [*map(dict, ends)]
-    usual = {}
-    for name, array in sample_inputs(library.inputs).items():
-        bounds = library.bounds.get(name, [(0, None)] * array.ndim)
-        usual[name] = tuple(
-            max(low, min(size, high or size))
-            for size, (low, high) in zip(array.shape, bounds, strict=True)
-        )
-    return [usual]
+    return [usual_shapes(library.inputs, library.bounds, {}, batch=2)]
 
 
 def _count(case: Arrays, names: Iterable[str]) -> int:

@@ -6,8 +6,6 @@ that outputs differ.
 """
 
 import argparse
-from pathlib import Path
-from typing import Any
 
 from ...errors import Error
 from ...library.files import check_output
@@ -16,7 +14,7 @@ from ..bench.api import RIVALS
 from ..bench.plot import check_plot
 from ..bench.remote import parse_address
 from ..bench.sweep import PRECISIONS
-from . import arguments, console
+from . import arguments, console, flags
 from .shapes import shape_ranges
 
 EXAMPLES = """
@@ -28,63 +26,46 @@ tvm-tensorrt bench model.so --rpc gpu-host:9090
 """
 
 
+MEASURING = {
+    "--batch N,N": "batch sizes to sweep",
+    "--precision P,P": f"precisions to sweep, of {', '.join(PRECISIONS)} (default: fp32). For "
+    "int8, fp8 or int4, give a compiled library",
+    "-i --inputs FILE": "an .npz of inputs (default: noise)",
+    "--warmup N": "calls before timing",
+    "--repeat N": "calls to time (default: for 2 s)",
+    "--streams N": "also time N callers at once, each with its own thread and stream",
+    "--profile": "also time each region, TensorRT layer and operator left in TVM",
+    "--against tvm,tensorrt": "also time plain TVM and TensorRT used directly, or the one named, "
+    "if outputs agree",
+    "--tolerance X": "how far outputs may differ, over the scale of the values (default: by "
+    "precision)",
+    "--rpc HOST:PORT": "measure through TVM's RPC server there",
+}
+# Those that are keywords of `bench` too.
+_SAME_NAME = ("against", "profile", "streams", "target", "warmup", "repeat", "tolerance", "rpc")
+
+REPORTING = {
+    "-o --output FILE": "write the report as JSON",
+    "--plot FILE": "draw it as a .png, .svg or .pdf",
+}
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser, f"{arguments.MODEL}; or a library that `compile` wrote")
     arguments.add_partitioning(parser, precision=False)
-    arguments.add_target(parser)
-    parser.set_defaults(target=None)  # so that one given with a library is refused
-
-    add = parser.add_argument_group("measuring").add_argument
-    many: dict[str, Any] = {"action": "extend", "default": []}
-    add("--batch", type=_counts, metavar="N,N", help="batch sizes to sweep", **many)
-    add(
-        "--precision",
-        type=lambda text: _among(text, list(PRECISIONS)),
-        metavar="P,P",
-        help=f"precisions to sweep, of {', '.join(PRECISIONS)} (default: fp32). For int8, fp8 "
-        "or int4, give a compiled library",
-        **many,
+    flags.add(parser, flags.TARGET | flags.JSON)  # No default: a library takes no target.
+    flags.add(
+        parser.add_argument_group("measuring"),
+        MEASURING,
+        batch=flags.many(lambda text: [*map(flags.positive, flags.names(text))]),
+        precision=flags.many(lambda text: _among(text, list(PRECISIONS))),
+        warmup={"type": flags.natural},
+        streams={"default": 1},
+        against={"nargs": "?", "const": RIVALS, "type": lambda text: _among(text, list(RIVALS))},
+        tolerance={"type": float},
+        rpc={"type": _address},
     )
-    add("-i", "--inputs", type=Path, metavar="FILE", help="an .npz of inputs (default: noise)")
-    add("--warmup", type=arguments.natural, metavar="N", help="calls before timing")
-    add(
-        "--repeat",
-        type=arguments.positive,
-        metavar="N",
-        help="calls to time (default: for 2 s)",
-    )
-    add(
-        "--streams",
-        type=arguments.positive,
-        default=1,
-        metavar="N",
-        help="also time N callers at once, each with its own thread and stream",
-    )
-    add(
-        "--profile",
-        action="store_true",
-        help="also time each region, TensorRT layer and operator left in TVM",
-    )
-    add(
-        "--against",
-        nargs="?",
-        const=list(RIVALS),
-        type=lambda text: _among(text, list(RIVALS)),
-        metavar=",".join(RIVALS),
-        help="also time plain TVM and TensorRT used directly, or the one named, if outputs agree",
-    )
-    add(
-        "--tolerance",
-        type=float,
-        metavar="X",
-        help="how far outputs may differ, over the scale of the values (default: by precision)",
-    )
-    add("--rpc", type=_address, metavar="HOST:PORT", help="measure through TVM's RPC server there")
-
-    add = parser.add_argument_group("reporting").add_argument
-    add("-o", "--output", type=Path, metavar="FILE", help="write the report as JSON")
-    add("--plot", type=Path, metavar="FILE", help="draw it as a .png, .svg or .pdf")
-    arguments.add_json(parser)
+    flags.add(parser.add_argument_group("reporting"), REPORTING)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -98,22 +79,10 @@ def run(args: argparse.Namespace) -> int:
         if args.output and args.output.resolve() == args.plot.resolve():
             raise console.UsageError("--output and --plot name the same file")
     arguments.load_plugins(args.plugin)
-    result = bench(
-        args.model,
-        arrays=args.inputs,
-        batch_sizes=args.batch,
-        precisions=args.precision,
-        against=args.against or (),
-        profile=args.profile,
-        streams=args.streams,
-        target=args.target,
-        warmup=args.warmup,
-        repeat=args.repeat,
-        tolerance=args.tolerance,
-        rpc=args.rpc,
-        progress=console.step,
-        **{key: value for key, value in options.items() if value is not None},
-    )
+    options |= {"arrays": args.inputs, "batch_sizes": args.batch, "precisions": args.precision}
+    options |= {key: getattr(args, key) for key in _SAME_NAME}
+    given = {key: value for key, value in options.items() if value is not None}
+    result = bench(args.model, progress=console.step, **given)
     # Printed first, so that a full disk does not lose a long measurement.
     if args.json:
         console.print_json(result.to_dict())
@@ -126,12 +95,8 @@ def run(args: argparse.Namespace) -> int:
     return 0 if result.agrees else 1
 
 
-def _counts(text: str) -> list[int]:
-    return [*map(arguments.positive, arguments.names(text))]
-
-
 def _among(text: str, valid: list[str]) -> list[str]:
-    chosen = arguments.names(text.lower())
+    chosen = flags.names(text.lower())
     if unknown := [name for name in chosen if name not in valid]:
         raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(valid)}")
     return chosen

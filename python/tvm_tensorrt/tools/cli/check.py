@@ -21,7 +21,7 @@ from ...library.inputs import read_arrays, sample_inputs
 from ...library.metadata import read_metadata
 from ...messages import count_of
 from ...scratch import scratch_folder
-from . import arguments, console, engines
+from . import arguments, console, engines, flags
 from .shapes import ShapeArgument, parse_value_range
 
 EXAMPLES = """
@@ -33,59 +33,36 @@ tvm-tensorrt check model.onnx --library int8.so --data test.npz
 """
 
 
+FLAGS = {
+    "--library FILE": "check this library, which `compile` made of MODEL, with its shapes and "
+    "options",
+    "-i --inputs FILE": "an .npz of inputs (default: seeded ones)",
+    "--data DATA": "a data set in place of one call's inputs: an .npz with the samples stacked on "
+    "the first axis, or a folder of them (default: that of --calibration)",
+    "--seed SEED": "for those inputs",
+    "--value-range NAME=LOW..HIGH": "draw an input's seeded values from this range, such as "
+    "pixels=0..255",
+    "--rtol --tolerance T": "the largest difference allowed, over the scale of the values "
+    "(default: 1e-4 in fp32, 1e-2 in tf32, 2e-2 in fp16, 0.1 in bf16, 0.2 in int8 and fp8, 0.4 in "
+    "int4; or --max-error)",
+    "--atol T": "a difference that is allowed however small the output is (default: 1e-5 in fp32, "
+    "1e-3 in tf32 and fp16, 1e-2 in the others)",
+    "--reproducer DIR": "the folder for a reproducer (default: the model's name with -mismatch)",
+}
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
-    parser.add_argument(
-        "--library",
-        type=Path,
-        metavar="FILE",
-        help="check this library, which `compile` made of MODEL, with its shapes and options",
+    flags.add(
+        parser,
+        FLAGS | flags.SIMULATE | flags.TARGET | flags.JSON,
+        seed={"type": flags.natural, "default": 0},
+        value_range=flags.many(parse_value_range),
+        rtol={"type": _tolerance},
+        atol={"type": _tolerance},
+        target={"default": "llvm"},
     )
-    parser.add_argument(
-        "-i", "--inputs", type=Path, metavar="FILE", help="an .npz of inputs (default: seeded ones)"
-    )
-    parser.add_argument(
-        "--data",
-        type=Path,
-        metavar="DATA",
-        help="a data set in place of one call's inputs: an .npz with the samples stacked on the "
-        "first axis, or a folder of them (default: that of --calibration)",
-    )
-    parser.add_argument("--seed", type=arguments.natural, default=0, help="for those inputs")
-    parser.add_argument(
-        "--value-range",
-        type=parse_value_range,
-        action="extend",
-        default=[],
-        metavar="NAME=LOW..HIGH",
-        help="draw an input's seeded values from this range, such as pixels=0..255",
-    )
-    parser.add_argument(
-        "--rtol",
-        "--tolerance",
-        type=_tolerance,
-        metavar="T",
-        help="the largest difference allowed, over the scale of the values (default: 1e-4 "
-        "in fp32, 1e-2 in tf32, 2e-2 in fp16, 0.1 in bf16, "
-        "0.2 in int8 and fp8, 0.4 in int4; or --max-error)",
-    )
-    parser.add_argument(
-        "--atol",
-        type=_tolerance,
-        metavar="T",
-        help="a difference that is allowed however small the output is (default: 1e-5 in fp32, "
-        "1e-3 in tf32 and fp16, 1e-2 in the others)",
-    )
-    parser.add_argument(
-        "--reproducer",
-        type=Path,
-        metavar="DIR",
-        help="the folder for a reproducer (default: the model's name with -mismatch)",
-    )
-    arguments.add_simulate(parser)
-    arguments.add_target(parser)
     arguments.add_partitioning(parser)
-    arguments.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -108,9 +85,8 @@ def run(args: argparse.Namespace) -> int:
             raise console.UsageError("a --library has its own options, such as its precision")
         options = stored.options
         for ours, theirs in ((model.inputs, stored.inputs), (model.outputs, stored.outputs)):
-            if [find_name(a.name, [b.name for b in theirs]) for a in ours] != [
-                b.name for b in theirs
-            ]:
+            names = [spec.name for spec in theirs]
+            if [find_name(spec.name, names) for spec in ours] != names:
                 raise Error(f"{args.library}: its inputs or outputs are not those of {args.model}")
     given = args.inputs and _read_inputs(args.inputs, model)
     data = None if given or values else options.get("calibration")
@@ -160,16 +136,10 @@ def run(args: argparse.Namespace) -> int:
             outcome.warnings.append("nothing is offloaded, so TensorRT was not checked")
         diagnosis = None
         if outcome.failures:
+            failed = suspect if suspect.failures else outcome
             place = args.reproducer or Path(f"{args.model.absolute().stem}-mismatch")
             with console.step("Looking for the first operator that differs"):
-                diagnosis = diagnose.diagnose(
-                    model,
-                    suspect if suspect.failures else outcome,
-                    options,
-                    tolerance,
-                    place,
-                    args.plugin,
-                )
+                diagnosis = diagnose.diagnose(model, failed, options, tolerance, place, args.plugin)
     if diagnosis and diagnosis.command and ran_on == "simulator":
         diagnosis = dataclasses.replace(
             diagnosis, command=f"TVM_TENSORRT_SIMULATE=1 {diagnosis.command}"

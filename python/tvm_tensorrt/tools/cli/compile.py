@@ -6,13 +6,12 @@ the inputs and outputs. Compiling needs no GPU.
 
 import argparse
 from dataclasses import asdict
-from pathlib import Path
 
 from ...ir import weights
 from ...library import compile_model
 from ...library.building import UNBUILDABLE
 from ...library.files import check_folder, check_output
-from . import arguments, console
+from . import arguments, console, flags
 
 EXAMPLES = """
 tvm-tensorrt compile model.onnx -o model.so --shape x=1,3,224,224
@@ -23,27 +22,20 @@ tvm-tensorrt compile model.tflite -o model.so --plugin operators.py --save-plans
 """
 
 
+FLAGS = {
+    "-o --output FILE": "the library to write",
+    **flags.TARGET,
+    "--save-plans DIR": "also write each region's plain TensorRT plan into this folder",
+    "--export {both,graph,plan}": "what the library keeps of a region: the plan starts quickly, "
+    "the graph is rebuilt for any GPU, and both (the default) share the weights that the plan "
+    "holds unchanged",
+}
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
-    parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="FILE", help="the library to write"
-    )
-    arguments.add_target(parser)
-    parser.add_argument(
-        "--save-plans",
-        type=Path,
-        metavar="DIR",
-        help="also write each region's plain TensorRT plan into this folder",
-    )
-    parser.add_argument(
-        "--export",
-        choices=("both", "graph", "plan"),
-        default="both",
-        help="what the library keeps of a region: the plan starts quickly, the graph is rebuilt "
-        "for any GPU, and both (the default) share the weights that the plan holds unchanged",
-    )
+    flags.add(parser, FLAGS | flags.JSON, output={"required": True}, target={"default": "llvm"})
     arguments.add_partitioning(parser)
-    arguments.add_json(parser)
 
 
 @weights.mapping()

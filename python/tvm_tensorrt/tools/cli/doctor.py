@@ -19,7 +19,7 @@ from ... import runtime
 from ...hosts.installation import Finding, probe_runtime, probe_tvm, probe_tvm_cuda
 from ...messages import gist, install_command
 from ...runtime.library import function
-from . import arguments, console
+from . import console, flags
 
 EXAMPLES = """
 tvm-tensorrt doctor
@@ -30,7 +30,7 @@ _ENGINE = "Test engine"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_json(parser)
+    flags.add(parser, flags.JSON)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -10,7 +10,7 @@ from pathlib import Path
 from ...hosts.api import explain
 from ...library.building import build_offloaded
 from ...library.files import atomic_write, check_output
-from . import arguments, console, page
+from . import arguments, console, flags, page
 
 EXAMPLES = """
 tvm-tensorrt explain model.onnx --shape x=1,3,224,224
@@ -19,24 +19,17 @@ tvm-tensorrt explain saved_model --keep-in-tvm softmax --json
 """
 
 
+FLAGS = {
+    "--html FILE": "also draw the partition as one self-contained page (default: the model's name "
+    "with .html, in the current folder)",
+    "--build": "also build the engines, to list the operators that TensorRT then cannot build",
+}
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
-    parser.add_argument(
-        "--html",
-        type=Path,
-        nargs="?",
-        const=True,
-        metavar="FILE",
-        help="also draw the partition as one self-contained page (default: the model's name with "
-        ".html, in the current folder)",
-    )
-    parser.add_argument(
-        "--build",
-        action="store_true",
-        help="also build the engines, to list the operators that TensorRT then cannot build",
-    )
+    flags.add(parser, FLAGS | flags.JSON, html={"nargs": "?", "const": True})
     arguments.add_partitioning(parser)
-    arguments.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 from ...ir.specs import TensorSpec
 from ...messages import count_of
 from ..inspect import describe
-from . import arguments, console
+from . import console, flags
 
 EXAMPLES = """
 tvm-tensorrt inspect model.so
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "model", metavar="LIBRARY", type=Path, help="what `compile` or TVM's export_library wrote"
     )
-    arguments.add_json(parser)
+    flags.add(parser, flags.JSON)
 
 
 def run(args: argparse.Namespace) -> int:

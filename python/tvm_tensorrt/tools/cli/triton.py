@@ -18,7 +18,7 @@ from ...library.metadata import Metadata, read_metadata, verify_checksum
 from ..triton import batching, plan
 from ..triton.config import Config
 from ..triton.repository import write_model
-from . import arguments, console
+from . import console, flags
 
 EXAMPLES = """
 tvm-tensorrt triton model.so -o models
@@ -29,46 +29,23 @@ _BATCH_WITHOUT_RANGE = 32
 _UNSAFE = r"[^\w.-]|^[.-]"  # Triton puts a model's folder into a shell command.
 
 
+FLAGS = {
+    "-o --output REPOSITORY": "a new folder, or one with other models",
+    "--name NAME": "the model's name in Triton (default: the library's)",
+    "--backend {python,tensorrt}": "python (the default) serves any library. tensorrt serves the "
+    "plain plan, of a model that is one region and was built by TensorRT 10 or 11",
+    "--batching {auto,on,off}": "whether Triton joins requests along the first dimension. auto "
+    "(the default) does where its rows are proved independent, and on takes your word for it",
+    "--max-batch-size N": "the most rows in a batch (default: the end of the range, or "
+    f"{_BATCH_WITHOUT_RANGE})",
+    "--instances N": "copies on each GPU (default: 1)",
+}
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("model", metavar="LIBRARY", type=Path, help="what `compile` wrote")
-    add(
-        "-o",
-        "--output",
-        type=Path,
-        required=True,
-        metavar="REPOSITORY",
-        help="a new folder, or one with other models",
-    )
-    add("--name", type=_name, help="the model's name in Triton (default: the library's)")
-    add(
-        "--backend",
-        choices=("python", "tensorrt"),
-        default="python",
-        help="python (the default) serves any library. tensorrt serves the plain plan, of a model "
-        "that is one region and was built by TensorRT 10 or 11",
-    )
-    add(
-        "--batching",
-        choices=("auto", "on", "off"),
-        default="auto",
-        help="whether Triton joins requests along the first dimension. auto (the default) does "
-        "where its rows are proved independent, and on takes your word for it",
-    )
-    add(
-        "--max-batch-size",
-        type=arguments.positive,
-        metavar="N",
-        help=f"the most rows in a batch (default: the end of the range, or {_BATCH_WITHOUT_RANGE})",
-    )
-    add(
-        "--instances",
-        type=arguments.positive,
-        default=1,
-        metavar="N",
-        help="copies on each GPU (default: 1)",
-    )
-    arguments.add_json(parser)
+    parser.add_argument("model", metavar="LIBRARY", type=Path, help="what `compile` wrote")
+    flags.add(parser, FLAGS | flags.JSON, output={"required": True}, name={"type": _name})
+    parser.set_defaults(instances=1)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -84,14 +61,8 @@ def run(args: argparse.Namespace) -> int:
     faults = [] if region is None else plan.fault_outputs(region)
     served = dataclasses.replace(metadata, outputs=[*metadata.outputs, *faults])
     size, why_not = _max_batch_size(args, served)
-    config = Config(
-        args.backend,
-        metadata.inputs,
-        served.outputs,
-        size,
-        args.instances,
-        len(metadata.profiles),
-    )
+    profiles = len(metadata.profiles)
+    config = Config(args.backend, served.inputs, served.outputs, size, args.instances, profiles)
     with console.step(f"Writing {folder}"):
         write_model(folder, config, args.model, region)
 
