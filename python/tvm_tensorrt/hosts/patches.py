@@ -1,7 +1,7 @@
 """Every change that this package makes to TVM itself, each with the use that needs it.
 
 They reach modules that are never partitioned too, so each changes as little as it can.
-docs/migration.md lists them for users.
+docs/reference/migration.md lists them for users.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""What a library remembers of its model: JSON in an ELF section. See docs/library.md."""
+"""What a library remembers of its model: JSON in an ELF section. See docs/internals/formats.md."""
 
 import base64
 import json
