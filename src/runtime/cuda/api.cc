@@ -7,6 +7,8 @@
 #include <mutex>
 #include <string>
 
+#include "errors.h"
+
 namespace tvm_tensorrt::cuda {
 namespace {
 
@@ -73,7 +75,7 @@ const Api& Cu() {
 }
 
 void Fail(Result result, const char* action) {
-  TVM_FFI_THROW(RuntimeError) << "CUDA could not " << action << ": " << Explain(Cu(), result);
+  tvm_tensorrt::Fail("CUDA could not ", action, ": ", Explain(Cu(), result));
 }
 
 }  // namespace tvm_tensorrt::cuda
