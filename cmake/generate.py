@@ -114,7 +114,8 @@ def tensorrt_call(name: str, kind: Kind) -> Iterator[str]:
             setter = f"layer->{cxx_name(attribute.setter)}({argument(kind, key)});"
             may_lack = attribute.optional or attribute.slot
             yield f'  if (r.attrs.Find("{key}")) {setter}' if may_lack else f"  {setter}"
-    connected = "layer" if "inputs" in kind.add else f"Connect(r, layer, {kind.min_inputs})"
+    is_whole = "inputs" in kind.add or name == "attention"
+    connected = "layer" if is_whole else f"Connect(r, layer, {kind.min_inputs})"
     yield from (f"  return {connected};", "}")
 
 

@@ -12,7 +12,15 @@ from tests.cuda import native
     "files",
     [
         pytest.param(
-            ["module.py", "arrays.py", "cards.py", "serving.py", "generating.py", "hidden.py"],
+            [
+                "module.py",
+                "arrays.py",
+                "cards.py",
+                "serving.py",
+                "generating.py",
+                "hidden.py",
+                "caches.py",
+            ],
             marks=pytest.mark.once,
             id="module",
         ),

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tvm_tensorrt.ir.layer_schema import DTYPES, KINDS, Attribute, DType, python_name
+from tvm_tensorrt.ir.layer_schema import DTYPES, KINDS, SINCE, Attribute, DType, python_name
 from tvm_tensorrt.runtime import cuda
 from tvm_tensorrt.runtime.drivers import library
 
@@ -32,6 +32,8 @@ NOT_IN_TENSORRT_10 = {
     "WHOLE_GRAPH_CAPTURE", "add_normalization_v2", "create_runtime_cache", "cuda_graph_strategy",
     "dynamic_shapes_kernel_specialization_strategy", "is_stream_capturable",
     "num_compute_capabilities", "set_compute_capability", "set_runtime_cache", "deserialize",
+    "AttentionNormalizationOp", "CausalMaskKind", "SOFTMAX", "add_attention", "add_attention_v2",
+    "decomposable", "get_aliased_input_tensor", "mask",
 }  # fmt: skip
 
 
@@ -64,7 +66,7 @@ def test_the_schemas_methods_setters_and_enumerations(stubs):
     irregular = {"gather": "add_gather_v2", "convolution": "add_convolution_nd"}
     irregular["deconvolution"] = "add_deconvolution_nd"
     for name, kind in KINDS.items():
-        if kind.blocks:
+        if kind.blocks or SINCE.get(name, ()) > (10, 13):  # the stubs' version
             continue
         method = python_name(kind.add[0]) if kind.add else irregular.get(name, f"add_{name}")
         layer = members(stubs, ast.unparse(network[method].returns))

@@ -10,6 +10,7 @@ import numpy as np
 from tests.gpu import (
     build_checks,
     bundle,
+    cache_checks,
     copy_driver,
     hidden_checks,
     layer_checks,
@@ -35,6 +36,7 @@ def all_checks(prepared=PREPARED):
     groups = {
         "region": region_checks,
         "hidden": hidden_checks,
+        "cache": cache_checks,
         "serving": serving_checks,
         "build": build_checks,
     }

@@ -51,7 +51,7 @@ def profile(low, best, high):
     ("path", "value", "message"),
     [
         ("format", "other", "'format' must be"),
-        ("version", 4, "version 4.*Upgrade"),
+        ("version", 5, "version 5.*Upgrade"),
         ("version", 0, "no format version 0"),
         ("version", "1", "'version' must hold whole numbers"),
         ("options.gpus", ["sm_8x"], "'sm_8x', which is no architecture"),

@@ -28,6 +28,8 @@ def multiply_adds(layer: Layer) -> Size:
     x, result = layer.inputs[0], layer.outputs[0]
     if layer.kind == "matrix_multiply":
         return sizes.product(result.shape) * x.shape[-1 - (layer.attrs["op0"] == "transpose")]
+    if layer.kind == "attention":
+        return 2 * sizes.product(result.shape) * layer.inputs[1].shape[2]
     if layer.kind in ("convolution", "deconvolution"):
         kernel = layer.weights.get("kernel") or layer.inputs[1]
         return sizes.product(

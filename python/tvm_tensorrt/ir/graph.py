@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 FORMAT = "tvm-tensorrt"
-VERSION = 3
+VERSION = 4
 LARGEST_K = 3840  # the most values that TensorRT selects in one layer
 MAX_RANK = 8
 

@@ -31,8 +31,15 @@ DTYPES = {
     "int4": DType(4, "INT4", "kDLInt"),
 }
 
-# The layer kinds and dtypes that came after TensorRT 10.3. TensorRT-RTX has them all.
-SINCE = {"cumulative": (10, 8), "float4_e2m1fn": (10, 8)}
+# The layer kinds, attributes and dtypes that we use only from some TensorRT after 10.3 on.
+# TensorRT-RTX has them all.
+SINCE = {
+    "attention": (10, 16),
+    "cumulative": (10, 8),
+    "float4_e2m1fn": (10, 8),
+    "kv_cache_update": (10, 16),
+    "lower_right": (11, 1),
+}
 
 # TensorRT takes `axes` as a bit mask, and `axis_bit` is one axis that it takes so.
 AttributeType = Literal[
@@ -129,6 +136,14 @@ KINDS = {
             "beta": Attribute("number"),
         },
     ),
+    "attention": Kind(
+        "query key value [mask]",
+        attributes={"causal": Attribute("bool"), "lower_right": Attribute("bool")},
+        traits=("broadcasts", "product"),
+        note="Each is (batch, heads, length, size), and the query is already scaled. Its heads may "
+        "share the key's. The mask is added to the scores, and does not go with `causal`, whose "
+        "diagonal ends at the last key if `lower_right`.",
+    ),
     "cast": Kind("x", ("addCast", 0, "dtype"), note="The output's dtype is the target."),
     "concatenation": Kind(
         "x ...",
@@ -196,6 +211,13 @@ KINDS = {
         traits=("moves_data",),
     ),
     "identity": Kind("x", ("addIdentity", 0), traits=("moves_data",)),
+    "kv_cache_update": Kind(
+        "cache update start",
+        ("addKVCacheUpdate/add_kv_cache_update", 0, 1, 2, "mode"),
+        {"mode": _enum("KVCacheMode", "linear")},
+        note="Writes each sequence's new rows from its `int32` start on, along axis 2 of 4. The "
+        "cache is an input of the graph with no other reader, and the result is an output.",
+    ),
     "lrn": Kind(
         "x",
         ("addLRN/add_lrn", 0, "window_size", "alpha", "beta", "k"),

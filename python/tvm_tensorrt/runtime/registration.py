@@ -87,6 +87,7 @@ def _methods(engine: Any, *optional: str) -> dict[str, Callable]:
 
     return {
         "create_context": create_context,
+        "aliases": engine.aliases,
         "runtime_cache": engine.runtime_cache,
         "stream_weights": engine.stream_weights,
     }

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "build/fallbacks.h"
 #include "build/progress.h"
 #include "cuda/device.h"
 #include "errors.h"
@@ -259,7 +260,7 @@ class PlanProvider::Search {
   }
 
   Network NetworkFor(const Range& range) {
-    if (!network_) network_ = Resolve(contents_.source->graph, options_);
+    if (!network_) network_ = Resolve(WithFallbacks(contents_.source->graph, info_), options_);
     return WithRange(*network_, contents_.signature, range);
   }
 

@@ -35,7 +35,7 @@ struct Executor::State {
         region(std::move(region)),
         streams_weights(streams_weights),
         context(std::move(context)),
-        staging(num_inputs),
+        staging(num_inputs, this->context->Aliases()),
         hidden(std::move(names), this->region, num_inputs) {}
 
   void Run(const std::vector<const DLTensor*>& tensors, uint64_t number, Trace* trace);
@@ -112,6 +112,7 @@ void Executor::State::JoinCapture(StreamHandle stream, uint64_t number) {
   replay.Forget();
   const std::vector<void*>& addresses = hidden.Among(staging.Place(idle));
   CaptureModeScope strict(kCaptureModeThreadLocal);
+  staging.CopyIn(stream);  // only a cache whose update goes elsewhere
   hidden.Before(stream, number);
   context->Enqueue(addresses, stream);
   hidden.After(stream, idle, /*captured=*/true);
@@ -197,8 +198,8 @@ bool Executor::State::Launch(const std::vector<void*>& addresses, StreamHandle s
 }
 
 // Another thread's wait for the whole device breaks a capture, TensorRT's own or ours just before.
-// CUDA then keeps the error for TensorRT's next launch. An engine never writes to its inputs, so it
-// can simply run again.
+// CUDA then keeps the error for TensorRT's next launch. An engine never reads what it writes over,
+// so it can simply run again.
 void Executor::State::Enqueue(const std::vector<void*>& addresses, StreamHandle stream) {
   constexpr int kRetries = 3;
   const bool near_capture = replay.capture_failed() || context->has_own_graphs();

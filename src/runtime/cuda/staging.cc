@@ -28,7 +28,8 @@ size_t Bytes(const DLTensor& tensor) {
 
 }  // namespace
 
-Staging::Staging(size_t num_inputs) : num_inputs_(num_inputs) {}
+Staging::Staging(size_t num_inputs, std::vector<Alias> aliases)
+    : num_inputs_(num_inputs), aliases_(std::move(aliases)) {}
 
 Staging::Route Staging::Choose(const DLTensor& tensor, const Slot& slot) const {
   if (slot.bytes == 0) return Route::kEmpty;
@@ -38,9 +39,17 @@ Staging::Route Staging::Choose(const DLTensor& tensor, const Slot& slot) const {
   if (begin % kAlignment != 0) return Route::kMisaligned;
   // An engine may write an output before it has read all of its inputs.
   if (slots_.size() >= num_inputs_) {
+    size_t own = num_inputs_;  // the input that it is an update of, if any
+    for (const Alias& alias : aliases_) {
+      if (num_inputs_ + alias.output == slots_.size()) own = alias.input;
+    }
     for (size_t i = 0; i < num_inputs_; ++i) {
       const Slot& input = slots_[i];
-      if (input.route == Route::kInPlace && begin < OnDevice(input.data) + input.bytes &&
+      if (i == own && input.data == slot.data) continue;
+      // An update's memory is written even before the inputs are copied.
+      const bool is_read = input.route == Route::kInPlace ||
+                           (own < num_inputs_ && input.route == Route::kMisaligned);
+      if (is_read && begin < OnDevice(input.data) + input.bytes &&
           OnDevice(input.data) < begin + slot.bytes) {
         return Route::kOverlapped;
       }
@@ -122,6 +131,7 @@ const std::vector<void*>& Staging::Place(const Event& idle) {
     addresses_.push_back(slot.route == Route::kInPlace ? slot.data
                                                        : device_.data() + slot.device_offset);
   }
+  for (const auto& [input, output] : aliases_) addresses_[input] = addresses_[num_inputs_ + output];
   all_addresses_ = addresses_;
   for (const Slot& slot : slots_) {
     if (slot.route == Route::kOverlapped) all_addresses_.push_back(slot.data);
@@ -141,7 +151,7 @@ void Staging::CopyIn(StreamHandle stream) {
       result = Cu().MemcpyHtoDAsync(to, pinned, slot.bytes, stream);
     } else if (slot.route == Route::kPinned) {
       result = Cu().MemcpyHtoDAsync(to, slot.data, slot.bytes, stream);
-    } else if (slot.route == Route::kMisaligned || slot.route == Route::kMoving) {
+    } else if (slot.route != Route::kEmpty && addresses_[i] != slot.data) {
       result = Cu().MemcpyDtoDAsync(to, OnDevice(slot.data), slot.bytes, stream);
     }
     Check(result, "copy an input");

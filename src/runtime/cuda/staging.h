@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cuda/resources.h"
+#include "tensorrt/driver.h"
 
 namespace tvm_tensorrt::cuda {
 
@@ -15,7 +16,8 @@ constexpr size_t kAlignment = 256;
 
 class Staging {
  public:
-  explicit Staging(size_t num_inputs);
+  // An aliased input gets its output's address, and is copied there unless it is there already.
+  explicit Staging(size_t num_inputs, std::vector<Alias> aliases = {});
 
   // Decides each tensor's route. Touches neither CUDA nor the tensors' contents.
   void Plan(const std::vector<const DLTensor*>& tensors);
@@ -76,6 +78,7 @@ class Staging {
   Route Choose(const DLTensor& tensor, const Slot& slot) const;
 
   size_t num_inputs_;
+  std::vector<Alias> aliases_;
   std::vector<Slot> slots_;
   std::vector<History> histories_;
   std::vector<void*> addresses_, all_addresses_;

@@ -13,7 +13,7 @@
 
 namespace tvm_tensorrt {
 
-constexpr int64_t kGraphVersion = 3;
+constexpr int64_t kGraphVersion = 4;
 constexpr size_t kMaxLayers = 200000;
 constexpr int kMaxBlockDepth = 16;
 constexpr size_t kMaxConstants = 200000;

@@ -155,6 +155,18 @@ void CheckKernel(const Layer& layer, const Graph& graph) {
   if (!matches) Refuse("the bias ", ShapeText(bias->shape), " needs one value per output channel");
 }
 
+// The fallbacks for an older TensorRT compute with these sizes.
+void CheckHeads(const Layer& layer, const Graph& graph) {
+  const bool attends = layer.kind == "attention";
+  auto shape = [&](size_t slot) -> const Dims& { return graph.values[layer.inputs[slot]].shape; };
+  for (size_t slot = 0; slot < (attends ? 3 : 2); ++slot) {
+    if (shape(slot).size() != 4) Refuse("input ", slot, " must have rank 4");
+    if (attends && (shape(slot)[1] < 1 || shape(0)[1] % shape(slot)[1] != 0)) {
+      Refuse("the heads of input ", slot, " must be known, and divide the query's");
+    }
+  }
+}
+
 }  // namespace
 
 bool HasTrait(const Layer& layer, Trait trait) { return Kinds().at(layer.kind).traits & trait; }
@@ -180,6 +192,7 @@ void CheckLayer(const Layer& layer, const Graph& graph) {
   }
   CheckAttrs(layer, kind);
   if (kind.blocks != 0) CheckBlocks(layer, graph);
+  if (layer.kind == "attention" || layer.kind == "kv_cache_update") CheckHeads(layer, graph);
 
   const bool convolves = layer.kind == "convolution" || layer.kind == "deconvolution";
   if (convolves || layer.kind == "pooling") CheckWindow(layer, graph);

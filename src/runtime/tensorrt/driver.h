@@ -27,6 +27,11 @@ struct Bindings {
   std::vector<std::string> outputs;
 };
 
+// Places in a Bindings' two lists.
+struct Alias {
+  size_t input, output;
+};
+
 class Engine;
 
 // The shapes and scratch memory of one call at a time: the caller serializes its use. It keeps its
@@ -38,6 +43,7 @@ class ExecutionContext {
 
   Engine& engine() const { return *engine_; }
   bool has_own_graphs() const;  // as its engine has
+  std::vector<Alias> Aliases() const;
 
   // A context starts in profile 0. A change may queue copies on `stream`, and unsets the shapes.
   virtual void SelectProfile(int profile, void* stream) = 0;
@@ -74,6 +80,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
   void TryOwnGraphs() { has_own_graphs_ = EnableOwnGraphs(); }
   bool has_own_graphs() const { return has_own_graphs_; }
 
+  // The outputs that the engine writes in place. Each must have its input's address and values.
+  virtual std::vector<Alias> Aliases() const { return {}; }
+
   // Safe to call from any thread, while other contexts run.
   virtual std::unique_ptr<ExecutionContext> CreateContext() = 0;
 
@@ -90,13 +99,18 @@ inline bool ExecutionContext::has_own_graphs() const {
   return engine_ && engine_->has_own_graphs();
 }
 
+inline std::vector<Alias> ExecutionContext::Aliases() const {
+  return engine_ ? engine_->Aliases() : std::vector<Alias>();
+}
+
 struct DriverInfo {
-  std::string name;         // "native", "bindings" or "simulator"
-  std::string flavour;      // "tensorrt" or "tensorrt_rtx"
-  std::string version;      // the library's, such as "1.7.1.116"
-  bool portable;            // builds need no GPU, and a plan does not depend on one
-  bool on_host;             // Enqueue takes host addresses and needs no CUDA
-  std::string folder = {};  // of TensorRT's library, where that is known
+  std::string name;          // "native", "bindings" or "simulator"
+  std::string flavour;       // "tensorrt" or "tensorrt_rtx"
+  std::string version;       // the library's, such as "1.7.1.116"
+  bool portable;             // builds need no GPU, and a plan does not depend on one
+  bool on_host;              // Enqueue takes host addresses and needs no CUDA
+  std::string folder = {};   // of TensorRT's library, where that is known
+  std::string headers = {};  // the native driver's version, which may be below the library's
 };
 
 // Every method reports failure by throwing ffi::Error. Any error that TensorRT logs is a failure,

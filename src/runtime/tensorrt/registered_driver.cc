@@ -89,6 +89,16 @@ class RegisteredEngine : public Engine {
                                                functions_.at("create_context")().cast<Functions>());
   }
 
+  std::vector<Alias> Aliases() const override {
+    std::vector<Alias> aliases;
+    if (const auto ask = functions_.Get("aliases")) {
+      for (auto pair : (*ask)().cast<ffi::Array<ffi::Array<int64_t>>>()) {
+        aliases.push_back({static_cast<size_t>(pair[0]), static_cast<size_t>(pair[1])});
+      }
+    }
+    return aliases;
+  }
+
   std::string RuntimeCache() override {
     return functions_.at("runtime_cache")().cast<ffi::Bytes>();
   }

@@ -70,14 +70,22 @@ int CudaOfWheel(const DriverInfo& info) {
 
 }  // namespace
 
-void RequireFeatures(const Network& network, const DriverInfo& info) {
+bool Lacks(const DriverInfo& info, std::string_view feature) {
+  const std::string& text = info.headers.empty() ? info.version : info.headers;
   std::pair<int, int> version;
   if (info.flavour != "tensorrt" ||
-      std::sscanf(info.version.c_str(), "%d.%d", &version.first, &version.second) != 2) {
-    return;
+      std::sscanf(text.c_str(), "%d.%d", &version.first, &version.second) != 2) {
+    return false;
   }
   for (const auto& [name, major, minor] : kFeatures) {
-    if (version >= std::pair(major, minor)) continue;
+    if (name == feature) return version < std::pair(major, minor);
+  }
+  return false;
+}
+
+void RequireFeatures(const Network& network, const DriverInfo& info) {
+  for (const auto& [name, major, minor] : kFeatures) {
+    if (!Lacks(info, name)) continue;
     if (!Uses(Field(network.document, "network"), name)) continue;
     Fail("it uses ", name, ", which TensorRT has from ", major, ".", minor, " on, and this is ",
          info.version, ". Compile the model on this machine, which leaves that part to TVM");

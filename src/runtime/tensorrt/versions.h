@@ -7,6 +7,9 @@
 
 namespace tvm_tensorrt {
 
+// Whether this TensorRT is older than something in the schema's SINCE.
+bool Lacks(const DriverInfo& info, std::string_view feature);
+
 // Throws where the network has a layer kind or a dtype that came after this TensorRT.
 void RequireFeatures(const Network& network, const DriverInfo& info);
 

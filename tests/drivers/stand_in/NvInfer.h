@@ -65,6 +65,7 @@ struct World {
   TensorLocation location = TensorLocation::kDEVICE;
   int64_t streamable = 1000;
   int64_t declared_length = -1;
+  const char* aliased = nullptr;  // the input that y is written over
 
   int64_t budget = -1;
   std::string freed;
@@ -160,6 +161,7 @@ struct ICudaEngine {
   const char* getIOTensorName(int32_t index) const { return world.tensors[index].c_str(); }
   TensorLocation getTensorLocation(const char*) const { return world.location; }
   Dims getTensorShape(const char*) const { return {1, {world.declared_length}}; }
+  const char* getAliasedInputTensor(const char*) const { return world.aliased; }
   int64_t getStreamableWeightsSize() const { return world.streamable; }
   int64_t getWeightStreamingAutomaticBudget() const { return 600; }
   bool setWeightStreamingBudgetV2(int64_t bytes) {

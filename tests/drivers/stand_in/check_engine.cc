@@ -105,6 +105,13 @@ void AProfileAlsoHoldsWhileLayersAreTimed() {
                   [&] { context->SelectProfile(1, &stream); }));
 }
 
+void AnUpdateInPlaceNamesItsInput() {
+  world.aliased = "x";
+  const auto aliases = native::LoadPlan("plan", {{"dropped", "x"}, {"y"}}, "")->Aliases();
+  CHECK(aliases.size() == 1 && aliases[0].input == 1 && aliases[0].output == 0);
+  world.aliased = nullptr;
+}
+
 void WeightsAreStreamedWithinABudget() {
   auto kept = [](std::optional<int64_t> budget) {
     native::LoadPlan("plan", {{"x"}, {"y"}}, "")->StreamWeights(budget);
@@ -186,11 +193,12 @@ int main() {
     std::puts(error.message().c_str());
     return 1;
   }
-  for (auto check : {RunsAndProfiles, FailedLoadsGiveTheFirstCause, FailedRunsDoNotStick,
-                     ContextsShareAnEngineButNotTheirShapes, AProfileAlsoHoldsWhileLayersAreTimed,
-                     WeightsAreStreamedWithinABudget, ASkippedTacticIsNoFailure,
-                     OtherPlansAreRefused, AFailedAllocationIsRememberedWhileKernelsAreTried,
-                     OwnGraphsAreForShapesThatVary, ProgressIsShownAndAnInterruptStopsTheBuilder}) {
+  for (auto check :
+       {RunsAndProfiles, FailedLoadsGiveTheFirstCause, FailedRunsDoNotStick,
+        ContextsShareAnEngineButNotTheirShapes, AProfileAlsoHoldsWhileLayersAreTimed,
+        AnUpdateInPlaceNamesItsInput, WeightsAreStreamedWithinABudget, ASkippedTacticIsNoFailure,
+        OtherPlansAreRefused, AFailedAllocationIsRememberedWhileKernelsAreTried,
+        OwnGraphsAreForShapesThatVary, ProgressIsShownAndAnInterruptStopsTheBuilder}) {
     world = {};
     check();
   }

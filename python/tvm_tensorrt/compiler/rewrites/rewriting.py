@@ -32,9 +32,9 @@ class Uses:
         for layer in layers:
             self._add(layer)
 
-    def shared(self, *tensors: Tensor) -> bool:
+    def shared(self, *tensors: Tensor, readers: int = 1) -> bool:
         """Whether any has a second reader, for which it would still be computed after a rewrite."""
-        return any(self._counts[x] > 1 for x in tensors)
+        return any(self._counts[x] > readers for x in tensors)
 
     def shared_weight(self, weight: Tensor) -> bool:
         return self._weights[storage(weight)] > 1

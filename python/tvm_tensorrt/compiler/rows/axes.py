@@ -102,11 +102,20 @@ def _scatter(layer: Layer, slot: int) -> Axes:
     return _beside_axis(layer, slot)
 
 
+def _attention(layer: Layer, slot: int) -> Axes:
+    x, query = layer.inputs[slot], layer.inputs[0]
+    if slot in (1, 2):
+        return [0, 1 if x.shape[1] == query.shape[1] else None, None, 3 if slot == 2 else None]
+    return _aligned(x, 4, [2, 3] if layer.attrs["causal"] else [3])
+
+
 _ANY_INPUT: dict[str, Callable[[Layer, int], Axes]] = {
+    "attention": _attention,
     "concatenation": _beside_axis,
     "dequantize": _scaling,
     "einsum": _einsum,
     "gather": _gather,
+    "kv_cache_update": lambda layer, slot: [0] if slot == 2 else [0, 1, None, 3],
     "matrix_multiply": _product,
     "normalization": _normalization,
     "quantize": _scaling,

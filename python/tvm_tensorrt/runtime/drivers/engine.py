@@ -76,6 +76,13 @@ class Engine:
         self._config.cuda_graph_strategy = trt.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE
         return True
 
+    def aliases(self) -> list[tuple[int, int]]:
+        """The places of each input and of the output that is written over it."""
+        if not hasattr(self._engine, "get_aliased_input_tensor"):
+            return []
+        names = map(self._engine.get_aliased_input_tensor, self.outputs)
+        return [(self.inputs.index(name), index) for index, name in enumerate(names) if name]
+
     def stream_weights(self, budget: int | None) -> None:
         with self._errors:
             if not (size := self._engine.streamable_weights_size):

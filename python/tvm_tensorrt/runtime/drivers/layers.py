@@ -95,6 +95,8 @@ _IRREGULAR: dict[str, Callable[[Request], Any]] = {}
 
 def add_layer(r: Request) -> Any:
     kind = NETWORK_KINDS[r.kind]
+    if r.kind == "attention":
+        return _attention(r)
     if kind.add:
         layer = r.add(python_name(str(kind.add[0])), *map(r.argument, kind.add[1:]))
     else:
@@ -203,3 +205,18 @@ def _slice(r: Request) -> Any:
         for slot, name in enumerate(("start", "size", "stride"), 1)
     ]
     return r.add("add_slice", r.inputs[0], *window)
+
+
+def _attention(r: Request) -> Any:
+    """An IAttention is no layer. It adds two, of which the second has the result."""
+    softmax = trt.AttentionNormalizationOp.SOFTMAX
+    if hasattr(r.network, "add_attention_v2"):
+        corner = "LOWER_RIGHT" if r.attrs["lower_right"] else "UPPER_LEFT"
+        causal = getattr(trt.CausalMaskKind, corner if r.attrs["causal"] else "NONE")
+        attention = r.add("add_attention_v2", *r.inputs[:3], softmax, causal)
+    else:
+        attention = r.add("add_attention", *r.inputs[:3], softmax, r.attrs["causal"])
+    attention.decomposable = True  # or it would fail where it has no fused kernel
+    if r.has_input(3):
+        attention.mask = r.inputs[3]
+    return r.network.get_layer(r.network.num_layers - 1)

@@ -46,6 +46,15 @@ class SimulatedEngine:
             shapes = [list(result.shape) for result in self.program.run(zeros, shapes_only=True)]
         return shapes
 
+    def aliases(self) -> list[tuple[int, int]]:
+        """Those that a real engine would have, though this one needs none."""
+        inputs, outputs = [x["name"] for x in self.document["inputs"]], self.document["outputs"]
+        return [
+            (inputs.index(layer["inputs"][0]), outputs.index(layer["outputs"][0]["name"]))
+            for layer in self.document["layers"]
+            if layer["kind"] == "kv_cache_update"
+        ]
+
     def stream_weights(self, budget: int | None) -> None:
         """The weights are on the host anyway."""
 

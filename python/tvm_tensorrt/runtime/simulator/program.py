@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...ir.graph import numpy_dtype
-from . import contraction, movement, pointwise, reduction, resize, windows  # noqa: F401
+from . import attention, contraction, movement, pointwise, reduction, resize, windows  # noqa: F401
 from .control import BOUNDARIES, ENTRIES, EXITS, SHAPES_ONLY, control_step, owner_of
 from .reader import Kernel, Layer, Weights
 from .steps import Block, Step, rounded, typed

@@ -1,6 +1,7 @@
 // The driver on NvInfer.h: one source for TensorRT 10, TensorRT 11 and TensorRT-RTX.
 #include "tensorrt/driver.h"
 
+#include "errors.h"
 #include "tensorrt/native/builder.h"
 #include "tensorrt/native/engine.h"
 #include "tensorrt/native/library.h"
@@ -16,7 +17,8 @@ class Native final : public Driver {
               native::Library::Get().version(),
               native::kRtx,
               false,
-              native::Library::Get().folder()} {}
+              native::Library::Get().folder(),
+              Text(NV_TENSORRT_MAJOR, ".", NV_TENSORRT_MINOR)} {}
 
   const DriverInfo& Info() const override { return info_; }
 

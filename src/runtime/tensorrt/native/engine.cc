@@ -69,6 +69,19 @@ class NativeEngine final : public Engine {
   const std::vector<std::string>& names() const { return names_; }
   size_t num_inputs() const { return num_inputs_; }
 
+#if defined(TRT_MAJOR_RTX) || NV_TENSORRT_MAJOR * 100 + NV_TENSORRT_MINOR >= 1016
+  std::vector<Alias> Aliases() const override {
+    std::vector<Alias> aliases;
+    for (size_t i = num_inputs_; i < names_.size(); ++i) {
+      const char* name = engine_->getAliasedInputTensor(names_[i].c_str());
+      if (name == nullptr || *name == '\0') continue;
+      const size_t input = std::find(names_.begin(), names_.end(), name) - names_.begin();
+      aliases.push_back({input, i - num_inputs_});
+    }
+    return aliases;
+  }
+#endif
+
 #ifdef TRT_MAJOR_RTX
   std::string RuntimeCache() override {
     const std::lock_guard<std::mutex> lock(mutex_);

@@ -84,6 +84,21 @@ auto* AddActivation(const Request& r) {
   return layer;
 }
 
+#if defined(TRT_MAJOR_RTX) || NV_TENSORRT_MAJOR * 100 + NV_TENSORRT_MINOR >= 1016
+// An IAttention is no layer. It adds two, of which the second has the result.
+trt::ILayer* AddAttention(const Request& r) {
+  auto* attention = Added(r.network.addAttention(In(r, 0), In(r, 1), In(r, 2),
+                                                 trt::AttentionNormalizationOp::kSOFTMAX,
+                                                 AsBool(r.attrs["causal"])));
+#if defined(TRT_MAJOR_RTX) || NV_TENSORRT_MAJOR * 100 + NV_TENSORRT_MINOR >= 1101
+  if (AsBool(r.attrs["lower_right"])) attention->setCausalKind(trt::CausalMaskKind::kLOWER_RIGHT);
+#endif
+  attention->setDecomposable(true);  // or it would fail where it has no fused kernel
+  if (HasInput(r, 3)) attention->setMask(In(r, 3));
+  return r.network.getLayer(r.network.getNbLayers() - 1);
+}
+#endif
+
 auto* AddConstant(const Request& r) {
   return r.network.addConstant(AsInts(r.output["shape"]), r.weights.at("values").weights);
 }
