@@ -39,8 +39,16 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
             assert target.exists(), f"{page.name} links to {link}"
             assert not anchor or anchor in anchors(target), f"{page.name} links to {link}#{anchor}"
     readme = (ROOT / "README.md").read_text()
-    pages = [str(page.relative_to(ROOT)) for page in (ROOT / "docs").glob("*/*.md")]
+    pages = [str(page.relative_to(ROOT)) for page in (ROOT / "docs").rglob("*.md")]
     assert [page for page in pages if page not in readme] == []
+
+
+def test_the_pages_that_the_sources_name_exist():
+    folders = ("benchmarks", "cmake", "conformance", "examples", "python", "src", "tests")
+    suffixes = (".py", ".cc", ".h", ".cmake", ".txt")
+    sources = [x for name in folders for x in (ROOT / name).rglob("*") if x.suffix in suffixes]
+    named = [(x, page) for x in sources for page in re.findall(r"docs/[\w/-]+\.md", x.read_text())]
+    assert named and [(str(x), page) for x, page in named if not (ROOT / page).exists()] == []
 
 
 def test_the_rows_of_a_table_are_whole():

@@ -148,6 +148,6 @@ def test_the_graph_comes_back_as_it_went_in():
 
 
 def test_the_example_in_the_docs_builds(simulate):
-    page = (ROOT / "docs/graph-format.md").read_text()
+    page = (ROOT / "docs/internals/formats.md").read_text()
     document = json.loads(re.search(r"```json\n(.*?)```", page, re.S)[1])
     assert runtime.create_module(Graph(document, [np.ones((1, 32, 3, 3), "float32")]))["build"]()

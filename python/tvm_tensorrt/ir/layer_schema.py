@@ -1,6 +1,6 @@
 """The layer graph's dtypes and layer kinds, each stated once.
 
-The graph reader, mixed precision, both drivers and docs/graph-format.md follow from these tables.
+The graph reader, mixed precision, both drivers and docs/internals/formats.md follow from these.
 The simulator does not, so that it can catch a mistake in them. cmake/generate.py runs this file
 before the package is built, so it imports only the standard library.
 """

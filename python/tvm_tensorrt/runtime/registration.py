@@ -1,6 +1,6 @@
 """The two drivers that are written in Python, as the C++ runtime calls them.
 
-See docs/drivers.md. TensorRT is imported by the first call, not by `register`.
+TensorRT is imported by the first call, not by `register`.
 """
 
 import functools

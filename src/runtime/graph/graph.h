@@ -1,4 +1,4 @@
-// The layer graph of docs/graph-format.md, parsed and checked.
+// The layer graph of docs/internals/formats.md, parsed and checked.
 #ifndef TVM_TENSORRT_GRAPH_H_
 #define TVM_TENSORRT_GRAPH_H_
 

@@ -14,7 +14,7 @@
 
 namespace tvm_tensorrt {
 
-// A resolved graph, as docs/graph-format.md describes it under "The network".
+// A resolved graph, as docs/internals/formats.md describes it under "The network".
 struct Network {
   ffi::json::Object document;
   // The bytes of each entry of document["constants"], as flat uint8 host tensors.

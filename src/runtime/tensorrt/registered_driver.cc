@@ -1,4 +1,4 @@
-// A driver that forwards to tvm-ffi global functions. docs/drivers.md has their signatures.
+// A driver that forwards to tvm-ffi global functions. runtime/registration.py defines them.
 #include <tvm/ffi/function.h>
 
 #include "errors.h"
