@@ -11,6 +11,7 @@ from tvm.relax.frontend import nn
 from tvm.relax.frontend.onnx import from_onnx
 
 from tests.harness import T, assert_close, check, offloaded, run
+from tests.importers.onnx.models import parse
 
 pytestmark = pytest.mark.usefixtures("simulate")
 
@@ -26,12 +27,29 @@ def test_from_onnx(name):
     assert_close(run(offloaded(from_onnx(model)), list(feed.values())), expected)
 
 
-@pytest.mark.parametrize("name", ["dinov2"])
-def test_from_exported_program(name):
+@pytest.mark.filterwarnings("ignore:Field .type.")
+@pytest.mark.parametrize(("width", "dtype"), [(7, "float32"), ("w", "int64")])
+def test_a_range_up_to_a_size_as_yolo_makes_its_anchors(width, dtype):
+    zero, one = np.arange(2, dtype=dtype)
+    model = parse(
+        f"""(float[2, {width}] x) => (y) {{
+            s = Shape(x) n = Gather(s, last)
+            end = Cast<to={onnx.helper.np_dtype_to_tensor_dtype(one.dtype)}>(n)
+            r = Range(zero, end, one) f = Cast<to=1>(r) y = Add(x, f) }}""",
+        opset=18,
+        last=np.int64(1),
+        zero=zero,
+        one=one,
+    )
+    x = T(2, 7).array()  # Plain TVM cannot compile this.
+    assert_close(run(offloaded(from_onnx(model)), [x]), [x + np.arange(7, dtype=x.dtype)])
+
+
+def test_from_exported_program():
     torch = pytest.importorskip("torch")
     from tvm.relax.frontend.torch import from_exported_program
 
-    program = torch.export.load(FILES / f"{name}.pt2")
+    program = torch.export.load(FILES / "dinov2.pt2")
     inputs = program.example_inputs[0]
     expected = torch.utils._pytree.tree_leaves(program.module()(*inputs))
     outputs = run(offloaded(from_exported_program(program)), [x.numpy() for x in inputs])

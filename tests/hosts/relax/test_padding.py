@@ -101,6 +101,34 @@ def test_get_valid_counts():
     agrees(mod, some_none_all(2, 5, 6), ())
 
 
+CLASSES = np.broadcast_to(np.float32([0, 0, -1, -1, 0, 1]), SCORES.shape)
+ROWS = np.concatenate([np.stack([CLASSES, SCORES], 2), np.stack([BOXES, BOXES])], 2)
+
+
+def suppressed(x, **settings):
+    valid = emit(op.vision.get_valid_counts(x, -0.5, id_index=-1))
+    count, rows, places = (emit(valid[i]) for i in range(3))
+    return op.vision.non_max_suppression(rows, count, places, **settings)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"return_indices": False, "max_output_size": 0},
+        {"return_indices": False, "invalid_to_bottom": True, "iou_threshold": 0.0, "top_k": 4},
+        {"force_suppress": True, "max_output_size": 2},
+    ],
+)
+def test_suppression_of_valid_rows(settings):
+    mod = case(lambda x: suppressed(x, **settings), ROWS).module()
+    agrees(mod, [[ROWS], [ROWS - 9], [ROWS[:, ::-1].copy()]], ())
+
+
+def test_a_soft_suppression_stays_in_tvm():
+    (left,) = explain(case(lambda x: suppressed(x, soft_nms_sigma=0.5), ROWS).module()).left_in_tvm
+    assert left.operator == "relax.vision.non_max_suppression" and "soft" in left.reason
+
+
 def test_roi_align_with_a_sample_for_each_pixel():
     def build(x, boxes):
         forms = [(True, "avg"), (False, "max")]

@@ -9,7 +9,9 @@ from .registry import register_lowering
     "argwhere", "nonzero", "unique", "vision.all_class_non_max_suppression",
     "vision.get_valid_counts", "vision.non_max_suppression",
 )  # fmt: skip
-def selection(*inputs: Tensor) -> Tensor:
-    """All but Relax's ``vision.non_max_suppression``."""
+def selection(*inputs: Tensor, soft_nms_sigma: float = 0) -> Tensor:
+    """No ``soft_nms_sigma``."""
+    if soft_nms_sigma > 0:
+        raise Unsupported("it is a soft suppression, which lowers scores as it goes")
     # compiler/padding has replaced each one that it can.
     raise Unsupported("how much it selects depends on data, and it cannot be padded here")

@@ -3,6 +3,7 @@
 Where TVM leaves the end of a result unwritten, it is 0 here.
 """
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -109,24 +110,27 @@ def _suppress_rows(
     id_index: int,
     return_indices: bool,
     invalid_to_bottom: bool,
+    in_relax: bool = False,
 ) -> list[Tensor]:
     """Sorts each image's valid rows by score, and blanks those that it drops.
 
-    A threshold of 0 or less turns all that off. A row whose score is not above 0 suppresses none,
-    and is dropped only once ``most`` are kept.
+    A row whose score is not above 0 suppresses none. Relax drops it, and Relay does so only once
+    ``most`` are kept. In Relay, a threshold of 0 or less turns all that off, and a negative class
+    or index marks a row as blank.
     """
 
     def suppresses(rivals: suppression.Rivals) -> Tensor:
-        near = rivals.overlap >= rivals.threshold
+        near = (rivals.overlap >= rivals.threshold) | (rivals.threshold <= 0)
         for own, theirs in rivals.labels:
-            near = near & (own >= 0)
+            near = near if in_relax else near & (own >= 0)
             near = near if force_suppress else near & equal(own, theirs)
         return near
 
     count, places = data.shape[1], arange(data.shape[1])
     threshold = threshold.reshape(()).cast(data.dtype)
     most = most.reshape(()).cast("int64")
-    most, is_on, is_off = where(most < 0, LARGEST, most), threshold > 0, threshold <= 0
+    most, switch = where(most < 0, LARGEST, most), constant(1) if in_relax else threshold
+    is_on, is_off = switch > 0, switch <= 0
     valid = places < valid_count.cast("int64").along(0, 2)
     keys = where(valid, data.at(2, score_index), -np.inf)
     order = where(is_on, argsort(keys, descending=True), places)
@@ -142,15 +146,29 @@ def _suppress_rows(
     kept = suppression.kept_boxes(boxes, ranked, candidates, most, threshold, suppresses)
     kept = kept.squeeze(1)
     has_room = (kept >= 0).cast("int64").sum([1]) < most
-    stays = _is_among(kept, count) | (valid & (((scores <= 0) & has_room) | is_off))
+    stays = _is_among(kept, count)
+    stays = stays if in_relax else stays | (valid & (((scores <= 0) & has_room) | is_off))
+
+    def filled(marks: Tensor) -> Tensor:
+        return stays if in_relax else stays & (marks >= 0)
 
     if return_indices:
         named = indices.gather_elements(order, 1)
-        named, total = _moved_up(named.unsqueeze(2), stays & (named >= 0))
+        named, total = _moved_up(named.unsqueeze(2), filled(named))
         return [named.at(2, 0), _as_count(total, count, "int32")]
     if invalid_to_bottom:
-        return [_moved_up(rows, stays & (rows.at(2, 0) >= 0))[0]]
+        return [_moved_up(rows, filled(rows.at(2, 0)))[0]]
     return [where(stays.unsqueeze(2), rows, -1)]
+
+
+def _relax_suppress_rows(
+    *operands: Tensor, max_output_size: int, iou_threshold: float, **attrs: Any
+) -> list[Tensor]:
+    if attrs["soft_nms_sigma"] > 0:
+        raise Unsupported("it is a soft suppression")
+    limits = constant(max_output_size or -1), constant(iou_threshold, "float32")
+    shared = attrs.keys() & inspect.signature(_suppress_rows).parameters
+    return _suppress_rows(*operands, *limits, in_relax=True, **{key: attrs[key] for key in shared})
 
 
 def _suppress_classes(
@@ -211,6 +229,7 @@ SELECTIONS: dict[str, Definition] = {
     "relax.nonzero": selection.nonzero,
     "relax.unique": _relax_unique,
     "relax.vision.get_valid_counts": _valid_counts,
+    "relax.vision.non_max_suppression": _relax_suppress_rows,
     "relax.vision.all_class_non_max_suppression": _relax_all_classes,
 }
 

@@ -89,6 +89,22 @@ def _known_shapes(mod: Any, function: Any) -> dict[Any, Any]:
     return shapes
 
 
+def _named_sizes(function: Any) -> dict[Any, Any]:
+    """The symbols that a match_cast introduces for sizes which are known already."""
+    names_in = relax.analysis.tir_vars_in_type
+    seen = {name for var in function.params for name in (var, *names_in(var.ty))}
+    named: dict[Any, Any] = {}
+    for binding in bindings_of(function.body):
+        if isinstance(binding, relax.MatchCast) and isinstance(binding.value, relax.ShapeExpr):
+            wanted = getattr(binding.ty, "values", None) or ()
+            if named.keys().isdisjoint(names_in(binding.value.ty)):
+                for name, size in zip(wanted, binding.value.values, strict=False):
+                    if isinstance(name, tvm.ir.Var) and name not in seen:
+                        named.setdefault(name, size)
+        seen.update([binding.var, *names_in(binding.var.ty)])
+    return named
+
+
 def _settle_shapes(mod: Any, name: str) -> None:
     bindings = bindings_of(mod[name].body)
     rounds = sum(
@@ -99,7 +115,9 @@ def _settle_shapes(mod: Any, name: str) -> None:
         mod[name] = _WriteShapes(mod, {}).visit_expr(mod[name])
     # A shape that is written out lets TVM type what follows, which may make the next one known.
     for _ in range(rounds):
-        if not (shapes := _known_shapes(mod, mod[name])):
+        if named := _named_sizes(mod[name]):
+            mod[name] = mod[name].bind_symbolic_vars(named)
+        if not (shapes := _known_shapes(mod, mod[name])) and not named:
             break
         mod[name] = _WriteShapes(mod, shapes).visit_expr(mod[name])
         mod[name] = relax.transform.CanonicalizeBindings()(mod.clone())[name]
