@@ -1,4 +1,7 @@
-"""Sizes that depend on data. They are [padded inside the engine](data-dependent-sizes.md)."""
+"""Sizes that depend on data.
+
+They are [padded inside the engine](control-flow.md#sizes-that-depend-on-data).
+"""
 
 from ...errors import Unsupported
 from ...ir.tensor import Tensor
