@@ -86,6 +86,17 @@ def test_fp32_lasts_until_the_range_is_safe_and_is_reported():
 
 
 @pytest.mark.once
+def test_a_sum_that_overflows_is_fp32_from_its_start():
+    text = """(float[2,16] x, float[2,16] late) => (y) { a=MatMul(x,w0) r=Relu(x) b=MatMul(r,w0)
+        early=Add(a,b) c=MatMul(late,w1) big=Add(early,c) """
+    case = replace(OVERFLOWS, text=text + _END, weights=_WEIGHTS | {"w0": np.eye(16, dtype="f4")})
+    feed = {"x": randoms(2, 16), "late": randoms(2, 16) * 99}
+    module = partition_for_tensorrt(load_model(case.model()), precision="fp16", calibration=feed)
+    feed["x"] = feed["x"] * 0 + 4e4  # unlike the samples: each product fits, and their sum does not
+    assert_close(run(module, list(feed.values())), reference(case.model(), feed), 0.02)
+
+
+@pytest.mark.once
 def test_max_error_keeps_in_fp32_what_fp16_rounds_away():
     text = "(float[2,16] x) => (y) { moved=Add(x,far) first=MatMul(moved,w) y=MatMul(first,w2) }"
     pairs = np.repeat(randoms(8, 16), 2, 0) * np.tile(np.float32([1, -1]), 8)[:, None]

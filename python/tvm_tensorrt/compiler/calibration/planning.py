@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...ir.graph import FLOATS, Product
+from ...ir.graph import FLOATS, Graph, Product
 from . import formats
 from .observing import Observer
 from .placing import FP32, Recipe, gains
@@ -31,12 +31,13 @@ class Plan:
     reasons: dict[Site, str] = field(default_factory=dict)
 
     overflows: dict[str, tuple[str, float]] = field(default_factory=dict)  # by place: node, peak
+    sums: list[str] = field(default_factory=list)  # the places of the sums that lead to those
 
     def keyed(self, kept: Collection[Site] = ()) -> dict[str, Recipe]:
         """Those that are `kept` are not quantized, or else are taken out of mixed precision."""
         recipes = {site.key: recipe for site, recipe in self.recipes.items() if site not in kept}
         wide = [site.key for site in self.sites if site in kept and site not in self.recipes]
-        return recipes | dict.fromkeys([*wide, *self.overflows], FP32)
+        return recipes | dict.fromkeys([*wide, *self.overflows, *self.sums], FP32)
 
 
 def plan_for(observer: Observer, precision: str, method: str | None) -> Plan:
@@ -47,6 +48,7 @@ def plan_for(observer: Observer, precision: str, method: str | None) -> Plan:
     for place, layer in by_place(graph.document).items():
         if (name := layer["name"]) in peaks:
             plan.overflows[place] = graph.nodes.get(name, name), peaks[name]
+    plan.sums = _running_sums(graph, plan.overflows)
     narrow = {one.layer for one in observer.graph.products if _is_quantized(one)}
     readers: dict[Statistics, list[Site]] = defaultdict(list)
     for site in observer.sites:
@@ -87,6 +89,21 @@ def plan_for(observer: Observer, precision: str, method: str | None) -> Plan:
             else:
                 plan.reasons[site] = "its values are too small for a scale in fp16"
     return plan
+
+
+def _running_sums(graph: Graph, overflows: Collection[str]) -> list[str]:
+    """A sum that overflows is fp32 from its first term, which costs no product.
+
+    On other inputs a residual stream may reach its peak many blocks earlier, as T5's does.
+    """
+    places, terms = [], set[str]()
+    for place, layer in reversed(by_place(graph.document).items()):
+        adds = layer["kind"] == "elementwise" and layer["attrs"]["operation"] in ("sum", "sub")
+        is_term = layer["outputs"][0]["name"] in terms
+        if (adds or layer["kind"] == "shuffle") and (is_term or place in overflows):
+            places += [place] * adds
+            terms.update(layer["inputs"])
+    return places
 
 
 def _is_quantized(product: Product) -> bool:
