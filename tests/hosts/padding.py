@@ -4,6 +4,7 @@ import numpy as np
 
 from tests.harness import QUICK_TARGET, T, assert_close, offloaded
 from tvm_tensorrt.hosts import api
+from tvm_tensorrt.ir.graph import all_layers
 
 # Four boxes overlap by exactly a half or not at all, one is flipped, and one has no area.
 BOXES = np.float32(
@@ -26,3 +27,9 @@ def agrees(mod, samples, left, regions=1, **options):
     plain = api.build(mod, QUICK_TARGET)
     for inputs in samples:
         assert_close(api.run(ours, inputs), api.run(plain, inputs))
+
+
+def precise_operations(mod):
+    """Of the layers that mixed precision is told to leave alone, in blocks too."""
+    (graph,) = api.region_graphs(api.partition_for_tensorrt(mod)).values()
+    return {x["attrs"].get("operation") for x in all_layers(graph.document) if x.get("precise")}

@@ -18,13 +18,14 @@ def calls(expr: Any, *operators: str) -> bool:
     return type(expr).__name__ == "Call" and getattr(expr.op, "name", "") in operators
 
 
-def span_of(origin: Origin | None) -> Any:
-    return origin and named_span(f"node {origin.op}: {origin.name}")
+def span_of(origin: Origin | None, precise: bool = False) -> Any:
+    """Its line is 1 for a call that mixed precision must leave alone."""
+    return origin and named_span(f"node {origin.op}: {origin.name}", int(precise))
 
 
-def named_span(name: str) -> Any:
+def named_span(name: str, line: int = 0) -> Any:
     """A constant has no name of its own either, so its span carries the weight's."""
-    return tvm.ir.Span(tvm.ir.SourceName(name), 0, 0, 0, 0) if name else None
+    return tvm.ir.Span(tvm.ir.SourceName(name), line, line, 0, 0) if name else None
 
 
 def source_name(expr: Any) -> str:
@@ -36,3 +37,7 @@ def source_name(expr: Any) -> str:
 def origin_of(expr: Any) -> Origin | None:
     found = _NODE.fullmatch(source_name(expr))
     return Origin(*found.groups()) if found else None
+
+
+def is_precise(expr: Any) -> bool:
+    return origin_of(expr) is not None and expr.span.line == 1

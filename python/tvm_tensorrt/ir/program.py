@@ -79,6 +79,7 @@ class Operator:
     region: str | None = None  # the symbol of the region that it calls, in a partitioned module
     blocks: list[Program] = field(default_factory=list)  # its branches or its body
     origin: Origin | None = None  # the node that it was imported from
+    precise: bool = False  # it is a step of an operator that mixed precision leaves in float32
 
 
 @dataclass

@@ -32,6 +32,7 @@ class Builder(abc.ABC):
 
     def __init__(self) -> None:
         self.origin: Origin | None = None  # the node that is being converted
+        self.precise = False  # whether mixed precision must leave what is written in float32
         self.params: list[Tensor] = []
         self._inputs: list[str] = []
         self.symbols: dict[str, Any] = {}
@@ -113,10 +114,11 @@ class Builder(abc.ABC):
 
     def branch(self, condition: Tensor, then: Branch, otherwise: Branch) -> list[Tensor]:
         """The results of one of two branches, chosen at run time."""
+        return self.joined(condition, [self.block([], side) for side in (then, otherwise)])
 
-        test, sides = self.expr(condition), [self.block([], side) for side in (then, otherwise)]
+    def joined(self, condition: Tensor, sides: Sequence[Block]) -> list[Tensor]:
         pairs = zip(*(side.results for side in sides), strict=True)
-        outputs = self.choose(test, sides, [_common_type(a, b) for a, b in pairs])
+        outputs = self.choose(self.expr(condition), sides, [_common_type(a, b) for a, b in pairs])
         for output in outputs:
             output.checked = condition.checked
         return outputs

@@ -6,7 +6,7 @@ from tvm import relay
 from tvm.relay import nn, vision
 
 from tests.harness import N, T
-from tests.hosts.padding import BOXES, REGIONS, SCORES, agrees, some_none_all
+from tests.hosts.padding import BOXES, REGIONS, SCORES, agrees, precise_operations, some_none_all
 from tests.hosts.relay.cases.base import case, weight
 from tvm_tensorrt import explain
 
@@ -134,6 +134,11 @@ def test_roi_align_of_selected_regions_with_a_sample_for_each_pixel():
     x = T(2, 6, 5, 3).array()
     samples = [[x, REGIONS * np.float32([[n], [1], [1 - n]])] for n in (0, 1)]
     agrees(case(build, *samples[0]).module(), samples, TRIM)
+
+
+def test_what_is_precise_stays_so_on_padded_rows():
+    mod = case(lambda x: relay.tan(nn.log_softmax(chosen(x), 0)), T(5, 2)).module()
+    assert precise_operations(mod) & {"exp", "log", "tan"} == {"exp", "log"}
 
 
 def test_the_report_names_the_models_own_operators():

@@ -11,7 +11,7 @@ from ...ir.sizes import Dim, Size
 from ...ir.tensor import Tensor, constant
 from ...operators.primitives import concat, float_step, maximum, minimum
 from .movement import gather
-from .tensor import Layer, add_layer, attribute, walk
+from .tensor import Layer, add_layer, attribute, identity, walk
 
 
 class RuntimeSizes:
@@ -19,7 +19,7 @@ class RuntimeSizes:
 
     def __init__(self, inputs: Iterable[Tensor]) -> None:
         self._sizes: dict[Size | sizes.Real, Tensor] = {}
-        self._arrays: dict[tuple[object, ...], Tensor] = {}
+        self._arrays: dict[Any, Tensor] = {}
         # Every size after a computed resize holds the same steps.
         self._extremes = {"min": functools.cache(minimum), "max": functools.cache(maximum)}
         self._floats = functools.cache(float_step)
@@ -45,7 +45,7 @@ class RuntimeSizes:
         return self._sizes[size]
 
     def _computed(self, x: Tensor, origin: str) -> Tensor:
-        key = _key(x)
+        key = identity(x)
         if key not in self._arrays:
             items = map(sizes.as_real, x.data.flat) if has_fractions(x.data) else x.data.flat
             vector = concat([*map(self._size, items)], 0)
@@ -74,13 +74,9 @@ def _replace_sizes(
 
 def _captured(layer: Layer, slots: dict[Any, int], block: int, x: Tensor, _: str) -> Tensor:
     """Sizes are computed outside every block, and enter one as further inputs of its layer."""
-    if _key(x) not in slots:
-        slots[_key(x)] = len(layer.blocks[0].inputs)
+    if identity(x) not in slots:
+        slots[identity(x)] = len(layer.blocks[0].inputs)
         layer.inputs.append(x)
         for each in layer.blocks:
             each.inputs.append(Tensor(x.dtype, x.shape))
-    return layer.blocks[block].inputs[slots[_key(x)]]
-
-
-def _key(x: Tensor) -> tuple[object, ...]:
-    return x.dtype, x.shape, *x.data.flat
+    return layer.blocks[block].inputs[slots[identity(x)]]

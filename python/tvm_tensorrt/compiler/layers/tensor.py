@@ -5,7 +5,7 @@ Layers form a graph that grows as functions are applied. Only what an output dep
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +17,8 @@ from ...ir.graph import DTYPES, FLOATS, MAX_RANK
 from ...ir.shapes import normalize_axis as normalize_axis
 from ...ir.sizes import LARGEST, Shape, Size
 from ...ir.tensor import Tensor, constant
+
+_COMPARED_BY_VALUE = 1024  # elements; larger constants are the same if their memory is
 
 
 @dataclass(eq=False, repr=False)
@@ -63,6 +65,17 @@ class Block:
 
     inputs: list[Tensor]
     outputs: list[Tensor]
+
+
+def identity(x: Tensor | None) -> Hashable:
+    """What known tensors with the same values have in common, and any other tensor itself."""
+    if x is None or x.data is None:
+        return x
+    if not x.is_constant:
+        return x.dtype, x.shape, *x.data.flat
+    if x.data.size <= _COMPARED_BY_VALUE:
+        return x.dtype, x.shape, x.data.tobytes()
+    return x.dtype, x.shape, x.data.ctypes.data, x.data.strides
 
 
 def size_vector(sizes: Iterable[Size]) -> Tensor:

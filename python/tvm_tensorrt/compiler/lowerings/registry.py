@@ -131,5 +131,5 @@ def apply(
         reason = f"its lowering failed with {error!r}, which is a bug in tvm-tensorrt"
         warnings.warn(f"{operator.label} ({operator.name}) stays in TVM: {reason}", BugWarning, 2)
         raise Unsupported(reason, "report this bug") from error
-    attribute(outputs, f"{operator.kind}:{operator.name}", lowering.precise)
+    attribute(outputs, f"{operator.kind}:{operator.name}", lowering.precise or operator.precise)
     return outputs

@@ -101,6 +101,7 @@ class _Padding(Analysis):
     def finish(self) -> Any:
         if not self.has_selected:
             return None
+        self.builder.precise = False
         values = [v for v in self.program.outputs if v in self.tensors and v.dtype != SHAPE]
         outputs = [self._operand(value) for value in values]
         results = self.builder.results(outputs) if outputs else []
@@ -126,7 +127,7 @@ class _Padding(Analysis):
         return [self._true(part) for part in item] if isinstance(item, list) else item
 
     def _visit(self, operator: Operator) -> None:
-        self.builder.origin = origin_of(operator)
+        self.builder.origin, self.builder.precise = origin_of(operator), operator.precise
         given = [self.tensors.get(value) for value in operator.inputs]
         literals = [
             v.data.tolist() for v in operator.inputs if v.dtype == SHAPE and v.data is not None
@@ -153,6 +154,7 @@ class _Padding(Analysis):
     def _copy(self, operator: Operator, names: set[str], counts: set[str]) -> None:
         """What follows an operator that needs true sizes has them too, with TVM's own types."""
         self.builder.origin = Origin("Trim", f"the input of {operator.name}")
+        self.builder.precise = operator.precise
         if names or counts:
             self.cut |= counts
             for value in operator.outputs:
@@ -205,6 +207,7 @@ class _Padding(Analysis):
 
     def _defined(self, definition: Definition, operator: Operator) -> list[Tensor]:
         attrs = {"result_dtype": operator.outputs[0].dtype, **self._true(operator.attrs)}
+        self.builder.precise |= LOWERINGS[operator.kind].precise
         result = Lowering.of(definition)(*map(self._operand, operator.inputs), **attrs)
         results = [result] if isinstance(result, Tensor) else list(result)
         for value, x in zip(operator.outputs, results, strict=True):

@@ -8,9 +8,9 @@ import numpy as np
 from ...errors import Unsupported
 from ...ir import sizes
 from ...ir.sizes import Size, product
-from ...ir.tensor import Tensor, constant
+from ...ir.tensor import Tensor, constant, current
 from ...operators import padded, primitives
-from ..layers.arithmetic import NUMPY_NAMES
+from ..layers.arithmetic import NUMPY_NAMES, elementwise
 from ..layers.tensor import Layer, walk
 
 _PADDING_MODES = {"fill": "constant", "clamp": "edge", "reflect": "reflect", "wrap": "wrap"}
@@ -25,11 +25,6 @@ def _unary(layer: Layer, x: Tensor) -> Tensor:
     if layer.kind == "activation" and name not in ("relu", "sigmoid", "tanh"):
         raise Unsupported(f"no primitive is a {name}")
     return primitives.unary(NUMPY_NAMES.get(name, name), x)
-
-
-def _elementwise(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
-    name = layer.attrs["operation"]
-    return primitives.binary(NUMPY_NAMES.get(name, name), a, b)
 
 
 def _shuffle(layer: Layer, x: Tensor, *_: Tensor) -> Tensor:
@@ -53,10 +48,6 @@ def _slice(layer: Layer, x: Tensor, *given: Any) -> Tensor:
         raise Unsupported("no primitive pads with a stride")
     widths = [(-a, a + new - old) for a, new, old in zip(starts, shape, x.shape, strict=True)]
     return x.pad(widths, _PADDING_MODES[mode], fill or 0)
-
-
-def _concatenate(layer: Layer, *parts: Tensor) -> Tensor:
-    return primitives.concat(parts, layer.attrs["axis"])
 
 
 def _gather(layer: Layer, x: Tensor, indices: Tensor) -> Tensor:
@@ -96,17 +87,16 @@ def _fill(layer: Layer, _: Tensor, start: Tensor, step: Tensor) -> Tensor:
 def _cumulative(layer: Layer, x: Tensor, axis: Tensor) -> Tensor:
     if layer.attrs["reverse"]:
         raise Unsupported("no primitive sums backward")
-    return primitives.same_type(
-        "cumsum", x, axis=int(axis.data), exclusive=layer.attrs["exclusive"]
-    )
+    attrs = {"axis": int(axis.data), "exclusive": layer.attrs["exclusive"]}
+    return primitives.same_type("cumsum", x, **attrs)
 
 
 _PRIMITIVES: dict[str, Callable[..., Tensor]] = {
     "activation": _unary,
     "cast": lambda layer, x: x.cast(layer.outputs[0].dtype),
-    "concatenation": _concatenate,
+    "concatenation": lambda layer, *parts: primitives.concat(parts, layer.attrs["axis"]),
     "cumulative": _cumulative,
-    "elementwise": _elementwise,
+    "elementwise": lambda layer, a, b: elementwise(layer.attrs["operation"], a, b),
     "fill": _fill,
     "gather": _gather,
     "matrix_multiply": _product,
@@ -141,6 +131,7 @@ def replay(outputs: Sequence[Tensor], operands: Mapping[Tensor, Tensor]) -> list
         return done.get(x) or constant(data, x.dtype, x.name)
 
     for layer in walk(outputs):
+        current().precise = layer.precise
         if check := layer.check:
             result = primitives.checked(computed(check.indices), check.size, check.message)
         elif layer.kind in _PRIMITIVES:

@@ -3,22 +3,10 @@
 from collections.abc import Hashable
 
 from ...ir.tensor import Tensor
-from ..layers.tensor import Layer, walk
-
-_COMPARED_BY_VALUE = 1024  # elements; larger constants are the same if their memory is
+from ..layers.tensor import Layer, identity, walk
 
 # Quantizing tools repeat these on purpose, so that each reader can fuse with its own.
 _NEVER_SHARED = ("quantize", "dequantize")
-
-
-def _identity(x: Tensor | None) -> Hashable:
-    if x is None or x.data is None:
-        return x
-    if not x.is_constant:
-        return x.dtype, x.shape, *x.data.flat
-    if x.data.size <= _COMPARED_BY_VALUE:
-        return x.dtype, x.shape, x.data.tobytes()
-    return x.dtype, x.shape, x.data.ctypes.data, x.data.strides
 
 
 def share(outputs: list[Tensor]) -> list[Tensor]:
@@ -34,8 +22,8 @@ def share(outputs: list[Tensor]) -> list[Tensor]:
             repr(layer.attrs),
             layer.outputs[0].dtype,
             layer.outputs[0].shape,
-            *map(_identity, layer.inputs),
-            *((role, _identity(x)) for role, x in layer.weights.items()),
+            *map(identity, layer.inputs),
+            *((role, identity(x)) for role, x in layer.weights.items()),
         )
         if (same := first.setdefault(key, layer)) is not layer:
             same.precise |= layer.precise

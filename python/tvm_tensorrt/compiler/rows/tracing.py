@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 from ...ir import sizes
 from ...ir.sizes import Size
 from ...ir.tensor import Tensor
+from ..layers.intervals import INDICES, Intervals, is_arange, moves_first_input
 from ..layers.tensor import Block, Layer, walk
 from ..lowerings.noise import KEY
 from .axes import Axes, kept_axes
-from .intervals import INDICES, Intervals, is_arange, moves_first_input
 
 _MORE = "rows after the first"  # a symbol, since a symbol may be 0 and a batch may not
 _COUNT = sizes.symbol(_MORE) + 1
@@ -95,7 +95,7 @@ class RowTracer:
 
     def _trace(self, outputs: Sequence[Tensor], again: bool) -> None:
         for layer in walk(outputs, lambda one: not again and one.outputs[0] in self._states):
-            self._intervals.add(layer)
+            self._intervals.of(layer.outputs[0])  # in this order, no chain is too deep to follow
             try:
                 states = self._results(layer)
             except _NoProof as failure:
@@ -170,17 +170,21 @@ class RowTracer:
         if operation in ("sum", "sub"):
             return steps[0] + steps[1] * (1 if operation == "sum" else -1)
         for slot in (0, 1) if operation == "prod" else ():
-            factor = self._intervals.of(layer.inputs[1 - slot])
-            if factor and factor[0] == factor[1] and steps[1 - slot] == 0:
-                return steps[slot] * factor[0]
+            factor, most = self._intervals.of(layer.inputs[1 - slot])
+            if factor is not None and factor == most and steps[1 - slot] == 0:
+                return steps[slot] * factor
         raise _NoProof(Unknown(PLACES))
 
     def _picks_from_own_row(self, layer: Layer) -> bool:
         """Whether a gather along the rows gives each row only places in that same row."""
         x, indices = layer.inputs
         data, places = self._known(x), self._known(indices)
-        within = self._intervals.of(indices)
-        if not (data and places and within) or data.axis != layer.attrs["axis"] or data.step != 0:
+        within: Any = self._intervals.of(indices)
+        if (
+            not (data and places)
+            or None in within
+            or (data.axis, data.step) != (layer.attrs["axis"], 0)
+        ):
             return False
         length = _quotient(self._size(x.shape[data.axis]), _COUNT)
         if layer.attrs["mode"] != "default" or places.step != length:

@@ -98,8 +98,8 @@ class RelaxBuilder(PaddingBuilder):
     def _marked(self, expr: Any) -> Any:
         if not isinstance(expr, relax.Call):
             return expr
-        args = [self._marked(x) for x in expr.args]
-        return relax.Call(expr.op, args, expr.attrs, expr.ty_args, span_of(self.origin))
+        args, span = [self._marked(x) for x in expr.args], span_of(self.origin, self.precise)
+        return relax.Call(expr.op, args, expr.attrs, expr.ty_args, span)
 
     def _emit(self, expr: Any) -> Any:
         return self.blocks.emit(self._marked(expr), _identifier(self.label))

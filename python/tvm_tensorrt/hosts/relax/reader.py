@@ -12,7 +12,7 @@ from ...compiler.lowerings.registry import kind_of
 from ...ir.program import SHAPE, Names, Operator, Program, Tree, Value, leaves
 from ...operators.blocks import OPERATORS
 from ..blocks import apply_note, label_of, settings
-from ..expressions import calls, origin_of
+from ..expressions import calls, is_precise, origin_of
 from .attributes import read_attributes
 from .blocks import bindings_of
 from .constants import is_tensor_constant, read_constant
@@ -149,6 +149,7 @@ class Reader:
         operator = Operator(
             name, label, kind_of(label), [], outputs, source=Source(binding, uses, result),
             refusal=refusal, defines_sizes=defines_sizes, origin=origin_of(value),
+            precise=is_precise(value),
         )  # fmt: skip
         if is_call and isinstance(value.op, relax.GlobalVar) and self._mod is not None:
             operator.region = str(value.op.name_hint) if is_region(self._mod[value.op]) else None

@@ -73,7 +73,9 @@ class RelayBuilder(PaddingBuilder):
 
     def bind(self, expr: Any, shape: Shape) -> Any:
         if isinstance(expr, relay.Call):
-            expr = relay.Call(expr.op, expr.args, expr.attrs, span=span_of(self.origin))
+            expr = relay.Call(
+                expr.op, expr.args, expr.attrs, span=span_of(self.origin, self.precise)
+            )
         self._bound[-1][blocks.identity(expr)] = expr
         return expr
 

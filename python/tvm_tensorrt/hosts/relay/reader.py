@@ -13,7 +13,7 @@ from ...ir import sizes
 from ...ir.program import Names, Operator, Program, Tree, Value, leaves
 from ...operators.blocks import IF, OPERATORS
 from ..blocks import label_of, settings
-from ..expressions import calls, origin_of, source_name
+from ..expressions import calls, is_precise, origin_of, source_name
 from .attributes import read_attributes
 from .blocks import call, children, close, identity, nodes
 from .constants import read_constant
@@ -169,7 +169,7 @@ class Reader:
             outputs[0].name if isinstance(result, Value) else self._names.fresh(hint),
             label, kind_of(label), list(leaves(tuple(arguments))), outputs,
             source=Source(expr, parts, arguments, result), refusal=refusal, region=region,
-            origin=origin,
+            origin=origin, precise=is_precise(expr),
         )  # fmt: skip
         if calls(expr, *OPERATORS):
             operator.attrs = settings(expr.attrs)

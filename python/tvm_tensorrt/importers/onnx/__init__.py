@@ -2,6 +2,6 @@
 
 from .convert import convert
 from .reading import read
-from .signature import TensorSpec, signature
+from .signature import signature
 
-__all__ = ["TensorSpec", "convert", "read", "signature"]
+__all__ = ["convert", "read", "signature"]

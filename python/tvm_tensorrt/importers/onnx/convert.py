@@ -1,5 +1,6 @@
 """Turns an ONNX model into a module of the installed TVM."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,13 +12,14 @@ from ...errors import ModelError, Unsupported
 from ...hosts import installed_host
 from ...ir.conditions import Condition, require, required
 from ...ir.program import Origin
-from ...ir.sizes import symbol, symbol_name
+from ...ir.sizes import Size, symbol, symbol_name
+from ...ir.specs import Dimension, TensorSpec
 from ...ir.sums import stated_sums
 from ...ir.tensor import DTYPES, Tensor, current
-from ...operators.primitives.layout import with_shape
+from ...operators.primitives import with_shape
 from . import draws
 from .graphs import as_model
-from .signature import Shapes, TensorSpec, shaped_inputs, signature
+from .signature import Shapes, resized, shaped_inputs, signature
 from .walker import Walker
 
 
@@ -48,14 +50,7 @@ def convert_with_conditions(
     inputs = _name_dimensions(shaped_inputs(model, shapes))
     builder = installed_host().builder()
     builder.counts.max_detections = max_detections and int(max_detections)
-    typed = [
-        (
-            name,
-            tuple(n if isinstance(n, int) else symbol(str(n)) for n in shape or ()),
-            dtype,
-        )
-        for name, shape, dtype in inputs
-    ]
+    typed = [(spec.name, tuple(map(_as_size, spec.shape or ())), spec.dtype) for spec in inputs]
     with builder.active(), np.errstate(all="ignore"):
         params = _with_sums(builder.start(typed), inputs, shapes or {})
         for condition in assumed:
@@ -90,21 +85,19 @@ def _name_dimensions(inputs: list[TensorSpec]) -> list[TensorSpec]:
     """Gives each unknown dimension that has no name one of its own."""
     taken = {size for spec in inputs for size in spec.shape or ()}
 
-    def fresh(name: str) -> str:
-        while name in taken:
-            name += "_"
-        taken.add(name)
-        return name
+    def named(spec: TensorSpec, axis: int, size: Dimension) -> Dimension:
+        if size is None:
+            size = f"{spec.name}_{axis}"
+            while size in taken:
+                size += "_"
+            taken.add(size)
+        return size
 
-    return [
-        spec._replace(
-            shape=tuple(
-                fresh(f"{spec.name}_{axis}") if size is None else size
-                for axis, size in enumerate(spec.shape or ())
-            )
-        )
-        for spec in inputs
-    ]
+    return [resized(spec, functools.partial(named, spec)) for spec in inputs]
+
+
+def _as_size(size: Dimension) -> Size:
+    return size if isinstance(size, int) else symbol(str(size))
 
 
 def _unsupported_type(model: ir.Model, kind: str, name: str, dtype: str) -> str:

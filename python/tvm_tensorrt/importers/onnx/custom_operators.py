@@ -177,14 +177,9 @@ def _compare_types(operator: str, result: Value, declared: Any) -> None:
         return
     wanted = Value(result.builder, "", declared)
     ours, theirs = result.shape, known_shape(declared)
-    fits = (
-        ours is None
-        or theirs is None
-        or (
-            len(ours) == len(theirs)
-            and all(None in pair or pair[0] == pair[1] for pair in zip(ours, theirs, strict=True))
-        )
-    )
+    pairs = zip(ours or (), theirs or (), strict=False)
+    fits = ours is None or theirs is None or len(ours) == len(theirs)
+    fits = fits and all(a == b or None in (a, b) for a, b in pairs)
     if not fits or result.dtype != wanted.dtype:
         raise ModelError(
             f"the definition of {operator} returns {result.dtype}{shape_text(ours)}, "

@@ -45,7 +45,7 @@ def import_onnx(
     remove_idle_dropout(model)
     shapes = by_input_name(shapes, input_names(model.graph))
     open_zero_sizes(model.graph, shapes)
-    specs = [TensorSpec(*spec) for spec in shaped_inputs(model, shapes)]
+    specs = shaped_inputs(model, shapes)
     check_ends(specs, len(model.graph.outputs))
     calls = expand_custom_operators(model, specs)
     try:

@@ -1,27 +1,21 @@
 """A model's inputs and outputs, and the shapes that a user gives for them."""
 
+import itertools
 import numbers
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import onnx
 import onnx_ir as ir
 
 from ...errors import ModelError
 from ...ir import sizes as dims
+from ...ir.specs import Dimension, TensorSpec
 from ...ir.sums import customary_sums, stated_sums
 from .graphs import as_model
 
-Size = int | str | None
-Shapes = Mapping[str, Sequence[Size]]
-
-
-class TensorSpec(NamedTuple):
-    """An input or output. A dimension is a size, a name, or None; an unknown rank is None."""
-
-    name: str
-    shape: tuple[Size, ...] | None
-    dtype: str
+Shapes = Mapping[str, Sequence[Dimension]]
 
 
 def signature(model: onnx.ModelProto | ir.Model) -> tuple[list[TensorSpec], list[TensorSpec]]:
@@ -42,21 +36,19 @@ def dtype_name(element_type: int) -> str:
 
 def shaped_inputs(model: ir.Model, shapes: Shapes | None) -> list[TensorSpec]:
     """The inputs with the user's shapes applied. Each has a known rank."""
-    inputs = signature(model)[0]
-    shapes = shapes or {}
-    names = [spec.name for spec in inputs]
+    declared, shapes = signature(model)[0], shapes or {}
+    names = [spec.name for spec in declared]
     for name in shapes:
         if name not in names:
             known = ", ".join(map(repr, names)) or "none"
             raise ModelError(f"the model has no input {name!r}; its inputs are: {known}")
-    inputs = [_apply(spec, shapes[spec.name]) if spec.name in shapes else spec for spec in inputs]
+    inputs = [_apply(spec, shapes[spec.name]) if spec.name in shapes else spec for spec in declared]
     for spec in inputs:
         if spec.shape is None:
             raise ModelError(
                 f"input {spec.name!r} has an unknown rank: give its shape, with "
                 f"shapes={{{spec.name!r}: (...)}} or --shape {spec.name}=..."
             )
-    declared = signature(model)[0]
     return _spell_sums(_spread_sizes(inputs, declared, shapes), declared, _past_may_idle(model))
 
 
@@ -68,14 +60,14 @@ def spec_of(value: ir.Value) -> TensorSpec:
     return TensorSpec(value.name, shape, dtype_name(value.dtype or 0))
 
 
-def _size(dim: int | ir.SymbolicDim) -> Size:
+def _size(dim: int | ir.SymbolicDim) -> Dimension:
     if isinstance(dim, int):
         return dim if dim >= 0 else None
     # Some exporters give every unknown dimension one of these names, equal or not.
     return None if dim.value in ("", "?", "None", "-1") else dim.value
 
 
-def _apply(spec: TensorSpec, shape: Sequence[Size]) -> TensorSpec:
+def _apply(spec: TensorSpec, shape: Sequence[Dimension]) -> TensorSpec:
     if isinstance(shape, str | bytes) or not hasattr(shape, "__len__"):
         raise ModelError(f"the shape of input {spec.name!r} must be a sequence, not {shape!r}")
     given = tuple(shape)
@@ -83,26 +75,29 @@ def _apply(spec: TensorSpec, shape: Sequence[Size]) -> TensorSpec:
     problem = f"input {spec.name!r} has the shape {declared} in the model, so it cannot be {given}"
     if len(given) != len(declared):
         raise ModelError(f"{problem}: its rank is {len(declared)}")
-    sizes: list[Size] = []
+    sizes: list[Dimension] = []
     for axis, (size, own) in enumerate(zip(given, declared, strict=True)):
         if isinstance(size, numbers.Integral) and not isinstance(size, bool) and int(size) >= 0:
-            if isinstance(own, int) and size != own:
-                raise ModelError(f"{problem}: dimension {axis} is fixed at {own}")
             sizes.append(int(size))
         elif size is None or size == -1 or isinstance(size, str):
-            if isinstance(own, int):
-                raise ModelError(f"{problem}: dimension {axis} is fixed at {own}")
             sizes.append(size if isinstance(size, str) and size else own)
         else:
             raise ModelError(f"input {spec.name!r}: {size!r} is not a size, a name, None or -1")
-    return spec._replace(shape=tuple(sizes))
+        if isinstance(own, int) and size != own:
+            raise ModelError(f"{problem}: dimension {axis} is fixed at {own}")
+    return replace(spec, shape=tuple(sizes))
+
+
+def resized(spec: TensorSpec, new: Callable[[int, Dimension], Dimension]) -> TensorSpec:
+    """With each dimension replaced by what `new` makes of its axis and itself."""
+    return replace(spec, shape=tuple(itertools.starmap(new, enumerate(spec.shape or ()))))
 
 
 def _spread_sizes(
     inputs: list[TensorSpec], declared: list[TensorSpec], shapes: Shapes
 ) -> list[TensorSpec]:
     """What was given for a named dimension also holds in the inputs that were not given."""
-    given: dict[Size, set[Size]] = {}
+    given: dict[Dimension, set[Dimension]] = {}
     for spec, own in zip(inputs, declared, strict=True):
         if spec.name in shapes:
             for size, name in zip(spec.shape or (), own.shape or (), strict=False):
@@ -110,9 +105,7 @@ def _spread_sizes(
                     given.setdefault(name, set()).add(size)
     agreed = {name: sizes.pop() for name, sizes in given.items() if len(sizes) == 1}
     return [
-        spec
-        if spec.name in shapes
-        else spec._replace(shape=tuple(agreed.get(size, size) for size in spec.shape or ()))
+        spec if spec.name in shapes else resized(spec, lambda _, size: agreed.get(size, size))
         for spec in inputs
     ]
 
@@ -133,7 +126,7 @@ def _spell_sums(
     """
     shapes = [spec.shape for spec in declared]
     customary = customary_sums(shapes)
-    now: dict[Size, Size] = {}
+    now: dict[Dimension, Dimension] = {}
     for spec, shape in zip(inputs, shapes, strict=True):
         for size, name in zip(spec.shape or (), shape or (), strict=False):
             now.setdefault(name, size)
@@ -142,7 +135,7 @@ def _spell_sums(
         size = now[name]
         return size if isinstance(size, int) else dims.symbol(size or name)
 
-    spelled: dict[Size, Size] = {}
+    spelled: dict[Dimension, Dimension] = {}
     taken = {size for spec in inputs for size in spec.shape or ()}
     for name, written in sorted({**stated_sums(shapes), **customary}.items()):
         size = dims.evaluate(written, term)
@@ -156,17 +149,11 @@ def _spell_sums(
             text += " + 0"
         taken.add(text)
         spelled[name] = text
-    return [
-        spec._replace(
-            shape=tuple(
-                spelled.get(size, size) if size == own else size
-                for size, own in zip(spec.shape or (), shape, strict=True)
-            )
-        )
-        if shape
-        else spec
-        for spec, shape in zip(inputs, shapes, strict=True)
-    ]
+
+    def respelled(spec: TensorSpec, own: Any) -> TensorSpec:
+        return resized(spec, lambda i, n: spelled.get(n, n) if own and n == own[i] else n)
+
+    return [*map(respelled, inputs, shapes)]
 
 
 def _text(size: dims.Dim) -> str:

@@ -1,12 +1,10 @@
 """Branches whose results have padding. Both sides fill one shape, and give their counts too."""
 
-import contextlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+import functools
+from typing import Any
 
 from ...ir import sizes
-from ...ir.conditions import Condition, require
+from ...ir.conditions import require
 from ...ir.sizes import Shape, Size
 from ...ir.tensor import Tensor, constant
 from ..blocks import Branch
@@ -14,64 +12,45 @@ from ..primitives import full
 from .counts import Padded, counted, counts
 from .layout import fitted, padded, room_of, whole
 
-Choose = Callable[[Branch, Branch], list[Tensor]]
 
+def padded_branch(builder: Any, condition: Tensor, then: Branch, otherwise: Branch) -> list[Tensor]:
+    """``builder`` is the `PaddingBuilder`. It converts each side once to see what that gives."""
+    given: dict[Branch, list[Tensor]] = {}
+    faults: dict[Branch, list[str]] = {}
 
-class Host(Protocol):
-    symbols: dict[str, Any]
+    def is_plain(side: Branch) -> bool:
+        return not (faults[side] or any(isinstance(x, Padded) for x in given[side]))
 
-    def block(self, types: Sequence[Any], convert: Callable[..., Sequence[Tensor]]) -> Any: ...
-    def faults(self) -> Mapping[Condition, str]: ...
-    def broken(self, condition: Condition) -> Tensor: ...
+    def tried(side: Branch) -> list[Tensor]:
+        given[side], faults[side] = side(), list(builder.faults().values())
+        return given[side] if is_plain(side) else [constant(0)]  # so that nothing is trimmed
 
+    def choose(*sides: Branch) -> list[Tensor]:
+        return builder.joined(condition, [builder.block([], side) for side in sides])
 
-@dataclass
-class _Side(BaseException):
-    """What a side gives. It is raised, so that the trial leaves nothing in the function."""
-
-    results: list[Tensor]
-    messages: list[str]
-
-
-def padded_branch(builder: Host, choose: Choose, then: Branch, otherwise: Branch) -> list[Tensor]:
-    def tried(side: Branch, always: bool) -> list[Tensor]:
-        results = side()
-        if always or builder.faults() or any(isinstance(x, Padded) for x in results):
-            raise _Side(results, list(builder.faults().values()))
-        return results
+    def shared(m: Size, n: Size) -> Size | None:
+        return m if m == n and sizes.symbols([m]) <= outside else None
 
     outside = builder.symbols.keys() | counts().by_name.keys()
-    with contextlib.suppress(_Side):
-        return choose(lambda: tried(then, False), lambda: tried(otherwise, False))
-    sides = []
-    for side in (then, otherwise):
-        try:
-            builder.block([], lambda side=side: tried(side, True))
-        except _Side as found:
-            sides.append(found)
-    pairs = list(zip(sides[0].results, sides[1].results, strict=True))
+    trials = [builder.block([], functools.partial(tried, side)) for side in (then, otherwise)]
+    if is_plain(then) and is_plain(otherwise):
+        return builder.joined(condition, trials)
+    pairs = list(zip(given[then], given[otherwise], strict=True))
     if not all(_fit_together(a, b, outside) for a, b in pairs):
         return choose(then, otherwise)
 
     rooms = [tuple(map(sizes.maximum, room_of(a.shape), room_of(b.shape))) for a, b in pairs]
-    shapes = [
-        [
-            m if m == n and sizes.symbols([m]) <= outside else None
-            for m, n in zip(*pair, strict=True)
-        ]
-        for pair in ((a.shape, b.shape) for a, b in pairs)
-    ]
-    messages = [side.messages for side in sides]
+    shapes = [[*map(shared, a.shape, b.shape)] for a, b in pairs]
     outputs = choose(
-        lambda: _flattened(builder, then(), rooms, shapes, 0, len(messages[1])),
-        lambda: _flattened(builder, otherwise(), rooms, shapes, len(messages[0]), 0),
+        lambda: _flattened(builder, then(), rooms, shapes, 0, len(faults[otherwise])),
+        lambda: _flattened(builder, otherwise(), rooms, shapes, len(faults[then]), 0),
     )
     scalars = iter(outputs[len(pairs) :])
     results = [
         padded(x, [counted(next(scalars), most) if n is None else n for n, most in axes])
         for x, axes in zip(outputs, map(zip, shapes, rooms), strict=False)
     ]
-    for message, flag in zip(messages[0] + messages[1], scalars, strict=True):
+    for message, flag in zip(faults[then] + faults[otherwise], scalars, strict=True):
         require(counted(flag, 1), 0, 0, message)
     return results
 
@@ -83,12 +62,7 @@ def _fit_together(a: Tensor, b: Tensor, outside: set[str]) -> bool:
 
 
 def _flattened(
-    builder: Host,
-    results: list[Tensor],
-    rooms: list[Shape],
-    shapes: list[list[Size | None]],
-    before: int,
-    after: int,
+    builder: Any, results: list[Tensor], rooms: list[Shape], shapes: Any, before: int, after: int
 ) -> list[Tensor]:
     """The whole tensors, their own sizes, and a flag for each condition of either side."""
     wholes = [

@@ -1,7 +1,6 @@
 """A builder that applies the rules, and trims a tensor for whatever has none."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,13 +22,6 @@ from .rules import RULES, Call
 
 LARGEST_GROWTH = 2**27  # the elements up to which padding may make a result outgrow its operands
 _RESULT = "it cuts a result to its size, which depends on data"
-
-
-class _Outside(BaseException):
-    """Restarts a block after some work that belongs outside it. No converter catches this."""
-
-    def __init__(self, depth: int, work: Callable[[], Any]) -> None:
-        self.depth, self.work = depth, work
 
 
 class _Symbols(dict[str, Any]):
@@ -55,6 +47,7 @@ class PaddingBuilder(Builder):
         self._outer_faults: dict[Condition, str] = {}
         self._in_true_sizes = False
         self._measured: set[str] = set()
+        self._owed: dict[int, list[Callable[[], Any]]] = {}  # work for outer blocks, by their depth
 
     def call(
         self, name: str, operands: Sequence[Tensor], shape: Shape, dtype: str, /, **attrs: Any
@@ -168,7 +161,8 @@ class PaddingBuilder(Builder):
             return x
         if x.trimmed is None:
             if x.depth < self.counts.depth:
-                raise _Outside(x.depth, functools.partial(self._trimmed, x, why))
+                self._owed.setdefault(x.depth, []).append(lambda: self._trimmed(x, why))
+                return self._trimmed(self._with(x, x.whole), why, verified=True)
             source = x.whole
             if not verified:
                 source = self._verified(source, self._outer_faults | self.faults())
@@ -189,7 +183,7 @@ class PaddingBuilder(Builder):
     def _read(self, name: str) -> Any:
         count = self.counts.by_name[name]
         if count.depth < self.counts.depth:
-            raise _Outside(count.depth, lambda: self.symbols[name])
+            self._owed.setdefault(count.depth, []).append(lambda: self.symbols[name])
         size = self.read_count(count.value.reshape([1]))
         return self.symbols[str(sizes.symbol_name(size))]
 
@@ -263,23 +257,29 @@ class PaddingBuilder(Builder):
     # Blocks
 
     def branch(self, condition: Tensor, then: Branch, otherwise: Branch) -> list[Tensor]:
-        return padded_branch(self, functools.partial(super().branch, condition), then, otherwise)
+        return padded_branch(self, condition, then, otherwise)
 
     def block(self, types: Sequence[Type], convert: Callable[..., Sequence[Tensor]]) -> Block:
-        """A count is read, and a tensor trimmed, in the block that made it."""
+        """A count is read, and a tensor trimmed, in the block that made it.
+
+        A body that needs either from out here goes on with a stand-in, and is then converted anew.
+        """
         for name in sorted(sizes.symbols(size for _, shape in types for size in shape)):
             self.symbols[name]
-        outer = self._outer_faults, self._in_true_sizes
+        outer, depth = (self._outer_faults, self._in_true_sizes), self.counts.depth
         while True:
             self._outer_faults, self._in_true_sizes = outer[0] | self.faults(), False
-            self.counts.depth += 1
+            self.counts.depth, known = depth + 1, set(self.symbols)
             try:
-                return super().block(types, convert)
-            except _Outside as request:
-                if request.depth < self.counts.depth - 1:
+                block = super().block(types, convert)
+                if depth not in self._owed:
+                    return block
+            except Exception:
+                if depth not in self._owed:  # else a stand-in may be the cause
                     raise
-                work = request.work
             finally:
-                self._outer_faults, self._in_true_sizes = outer
-                self.counts.depth -= 1
-            work()
+                (self._outer_faults, self._in_true_sizes), self.counts.depth = outer, depth
+            for name in self.symbols.keys() - known:
+                del self.symbols[name]
+            for work in self._owed.pop(depth):
+                work()
