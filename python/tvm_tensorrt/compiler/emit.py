@@ -22,7 +22,7 @@ from .layers.nesting import order_loops
 from .layers.portable import cast_bool_constants
 from .layers.requantizing import separate_quantized_types
 from .layers.runtime_sizes import RuntimeSizes
-from .layers.tensor import Layer, add_layer, attribute, walk, walk_nested
+from .layers.tensor import Layer, add_layer, attribute, identity, walk, walk_nested
 from .region_spec import RegionSpec
 
 
@@ -79,12 +79,8 @@ def region_graph(name: str, program: Program, settings: RegionSpec) -> Graph:
 
 def _distinct(outputs: list[Tensor]) -> list[Tensor]:
     """TensorRT writes an output only if it is a layer's, and only once."""
-    stacks = [
-        stack
-        for layer in walk(outputs)
-        if layer.kind == "scan"
-        for stack in layer.outputs[layer.attrs["carried"] :]
-    ]
+    scans = (layer for layer in walk(outputs) if layer.kind == "scan")
+    stacks = [stack for scan in scans for stack in scan.outputs[scan.attrs["carried"] :]]
     result: dict[Tensor, None] = {}
     for tensor in outputs:
         if tensor.layer is None or tensor in result or any(_may_view(tensor, x) for x in stacks):
@@ -146,12 +142,9 @@ class _Writer:
     def _reference(self, tensor: Tensor) -> str:
         if tensor.data is None:
             return self.names[tensor]
-        data = tensor.data
-        content = data.tobytes() if data.size <= 1024 else (data.ctypes.data, data.strides)
-        key = (tensor.dtype, tensor.shape, content)
-        if key not in self._stored:
+        if (key := identity(tensor)) not in self._stored:
             self.constants.append(self._declare(_label(tensor.name or "constant"), tensor))
-            self.arrays.append(np.asarray(data, order="C"))
+            self.arrays.append(np.asarray(tensor.data, order="C"))
             self._stored[key] = self.names[tensor]
         return self._stored[key]
 

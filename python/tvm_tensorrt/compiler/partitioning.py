@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import Unsupported
 from ..ir import sizes
+from ..ir.context import setting
 from ..ir.program import Operator, Program, Tree, Value, nested
 from ..ir.tensor import Tensor
 from . import verify
@@ -91,14 +92,9 @@ def unfit(operators: list[Operator], options: Options) -> Unsupported | None:
     return None
 
 
-@contextlib.contextmanager
-def refusing(veto: Veto) -> Iterator[None]:
+def refusing(veto: Veto) -> contextlib.AbstractContextManager:
     """Plans made inside leave in TVM each operator for which `veto` gives a reason."""
-    token = _veto.set(veto)
-    try:
-        yield
-    finally:
-        _veto.reset(token)
+    return setting(_veto, veto)
 
 
 def plan(program: Program, options: Options) -> Partition:
@@ -109,16 +105,12 @@ def plan(program: Program, options: Options) -> Partition:
     refused |= {op: reason for op in operators if (reason := _veto.get()(op))}
     while True:
         result = _Planner(program, Analysis(program, refused)).plan()
-        dropped = {
-            operator: reason
-            for step in result.steps
-            if isinstance(step, Region) and (reason := unfit(step.operators, options))
-            for operator in step.operators
-        }
+        regions = [step for step in result.steps if isinstance(step, Region)]
+        reasons = [(region, unfit(region.operators, options)) for region in regions]
+        dropped = {op: reason for region, reason in reasons if reason for op in region.operators}
         if not dropped:
-            for step in result.steps:
-                if isinstance(step, Region):
-                    result.verify(step)
+            for region in regions:
+                result.verify(region)
             return result
         refused.update(dropped)
 
@@ -297,11 +289,7 @@ class _Planner:
         # The model's own inputs come first and in its order, as a direct caller would expect.
         first = [value for value in self.program.inputs if value in inputs]
         place = {value: index for index, value in enumerate(self.program.outputs)}
-        outputs = [
-            value
-            for op in members
-            for value in op.outputs
-            if value in wanted and not self._is_literal(value, in_region=False)
-        ]
+        made = (value for op in members for value in op.outputs if value in wanted)
+        outputs = [value for value in made if not self._is_literal(value, in_region=False)]
         outputs.sort(key=lambda value: place.get(value, len(place)))
         return Region(ordered, list(dict.fromkeys([*first, *inputs])), outputs)

@@ -115,7 +115,7 @@ def with_products(graph: Graph, sources: Mapping[str, Layer], program: Program) 
         node = named[name] = nodes.get(operator, operator)
         if "product" in KINDS[layer.kind].traits:
             node += " (for its zero points)" * layer.origin.startswith(CORRECTION)
-            products.append(_described(layer, name, node))
+            products.append(replace(_described(layer, name, node), region=graph.name))
     _warn(products)
     return replace(graph, products=products, nodes=named)
 

@@ -34,13 +34,7 @@ class RegionSpec:
 
     def to_json(self) -> str:
         shapes = [[sizes.to_json(size) for size in shape] for shape in self.shapes or ()]
-        fields: dict[str, Any] = {
-            "options": self.options.changed(),
-            "shapes": shapes,
-            "profile": self.profile,
-        }
-        fields |= {"inputs": self.inputs, "outputs": self.outputs, "recipes": self.recipes}
-        fields["sources"] = self.sources
+        fields = vars(self) | {"options": self.options.changed(), "shapes": shapes}
         return json.dumps({name: value for name, value in fields.items() if value})
 
     @staticmethod

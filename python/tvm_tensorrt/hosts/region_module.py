@@ -1,9 +1,8 @@
 """What both code generators make of a region."""
 
-import contextlib
 import contextvars
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -11,6 +10,7 @@ from .. import runtime
 from ..compiler.emit import region_graph
 from ..compiler.precision import products_of
 from ..compiler.region_spec import RegionSpec
+from ..ir.context import setting
 from ..ir.graph import Product
 from ..ir.program import Program
 
@@ -19,28 +19,19 @@ _products: contextvars.ContextVar[dict[str, list[Product]]] = contextvars.Contex
 _is_deferred = contextvars.ContextVar("is_deferred", default=False)
 
 
-@contextlib.contextmanager
-def _setting(variable: contextvars.ContextVar, value: Any) -> Iterator[Any]:
-    token = variable.set(value)
-    try:
-        yield value
-    finally:
-        variable.reset(token)
-
-
 def deferring_builds() -> AbstractContextManager:
     """Meanwhile regions get no plan. Their first call builds one, or finds it in the cache."""
-    return _setting(_is_deferred, True)
+    return setting(_is_deferred, True)
 
 
 def standing_in(modules: Mapping[str, Any]) -> AbstractContextManager:
     """Meanwhile the code generators give these runtime modules, by symbol, and build nothing."""
-    return _setting(_stand_ins, modules)
+    return setting(_stand_ins, modules)
 
 
 def noting_products() -> AbstractContextManager[dict[str, list[Product]]]:
     """Gives the products of the regions that are built meanwhile, by symbol."""
-    return _setting(_products, {})
+    return setting(_products, {})
 
 
 def region_module(function: Any, read: Callable[[Any], Program], **options: Any) -> Any:

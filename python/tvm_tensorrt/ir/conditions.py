@@ -6,11 +6,12 @@ those conditions, and turns each into a guard that is checked on every call.
 
 import contextlib
 import contextvars
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..errors import Misfit
 from . import sizes
+from .context import setting
 from .sizes import Dim, Size
 
 UNBOUNDED = 2**62  # stands for no limit where there has to be a number
@@ -55,15 +56,9 @@ class Conditions:
 _current: contextvars.ContextVar[Conditions] = contextvars.ContextVar("conditions")
 
 
-@contextlib.contextmanager
-def collecting() -> Iterator[Conditions]:
+def collecting() -> contextlib.AbstractContextManager[Conditions]:
     """Collects what is required inside the block. The facts of an outer block hold there too."""
-    conditions = Conditions(least=dict(_current.get(Conditions()).least))
-    token = _current.set(conditions)
-    try:
-        yield conditions
-    finally:
-        _current.reset(token)
+    return setting(_current, Conditions(least=dict(_current.get(Conditions()).least)))
 
 
 def required() -> list[Condition]:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
 
+from .context import setting
 from .graph import numpy_dtype
 from .program import type_text
 from .shapes import normalize_axis
@@ -33,14 +34,9 @@ def current() -> Any:
     return LAYERS
 
 
-@contextlib.contextmanager
-def building(builder: Any) -> Iterator[None]:
+def building(builder: Any) -> contextlib.AbstractContextManager:
     """With None, layers are built again."""
-    token = _builder.set(builder)
-    try:
-        yield
-    finally:
-        _builder.reset(token)
+    return setting(_builder, builder)
 
 
 @functools.cache
@@ -154,17 +150,11 @@ def extreme(dtype: str, largest: bool) -> Any:
     return ((-np.inf, np.inf) if "float" in dtype else limits(dtype))[bool(largest)]
 
 
-def as_array(data: Any, dtype: str) -> np.ndarray:
-    """Numbers in their dtype, without a copy if they have it, or else an array of sizes."""
-    array = np.asarray(data)
-    if array.dtype == object and any(isinstance(item, Dim | Real) for item in array.flat):
-        return array
-    with np.errstate(all="ignore"):
-        return array.astype(numpy_dtype(dtype), copy=False)
-
-
 def constant(value: Any, dtype: str | None = None, name: str = "") -> Tensor:
     """A tensor of numbers or sizes. An array of the right dtype is not copied."""
     array = np.asarray(value)
     dtype = dtype or ("int64" if array.dtype == object else array.dtype.name)
-    return Tensor(dtype, array.shape, as_array(array, dtype), name=name)
+    if array.dtype != object or not any(isinstance(item, Dim | Real) for item in array.flat):
+        with np.errstate(all="ignore"):
+            array = array.astype(numpy_dtype(dtype), copy=False)
+    return Tensor(dtype, array.shape, array, name=name)

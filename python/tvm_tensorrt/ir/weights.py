@@ -4,12 +4,12 @@ import contextlib
 import contextvars
 import mmap
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import ModelError
+from .context import setting
 
 ALIGNMENT = 64  # what TVM's kernels assume of every tensor
 SMALLEST_MAPPED = 32 << 20  # each map holds a descriptor, and some models have a file per weight
@@ -24,17 +24,12 @@ def shareable_bytes(array: np.ndarray) -> np.ndarray | None:
     return None
 
 
-@contextlib.contextmanager
-def mapping() -> Iterator[None]:
+def mapping() -> contextlib.AbstractContextManager:
     """Maps weights instead of reading them, for work that is done with them when the block ends.
 
     A map follows its file, so call `check_mapped` before keeping the result.
     """
-    token = _maps.set(_maps.get({}))
-    try:
-        yield
-    finally:
-        _maps.reset(token)
+    return setting(_maps, _maps.get({}))
 
 
 def check_mapped() -> None:

@@ -64,14 +64,9 @@ class Builder(abc.ABC):
         return Tensor(dtype, shape, None, self.bind(expr, shape), checked)
 
     def call_for_tuple(
-        self,
-        name: str,
-        operands: Sequence[Tensor],
-        types: Mapping[int, tuple[Shape, str]],
-        /,
-        **attrs: Any,
+        self, name: str, operands: Sequence[Tensor], types: Any, /, **attrs: Any
     ) -> list[Tensor]:
-        """Some of the results of a primitive that has several, with their types by position."""
+        """Of a primitive that has several results, those whose shape and dtype `types` has."""
         operands, checked = self._after_checks(operands)
         whole = self.emitters[name](*map(self.expr, operands), **attrs)
         return [
@@ -130,12 +125,7 @@ class Builder(abc.ABC):
         self.open()
         try:
             with conditions.collecting() as self._conditions:
-                params = []
-                for dtype, known in types:
-                    shape = tuple(
-                        symbol(self._names.fresh("size")) if n is None else n for n in known
-                    )
-                    params.append(Tensor(dtype, shape, None, self.parameter("value", shape, dtype)))
+                params = [self._variable("value", shape, dtype) for dtype, shape in types]
                 results = self.results(convert(*params))
                 results = [Tensor(x.dtype, x.shape, None, self.expr(x)) for x in results]
         except BaseException:
@@ -223,11 +213,12 @@ class Builder(abc.ABC):
         """Opens the function, and returns its parameters."""
         self._inputs = [name for name, _, _ in inputs]
         self._names.reserve(symbols(size for _, shape, _ in inputs for size in shape))
-        self.params = [
-            Tensor(dtype, shape, None, self.parameter(name, shape, dtype))
-            for name, shape, dtype in inputs
-        ]
+        self.params = [self._variable(*one) for one in inputs]
         return self.params
+
+    def _variable(self, name: str, known: Sequence[Size | None], dtype: str) -> Tensor:
+        shape = tuple(symbol(self._names.fresh("size")) if n is None else n for n in known)
+        return Tensor(dtype, shape, None, self.parameter(name, shape, dtype))
 
     @abc.abstractmethod
     def parameter(self, name: str, shape: Shape, dtype: str) -> Any:
@@ -289,9 +280,7 @@ class Builder(abc.ABC):
 
 def check_dtype(dtype: str) -> None:
     if dtype not in DTYPES:
-        raise Unsupported(
-            f"tensors of type {'string' if dtype == 'object' else dtype} are not supported"
-        )
+        raise Unsupported(f"tensors of type {dtype.replace('object', 'string')} are not supported")
 
 
 class BranchesDiffer(Unsupported):

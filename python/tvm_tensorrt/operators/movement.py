@@ -1,6 +1,8 @@
 """Operators that only rearrange or mark elements."""
 
-from ..ir.sizes import Size
+from collections.abc import Sequence
+
+from ..ir.sizes import Size, product
 from ..ir.tensor import Operand, Tensor
 from .primitives import arange, checked, equal, where
 
@@ -49,3 +51,25 @@ def reverse_sequence(x: Tensor, lengths: Tensor, time: int, batch: int) -> Tenso
 def eye(rows: Size, columns: Size, k: Size, result_dtype: str) -> Tensor:
     """Ones on diagonal ``k``."""
     return equal(arange(rows).unsqueeze(1) + k, arange(columns)).cast(result_dtype)
+
+
+def flat_places(x: Tensor, coordinates: Sequence[Tensor], batch: int = 0) -> tuple[Tensor, Tensor]:
+    """``x`` with its indexed axes merged into the first, and the places along that one.
+
+    There are indices, in range, for each axis after the ``batch`` ones that they share with ``x``.
+    """
+    like, end = coordinates[0], batch + len(coordinates)
+    shape = x.shape[:batch] + (1,) * (like.rank - batch) * bool(batch)
+    places = arange(product(shape)).cast(like.dtype).reshape(shape)
+    for size, indices in zip(x.shape[batch:end], coordinates, strict=True):
+        places = places * size + indices
+    return x.reshape((product(x.shape[:end]), *x.shape[end:])), places
+
+
+def scatter_nd(x: Tensor, coordinates: Sequence[Tensor], updates: Tensor, how: str) -> Tensor:
+    """``x[coordinates] = updates``, or combined as in `scatter_elements`."""
+    rows, places = flat_places(x, coordinates)
+    shape = (product(places.shape), product(rows.shape[1:]))
+    places = places.reshape((shape[0], 1)).broadcast_to(shape)
+    rows = rows.reshape((rows.shape[0], shape[1]))
+    return rows.scatter_elements(places, updates.reshape(shape), 0, how).reshape(x.shape)

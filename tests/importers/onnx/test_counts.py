@@ -224,6 +224,30 @@ def test_suppression_of_large_boxes_in_mixed_precision(one_engine):
     compiled.matches(feed, feed | {"b": feed["b"] * 128})
 
 
+def test_a_block_that_needs_a_true_size_has_it_from_outside(tmp_path):
+    """The loop and the branch in it then stay whole, in the engine that follows the trim."""
+    model = model_of(
+        f"""(float[5, 1, 3] x, float[5] s) => (y) {{
+            {ROWS}
+            line = Transpose<perm=[1, 2, 0]>(rows)
+            y = Loop(i2, "", zero) <body = step (int64 i, bool go, float a) => (bool on, float b) {{
+                on = Identity(go)
+                first = Equal(i, i0)
+                b = If(first) <
+                    then_branch = yes () => (float p) {{ p = Identity(a) }},
+                    else_branch = no () => (float q) {{
+                        peaks = MaxPool<kernel_shape=[2], pads=[1, 1]>(line)
+                        q = ReduceSum<keepdims=0>(peaks)
+                    }}>
+            }}>
+        }}"""
+    )
+    compiled = Compiled(model, tmp_path)
+    assert [left.operator for left in compiled.report.left_in_tvm] == ["Loop"]
+    assert len(compiled.report.regions) == 2
+    compiled.matches(*masks(5, 1, 3)[::2])
+
+
 def test_a_branch_on_a_count_as_torchvision_writes_it(one_engine):
     """The guard that N is above 0 holds outside the branch, which must not come to need it."""
     model = model_of(

@@ -50,6 +50,7 @@ _EMITTERS: dict[str, Callable[..., Any]] = {
     "gather_elements": indexing.gather_elements,
     "pad": lambda x, widths, mode, value: slicing.pad(x, value, [*sum(widths, ())], mode),
     "index": indexing.index,
+    "scatter_elements": indexing.scatter,
     "slice": slicing.strided_slice,
     "standardize": standardize,
     "take": lambda x, indices, axis: indexing.take(x, indices, axis, "clip"),

@@ -2,10 +2,7 @@
 
 import math
 
-import ml_dtypes
-
-from ...ir.graph import numpy_dtype
-from ...ir.tensor import Tensor
+from ...ir.tensor import Tensor, limits
 from ..layers.arithmetic import activation
 from ..layers.tensor import Layer
 from .matching import argument, close, lines, operands, polynomial, scalar
@@ -22,7 +19,6 @@ _GELUS = {
 
 def _activation(type: str, x: Tensor, replaced: list[Tensor], *coefficients: float) -> Tensor:
     result = activation(type, x, *coefficients)
-    assert result.layer
     result.layer.precise = any(y.layer and y.layer.precise for y in replaced)
     return result
 
@@ -98,7 +94,7 @@ def clip(layer: Layer, uses: Uses) -> Tensor | None:
 
 
 def _fit(x: Tensor, *coefficients: float) -> bool:
-    largest = float(ml_dtypes.finfo(numpy_dtype(x.dtype)).max)
+    largest = limits(x.dtype)[1]
     return all(abs(value) <= largest for value in coefficients)
 
 

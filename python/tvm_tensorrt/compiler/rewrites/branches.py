@@ -20,8 +20,7 @@ from ...errors import Unsupported
 from ...ir import sizes
 from ...ir.graph import numpy_dtype
 from ...ir.tensor import Tensor, constant
-from ..layers.casting import cast
-from ..layers.movement import before_reshape, reshape
+from ..layers.movement import before_reshape
 from ..layers.tensor import Layer
 from .matching import as_affine
 from .rewriting import Rule, Uses, altered
@@ -253,7 +252,7 @@ def _with_map(layer: Layer, whole: _Map) -> Tensor:
     matrix = whole.kernel[..., 0].T if _is_flipped(layer) else whole.kernel[..., 0]
     new = constant(np.ascontiguousarray(matrix).reshape(old.shape), old.dtype, old.name)  # type: ignore[arg-type]
     product = altered(layer, inputs=[new if x is old else x for x in layer.inputs])
-    return product + reshape(bias, [-1, *[1] * (-1 - axis)])
+    return product + bias.reshape([-1, *[1] * (-1 - axis)])
 
 
 def _merged(branches: list[_Branch], is_precise: bool, uses: Uses) -> tuple[Tensor, list[_Branch]]:
@@ -286,9 +285,9 @@ def _merged(branches: list[_Branch], is_precise: bool, uses: Uses) -> tuple[Tens
     inputs, slot = list(product.inputs), 1 - _weight_slot(product)
     x = inputs[slot]
     if not all(map(_is_copy, main.layers[: main.layers.index(product)])):
-        inputs[slot] = reshape(cast(main.source, x.dtype), x.shape)
+        inputs[slot] = main.source.cast(x.dtype).reshape(x.shape)
     result = _with_map(replace(product, inputs=inputs), whole)
-    return reshape(cast(result, dtype), main.term.shape), merged
+    return result.cast(dtype).reshape(main.term.shape), merged
 
 
 def _merge(is_calibrated: bool, layer: Layer, uses: Uses) -> Tensor | None:

@@ -6,7 +6,7 @@ import numpy as np
 from ...ir import sizes
 from ...ir.graph import numpy_dtype
 from ...ir.tensor import Tensor, constant
-from ..layers.movement import before_reshape, reshape, with_rank
+from ..layers.movement import before_reshape, with_rank
 from ..layers.quantized import holds, scaling
 from ..layers.tensor import Layer
 from .matching import as_affine, scalar
@@ -72,7 +72,6 @@ def _scaled_steps(layer: Layer, gain: np.ndarray, uses: Uses) -> Tensor | None:
     if not (scale.data > 0).all() or not holds(kernel.dtype, scale):
         return None
     result = scaling("dequantize", steps, constant(scale.data, kernel.dtype), kernel.dtype, 0)
-    assert result.layer
     result.layer.origin, result.layer.precise = dequantize.origin, dequantize.precise
     return result
 
@@ -111,7 +110,7 @@ def bias_and_scale(layer: Layer, uses: Uses) -> Tensor | None:
             if not (kernel := _scaled_kernel(convolution, gain)):
                 return None
             weights["kernel"] = kernel
-    return reshape(altered(convolution, inputs=inputs, weights=weights), step.x.shape)
+    return altered(convolution, inputs=inputs, weights=weights).reshape(step.x.shape)
 
 
 @rule("activation")
@@ -121,7 +120,7 @@ def activation_before_reshape(layer: Layer, uses: Uses) -> Tensor | None:
     convolved = before_reshape(x)
     if convolved is x or not convolution_behind(x) or uses.shared(x, convolved):
         return None
-    return reshape(altered(layer, convolved, inputs=[convolved]), x.shape)
+    return altered(layer, convolved, inputs=[convolved]).reshape(x.shape)
 
 
 @rule("elementwise")
@@ -138,10 +137,10 @@ def constant_before_reshape(layer: Layer, uses: Uses) -> Tensor | None:
         is_line = x.rank == 3 and convolved.shape == (*x.shape[:2], 1, x.shape[2])
         if is_line and maker and maker.kind in ("convolution", "deconvolution"):
             sizes_ = with_rank(other, 3).shape
-            operand = reshape(other, (*sizes_[:2], 1, sizes_[2]))
+            operand = other.reshape((*sizes_[:2], 1, sizes_[2]))
             inputs = [convolved if y is x else operand for y in layer.inputs]
             like = Tensor(result.dtype, convolved.shape)
-            return reshape(altered(layer, like, inputs=inputs), result.shape)
+            return altered(layer, like, inputs=inputs).reshape(result.shape)
     return None
 
 
@@ -162,7 +161,7 @@ def zero_padding(layer: Layer, uses: Uses) -> Tensor | None:
     if padded is not x:
         if padded.rank != 3 or x.shape != (*padded.shape[:2], 1, padded.shape[2]):
             return None
-        source = reshape(source, [*source.shape[:2], 1, source.shape[2]])
+        source = source.reshape([*source.shape[:2], 1, source.shape[2]])
         before, after = [0, *before], [0, *after]
     attrs = dict(layer.attrs)
     for name, widths in (("pre_padding", before), ("post_padding", after)):

@@ -4,9 +4,8 @@ import numpy as np
 
 from ...ir import sizes
 from ...ir.tensor import Tensor, constant
-from ..layers.arithmetic import equal, maximum, minimum, select
-from ..layers.casting import cast
-from ..layers.movement import before_reshape, broadcast_to, gather, reshape
+from ...operators.primitives import equal, maximum, minimum, where
+from ..layers.movement import before_reshape, broadcast_to, gather
 from ..layers.tensor import Layer
 from ..work import elements
 from .convolutions import is_pointwise
@@ -30,7 +29,7 @@ def _spreads(layer: Layer) -> bool:
 
 def _spread(x: Tensor, layers: list[Layer]) -> Tensor:
     """What those layers do to their pixels, done to those of ``x``."""
-    x = reshape(x, x.shape[:2] + layers[0].inputs[0].shape[2:])
+    x = x.reshape(x.shape[:2] + layers[0].inputs[0].shape[2:])
     for layer in layers:
         shape = x.shape[:2] + layer.outputs[0].shape[2:]
         inputs = [x, *layer.inputs[1:]]
@@ -42,7 +41,7 @@ def _convolved(layer: Layer, x: Tensor) -> Tensor:
     """A 1x1 convolution of other pixels, which may have any number of axes."""
     result = layer.outputs[0]
     if x.rank != result.rank:
-        x = reshape(x, [*x.shape[:2], *[1] * (result.rank - 3), sizes.product(x.shape[2:])])
+        x = x.reshape([*x.shape[:2], *[1] * (result.rank - 3), sizes.product(x.shape[2:])])
     return resized(layer, [x, *layer.inputs[1:]], (x.shape[0], result.shape[1], *x.shape[2:]))[0]
 
 
@@ -96,7 +95,7 @@ def _averaged(layer: Layer, x: Tensor, channel: int) -> Tensor | None:
     if channel in axes or elements(shape) >= elements(y.shape):
         return None
     attrs = layer.attrs | ({"keep_dims": True} if layer.kind == "reduce" else {})
-    return cast(resized(layer, [cast(x, y.dtype)], shape, attrs=attrs)[0], x.dtype)
+    return resized(layer, [x.cast(y.dtype)], shape, attrs=attrs)[0].cast(x.dtype)
 
 
 @rule("pooling", "reduce")
@@ -121,9 +120,9 @@ def average_first(layer: Layer, uses: Uses) -> Tensor | None:
             is_padded and not attrs["average_count_excludes_padding"] and "bias" in product.weights
         ):
             return None
-        small = _averaged(layer, reshape(x, x.shape[:2] + y.shape[2:]), 1)
+        small = _averaged(layer, x.reshape(x.shape[:2] + y.shape[2:]), 1)
         return (
-            reshape(cast(_convolved(product, small), result.dtype), result.shape) if small else None
+            _convolved(product, small).cast(result.dtype).reshape(result.shape) if small else None
         )
     if not mixed.made_by("matrix_multiply", op0="none") or y.shape != mixed.shape:
         return None
@@ -135,7 +134,7 @@ def average_first(layer: Layer, uses: Uses) -> Tensor | None:
     (small,) = resized(product, [small, *weights], shape)
     if step:
         (small,) = resized(y.layer, [small if c is step.x else c for c in y.layer.inputs], shape)
-    return reshape(cast(small, result.dtype), result.shape)
+    return small.cast(result.dtype).reshape(result.shape)
 
 
 def _counts(x: Tensor) -> bool:
@@ -167,8 +166,8 @@ def _one_hot(x: Tensor, depth: int = _DEPTH) -> tuple[Tensor, Tensor] | None:
     if not (found := _one_hot(source, depth - 1)):
         return None
     if layer.kind == "select":
-        return found[0], select(found[1], *(reshape(y, []) for y in layer.inputs[1:]))
-    return found[0], cast(found[1], x.dtype)
+        return found[0], where(found[1], *(y.reshape([]) for y in layer.inputs[1:]))
+    return found[0], found[1].cast(x.dtype)
 
 
 @rule("matrix_multiply")
@@ -185,7 +184,7 @@ def look_up(layer: Layer, uses: Uses) -> Tensor | None:
         return None
     indices, (on, off) = found[0], map(float, found[1].data)
     table = untransposed(layer)[1]
-    table = reshape(table, table.shape[-2:])
+    table = table.reshape(table.shape[-2:])
     with np.errstate(all="ignore"):
         rest = constant(off and table.data.sum(0, "float64") * off, table.dtype)
         if (on, off) != (1, 0):
@@ -194,11 +193,9 @@ def look_up(layer: Layer, uses: Uses) -> Tensor | None:
             )
         if not np.isfinite(table.data).all():
             return None  # 0 times such a value is NaN in every row
-    indices = reshape(indices, [*result.shape[:-1], 1])
+    indices = indices.reshape([*result.shape[:-1], 1])
     inside = maximum(minimum(indices, table.shape[0] - 1), 0)
-    return select(
-        equal(inside, indices), gather(table, reshape(inside, result.shape[:-1]), 0), rest
-    )
+    return where(equal(inside, indices), gather(table, inside.reshape(result.shape[:-1]), 0), rest)
 
 
 def rules() -> tuple[Rule, ...]:

@@ -9,7 +9,7 @@ from typing import Any
 from ...ir import sizes
 from ...ir.sizes import Shape, Size
 from ...ir.tensor import Tensor, constant
-from ..layers.movement import gather, reshape, window
+from ..layers.movement import gather, window
 from ..work import usual
 
 
@@ -105,14 +105,14 @@ def take(x: Tensor, part: Part) -> Tensor:
     for axis, pick in part.items():
         shape = shape_of(x.shape, {axis: pick})
         outer, inner = ([size] * (size != 1) for size in (pick.outer, pick.inner))
-        x = reshape(x, [*x.shape[:axis], *outer, pick.size, *inner, *x.shape[axis + 1 :]])
-        x = reshape(_picked(x, axis + len(outer), pick), shape)
+        x = x.reshape([*x.shape[:axis], *outer, pick.size, *inner, *x.shape[axis + 1 :]])
+        x = _picked(x, axis + len(outer), pick).reshape(shape)
     return x
 
 
 def _picked(x: Tensor, axis: int, pick: Pick) -> Tensor:
     if isinstance(pick.listed, Tensor):
-        return gather(x, reshape(pick.listed, [pick.length]), axis)
+        return gather(x, pick.listed.reshape([pick.length]), axis)
     if pick.listed:
         return gather(x, constant(pick.listed, "int32"), axis)
     start, size, stride = [0] * x.rank, [*x.shape], [1] * x.rank

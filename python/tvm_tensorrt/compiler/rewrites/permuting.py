@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ...ir.packed import BITS
 from ...ir.tensor import Tensor, constant
 from ..layers.casting import BYTES
-from ..layers.movement import transpose, with_rank
+from ..layers.movement import with_rank
 from ..layers.tensor import Layer
 
 _ON_ALL_INPUTS = ("concatenation", "elementwise", "parametric_relu", "select")
@@ -55,7 +55,7 @@ def permute(layer: Layer, order: Sequence[int]) -> None:
     for slot in free_inputs(layer):
         x = layer.inputs[slot]
         if x.data is not None and x.data.size > 1:
-            layer.inputs[slot] = transpose(with_rank(x, len(order)), order)
+            layer.inputs[slot] = with_rank(x, len(order)).transpose(order)
     attrs = layer.attrs = dict(layer.attrs)
     if "axis" in attrs:
         attrs["axis"] = order.index(attrs["axis"])

@@ -8,15 +8,14 @@ import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from ...ir import sizes
-from ...ir.graph import numpy_dtype
-from ...ir.tensor import Tensor, constant
-from ..layers.arithmetic import matmul, minimum, reduce, swap_last_axes
+from ...ir.tensor import Tensor, constant, limits
+from ...operators.primitives import matmul, minimum
+from ..layers.arithmetic import swap_last_axes
 from ..layers.casting import cast
-from ..layers.movement import along, gather, permutation_of, reshape, shuffled_like, window
+from ..layers.movement import gather, permutation_of, shuffled_like, window
 from ..layers.quantized import LARGEST_BLOCK, as_int8, elements, in_float32, scaling, unfused
 from ..layers.tensor import Layer
 from .matching import operands, scalar
@@ -45,19 +44,18 @@ class Dequantized:
 
     def symmetric(self, dtype: str) -> Tensor:
         """The operand without its offset."""
-        scale = cast(self.scale, dtype)
+        scale = self.scale.cast(dtype)
         return self.moved(scaling("dequantize", self.steps, scale, dtype, self.axis))
 
     def values(self) -> np.ndarray:
         """The same for a weight with no blocks, as an array."""
-        scale = cast(self.scale, "float32")
-        scale = scale if self.axis is None else along(scale, [self.axis], self.steps.rank)
+        scale = self.scale.cast("float32")
+        scale = scale if self.axis is None else scale.along(self.axis, self.steps.rank)
         return self.moved(constant(elements(self.steps).astype("float32") * scale.data)).data
 
     def source_axis(self, axis: int) -> int | None:
         """The axis of the dequantize layer that became this one of the operand."""
         for x in reversed(self.shuffles):
-            assert x.layer
             if order := permutation_of(x):
                 axis = order[axis]
                 continue
@@ -91,7 +89,7 @@ def dequantized(x: Tensor) -> Dequantized | None:
             if offset.is_constant and not np.isfinite(offset.data.astype("float32")).all():
                 break
             if sizes.product(offset.shape) == 1:
-                offset = reshape(offset, [])
+                offset = offset.reshape([])
             elif offset.is_constant and sizes.is_static(x.shape):
                 offset = constant(np.broadcast_to(offset.data, x.shape), offset.dtype)  # type: ignore[arg-type]
             else:
@@ -114,11 +112,10 @@ def _of_one_type(a: Dequantized, b: Dequantized) -> tuple[Dequantized, Dequantiz
 def _kept_apart(layer: Layer, a: Dequantized, b: Dequantized) -> Tensor:
     """TensorRT-RTX fails on a product of two quantized types, unless a layer hides one of them."""
     slot, inputs = int(a.steps.is_constant), list(layer.inputs)
-    largest = float(ml_dtypes.finfo(numpy_dtype(inputs[slot].dtype)).max)
+    largest = limits(inputs[slot].dtype)[1]
     kinds = [x.steps.dtype + " in blocks" * x.in_blocks for x in (a, b)]
     reason = f"TensorRT has no kernel for {kinds[0]} with {kinds[1]}"
     inputs[slot] = unfused(minimum(inputs[slot], largest), reason)
-    assert inputs[slot].layer
     inputs[slot].layer.origin = layer.origin
     return altered(layer, inputs=inputs)
 
@@ -132,7 +129,6 @@ def _along_one_axis(offset: Tensor, axis: int) -> Tensor | None:
 
 
 def _correcting(x: Tensor, layer: Layer) -> Tensor:
-    assert x.layer
     x.layer.origin = CORRECTION + layer.origin.partition(":")[2]
     return x
 
@@ -145,14 +141,14 @@ def untransposed(layer: Layer) -> list[Tensor]:
 def _sums(operand: Dequantized, x: Tensor, axis: int) -> Tensor:
     if operand.steps.is_constant and operand.scale.is_constant:
         return constant(operand.values().sum(axis, "float64", keepdims=True), x.dtype)
-    return reduce("sum", x, [axis], keep_dims=True)
+    return x.sum([axis])
 
 
 def _multiplied_out(a: Dequantized, b: Dequantized) -> Tensor | None:
     x, y = a.symmetric("float32"), b.symmetric("float32")
-    result = matmul(x, y)
-    left = a.offset and _along_one_axis(cast(a.offset, "float32"), x.rank - 2)
-    right = b.offset and _along_one_axis(cast(b.offset, "float32"), y.rank - 1)
+    result = x @ y
+    left = a.offset and _along_one_axis(a.offset.cast("float32"), x.rank - 2)
+    right = b.offset and _along_one_axis(b.offset.cast("float32"), y.rank - 1)
     if (a.offset and not left) or (b.offset and not right):
         return None
     if left:
@@ -184,7 +180,7 @@ def _with_weights_only(layer: Layer, x: Tensor, weight: Dequantized, y: Tensor) 
     depth: Any = y.shape[-2]
     fitted = _for_weight_kernel(weight, y)
     if not weight.offset:
-        return None if fitted is weight else matmul(x, fitted.symmetric(y.dtype))
+        return None if fitted is weight else x @ fitted.symmetric(y.dtype)
     if not weight.offset.is_constant:
         return None
     offsets = np.broadcast_to(weight.offset.data, y.shape).reshape(depth, -1)  # type: ignore[arg-type]
@@ -194,10 +190,10 @@ def _with_weights_only(layer: Layer, x: Tensor, weight: Dequantized, y: Tensor) 
         return None
     # In float32, since the sum of a whole row may be more than a 16-bit float holds.
     dtype = x.dtype if block <= LARGEST_BLOCK else "float32"
-    totals = reduce("sum", reshape(cast(x, dtype), (*x.shape[:-1], depth // block, block)), [-1])
+    totals = cast(x, dtype).reshape((*x.shape[:-1], depth // block, block)).sum([-1], keep=False)
     rows = constant(np.ascontiguousarray(offsets[::block]), dtype)
-    correction = totals * rows if block == depth else _correcting(matmul(totals, rows), layer)
-    return matmul(x, fitted.symmetric(y.dtype)) + cast(correction, x.dtype)
+    correction = totals * rows if block == depth else _correcting(totals @ rows, layer)
+    return x @ fitted.symmetric(y.dtype) + correction.cast(x.dtype)
 
 
 @rule("matrix_multiply")
@@ -212,15 +208,14 @@ def product(layer: Layer, uses: Uses) -> Tensor | None:
         return _with_weights_only(layer, x, b, y) if b.steps.is_constant else None
     if not (pair := _of_one_type(a, b)):
         apart = _kept_apart(layer, a, b)
-        assert apart.layer
         return product.apply(apart.layer, uses) or apart
     if a.offset or b.offset:
         result = _multiplied_out(*pair)
-        return result and cast(result, x.dtype)
+        return result and result.cast(x.dtype)
     if pair == (a, b) and a.scale.dtype == b.scale.dtype == x.dtype:
         return None
     dtype = a.scale.dtype if a.scale.dtype == b.scale.dtype else "float32"
-    return cast(matmul(*(operand.symmetric(dtype) for operand in pair)), x.dtype)
+    return matmul(*(operand.symmetric(dtype) for operand in pair)).cast(x.dtype)
 
 
 @rule("matrix_multiply")
@@ -235,7 +230,7 @@ def scale_last(layer: Layer, uses: Uses) -> Tensor | None:
         if found and sizes.product(scale.shape) == 1 and x.layer and x.layer.unfused:
             steps = functools.reduce(shuffled_like, shuffles, steps)
             result = altered(layer, inputs=[steps, layer.inputs[1]], precise=True)
-            return in_float32(result * reshape(scale, []))
+            return in_float32(result * scale.reshape([]))
     return None
 
 
@@ -244,7 +239,7 @@ def _padded(layer: Layer, x: Tensor, operand: Dequantized) -> Tensor:
     assert operand.offset
     before, after = layer.attrs["pre_padding"], layer.attrs["post_padding"]
     shape = [*x.shape[:2], *(n + a + b for n, a, b in zip(x.shape[2:], before, after, strict=True))]
-    zero, scale = 0 - cast(operand.offset, "float32"), cast(operand.scale, "float32")
+    zero, scale = 0 - operand.offset.cast("float32"), operand.scale.cast("float32")
     padded = window(x, [0, 0, *(-n for n in before)], shape, None, "fill", zero)
     return scaling("dequantize", scaling("quantize", padded, scale, "int8"), scale, "float32")
 
@@ -284,7 +279,7 @@ def _window_sums(like: Layer, x: Tensor) -> Tensor:
 
 def _convolved_out(layer: Layer, a: Dequantized, b: Dequantized) -> Tensor | None:
     x, kernel = a.symmetric("float32"), b.symmetric("float32")
-    right = b.offset and _along_one_axis(cast(b.offset, "float32"), 0)
+    right = b.offset and _along_one_axis(b.offset.cast("float32"), 0)
     if a.steps.is_constant or not b.steps.is_constant or (b.offset and not right):
         return None
     if a.offset and any(layer.attrs["pre_padding"] + layer.attrs["post_padding"]):
@@ -293,10 +288,10 @@ def _convolved_out(layer: Layer, a: Dequantized, b: Dequantized) -> Tensor | Non
         x = _padded(layer, x, a)
 
     def per_channel(values: Tensor) -> Tensor:
-        return along(reshape(values, [-1]), [1], x.rank) if values.rank else values
+        return values.flatten().along(1, x.rank) if values.rank else values
 
     result, left = _convolved(layer, x, kernel, **layer.weights), a.offset
-    if left := left and cast(left, "float32"):
+    if left := left and left.cast("float32"):
         sums = b.values().sum(tuple(range(1, x.rank)), "float64")
         result += left * per_channel(constant(sums, "float32"))
     if right:
@@ -316,12 +311,12 @@ def convolution(layer: Layer, uses: Uses) -> Tensor | None:
     own = layer.outputs[0].dtype
     if a.offset or b.offset:
         result = _convolved_out(layer, *pair) if layer.kind == "convolution" else None
-        return result and cast(result, own)
+        return result and result.cast(own)
     if pair == (a, b) and a.scale.dtype == b.scale.dtype == own:
         return None
     dtype = a.scale.dtype if a.scale.dtype == b.scale.dtype else "float32"
     x, kernel = (operand.symmetric(dtype) for operand in pair)
-    return cast(_convolved(layer, x, kernel, **layer.weights), own)
+    return _convolved(layer, x, kernel, **layer.weights).cast(own)
 
 
 def _picks(layer: Layer) -> bool:

@@ -17,15 +17,8 @@ from ...ir import sizes
 from ...ir.layer_schema import KINDS
 from ...ir.sizes import Shape
 from ...ir.tensor import Tensor
-from ..layers.movement import (
-    before_reshape,
-    broadcast_to,
-    concatenate,
-    permutation_of,
-    reshape,
-    window,
-    with_rank,
-)
+from ...operators.primitives import concat
+from ..layers.movement import before_reshape, broadcast_to, permutation_of, window, with_rank
 from ..layers.tensor import Layer, attribute, walk
 from ..rows.axes import kept_axes
 from ..work import elements, multiply_adds, usual
@@ -280,17 +273,17 @@ class _Group:
                 result.layer.broadcasts = layer.broadcasts
             return [result]
         if plan.cuts:
-            return [reshape(inputs[0], shape)]
+            return [inputs[0].reshape(shape)]
         if layer.kind == "convolution" and 1 in plan.made:
             weights = {role: take(x, {0: plan.made[1]}) for role, x in layer.weights.items()}
             attrs = layer.attrs | {"groups": min(layer.attrs["groups"], shape[1])}
             layer = replace(layer, weights=weights, attrs=attrs)
         if layer.attrs.get("operation") == "sum" and _is_residual(inputs, shape):
             # TensorRT-RTX adds within the product's kernel only without the axis of length 1.
-            a, b = (reshape(x, [sizes.product(shape[:-1]), shape[-1]]) for x in inputs)
-            return [reshape(a + b, shape)]
+            a, b = (x.reshape([sizes.product(shape[:-1]), shape[-1]]) for x in inputs)
+            return [(a + b).reshape(shape)]
         if plan.kept is not None:
-            return [concatenate([inputs[slot] for slot in plan.kept], layer.attrs["axis"])]
+            return [concat([inputs[slot] for slot in plan.kept], layer.attrs["axis"])]
         return resized(layer, inputs, shape)
 
     def shrink(self) -> dict[Tensor, Tensor]:

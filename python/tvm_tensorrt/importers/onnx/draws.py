@@ -4,18 +4,18 @@ So engines and TVM compute the same numbers from the same key, and a loop that i
 draws the same both times.
 """
 
-import contextlib
-import contextvars
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
 
 import onnx_ir as ir
 
 from ...compiler.lowerings.noise import WORD
 from ...errors import Unsupported
 from ...hosts.noise import KEY_TYPE
+from ...ir.context import setting
 from ...ir.program import Origin
 from ...ir.sizes import Size, is_static
 from ...ir.tensor import Tensor, constant, current
@@ -32,46 +32,31 @@ _ENGINE_TYPES = ("float32", "float16", "int32", "int64", "bool")
 _LEVELS = 2**24  # the uniform numbers that float32 holds exactly
 
 
-@dataclass
-class _Call:
-    words: list[Tensor] = field(default_factory=list)  # of the key, if the model draws
-    steps: list[Tensor] = field(default_factory=list)  # of the loops around the current node
+_words: ContextVar[list[Tensor]] = ContextVar("words")  # of the key, if the model draws
+_steps: ContextVar[tuple[Tensor, ...]] = ContextVar("steps", default=())  # of the loops around
 
 
-_call: contextvars.ContextVar[_Call] = contextvars.ContextVar("call")
-
-
-@contextlib.contextmanager
-def keyed(model: ir.Model) -> Iterator[None]:
+def keyed(model: ir.Model) -> AbstractContextManager:
     """For converting a model. Its one key is made first, outside every loop and branch."""
     roots = (model.graph, *(function.graph for function in model.functions.values()))
     nodes = (node for root in roots for graph in nested(root) for node in graph)
     first = next((node for node in nodes if node.op_type in OPERATORS), None)
-    builder, call = current(), _Call()
+    builder, words = current(), []
     if first and builder.params:
         builder.origin = Origin(first.op_type, first.name or str(first.outputs[0].name))
         anchor = max(builder.params, key=lambda x: (x.dtype in _ENGINE_TYPES, is_static(x.shape)))
         key = builder.call("random_key", [anchor], *KEY_TYPE).cast("int64")
-        call.words = [key.take(constant(i, "int64"), 0) for i in range(4)]
-    token = _call.set(call)
-    try:
-        yield
-    finally:
-        _call.reset(token)
+        words = [key.take(i, 0) for i in range(4)]
+    return setting(_words, words)
 
 
 def has_key() -> bool:
-    return bool(_call.get().words)
+    return bool(_words.get())
 
 
-@contextlib.contextmanager
-def in_step(index: Tensor) -> Iterator[None]:
+def in_step(index: Tensor) -> AbstractContextManager:
     """For converting a loop's body, whose draws then depend on this int64 scalar."""
-    _call.get().steps.append(index)
-    try:
-        yield
-    finally:
-        _call.get().steps.pop()
+    return setting(_steps, (*_steps.get(), index))
 
 
 def _scrambled(x: Tensor) -> Tensor:
@@ -80,15 +65,14 @@ def _scrambled(x: Tensor) -> Tensor:
 
 def _state(seed: float | None) -> Tensor:
     """An int64 scalar that stands for this call, this node or seed, and these steps."""
-    call = _call.get()
-    if not call.words:
+    if not has_key():
         raise Unsupported("random numbers need a model with at least one input")
-    first, second, calls, replays = call.words
+    first, second, calls, replays = _words.get()
     name = repr(lineage.address() if seed is None else float(seed))
     stream = int.from_bytes(hashlib.sha256(name.encode()).digest()[:7], "little")
     counter = second * WORD + first + replays if seed is None else replays * WORD + calls
     state = _scrambled(counter + stream)
-    for index in call.steps:
+    for index in _steps.get():
         state = _scrambled(state + index)
     return state
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
+from ...ir.context import setting
 from ...operators.primitives.indexing import index_sources
 from .graphs import reads
 
@@ -24,13 +25,8 @@ _nodes: contextvars.ContextVar[tuple[ir.Node, ...]] = contextvars.ContextVar("no
 
 @contextlib.contextmanager
 def converting(node: ir.Node) -> Iterator[None]:
-    token = _nodes.set((*_nodes.get(), node))
-    sources = index_sources.set(_inputs_behind_indices)
-    try:
+    with setting(_nodes, (*_nodes.get(), node)), setting(index_sources, _inputs_behind_indices):
         yield
-    finally:
-        index_sources.reset(sources)
-        _nodes.reset(token)
 
 
 def address() -> list[list[str | None]]:

@@ -108,26 +108,14 @@ class PaddingBuilder(Builder):
                 self.counts.ceilings[result] = min(known)
 
     def call_for_tuple(
-        self,
-        name: str,
-        operands: Sequence[Tensor],
-        types: Mapping[int, tuple[Shape, str]],
-        /,
-        **attrs: Any,
-    ) -> list[Tensor]:
+        self, name: str, operands: Sequence[Tensor], *rest: Any, **attrs: Any
+    ) -> Any:
         with self._trimming(operands, f"{name} in {self.label} needs its true size") as trimmed:
-            return super().call_for_tuple(name, trimmed, types, **attrs)
+            return super().call_for_tuple(name, trimmed, *rest, **attrs)
 
-    def call_block(
-        self,
-        name: str,
-        operands: Sequence[Tensor],
-        block: Block,
-        types: Sequence[Type],
-        **settings: Any,
-    ) -> list[Tensor]:
+    def call_block(self, name: str, operands: Sequence[Tensor], *rest: Any, **attrs: Any) -> Any:
         with self._trimming(operands, f"{self.label} needs its true size") as trimmed:
-            return super().call_block(name, trimmed, block, types, **settings)
+            return super().call_block(name, trimmed, *rest, **attrs)
 
     def assume(self, tensor: Tensor, shape: Shape) -> Tensor:
         if self.counts.among([*tensor.shape, *shape]) and not self.counts.is_trimmed(tensor):
@@ -234,17 +222,15 @@ class PaddingBuilder(Builder):
             trims = any(isinstance(x, Padded) for x in outputs)
             self.origin = Origin("Trim" if trims else "Check", "results")
         if faults:
-            first = max(
-                range(len(outputs)),
-                key=lambda i: (0 not in outputs[i].shape, isinstance(outputs[i], Padded)),
-            )
+            ranks = [(0 not in x.shape, isinstance(x, Padded)) for x in outputs]
+            first = ranks.index(max(ranks))
             wholes[first] = self._verified(wholes[first], faults)
-        return [
-            y
-            if not isinstance(x, Padded)
-            else self._trimmed(x if y is x.whole else self._with(x, y), _RESULT, verified=True)
-            for x, y in zip(outputs, wholes, strict=True)
-        ]
+        for index, (x, y) in enumerate(zip(outputs, wholes, strict=True)):
+            if isinstance(x, Padded):
+                wholes[index] = self._trimmed(
+                    x if y is x.whole else self._with(x, y), _RESULT, True
+                )
+        return wholes
 
     def _with(self, x: Padded, other: Tensor) -> Padded:
         return replace(x, whole=other, depth=self.counts.depth, trimmed=None)

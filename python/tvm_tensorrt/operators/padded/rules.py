@@ -206,11 +206,8 @@ def _sources(source: list[Size], target: list[Size]) -> Tensor:
     for size in source[:0:-1]:
         divisor = value(sizes.maximum(size, 1))
         above = rank / divisor
-        places, rank, stride = (
-            places + (rank - above * divisor) * stride,
-            above,
-            stride * room(size),
-        )
+        places += (rank - above * divisor) * stride
+        rank, stride = above, stride * room(size)
     return (places + rank * stride).reshape([product(room_of(target))])
 
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from ...errors import Unsupported
 from ...ir import shapes
 from ...ir.conditions import at_most
+from ...ir.context import setting
 from ...ir.sizes import symbols
 from ...ir.tensor import Tensor, constant, current
 from ..blocks import SCAN, WHILE, Block, Type
-from .elementwise import cast, minimum
+from .elementwise import minimum
 from .indexing import late_zero
 from .layout import assume, reshape
-from .reductions import reduce
 
 Body = Callable[..., Sequence[Tensor]]
 
@@ -26,13 +26,10 @@ def _maybe_skipped(body: Body) -> Body:
     def step(*values: Tensor) -> Sequence[Tensor]:
         def zero() -> Tensor:
             x = min(values, key=lambda x: x.rank)
-            return minimum(cast(reduce("max", cast(x, "bool"), range(x.rank), False), "int32"), 0)
+            return minimum(x.cast("bool").max(range(x.rank), keep=False).cast("int32"), 0)
 
-        token = late_zero.set(zero)
-        try:
+        with setting(late_zero, zero):
             return body(*values)
-        finally:
-            late_zero.reset(token)
 
     return step
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
 
 from ...errors import Unsupported
 from ...ir.conditions import at_most, require
-from ...ir.folding import foldable
+from ...ir.folding import arrays, foldable
 from ...ir.shapes import require_elements, require_index
 from ...ir.sizes import Size, is_static, product
 from ...ir.tensor import Operand, Tensor, constant, current
 from ...messages import index_from
 from .elementwise import binary, cast, clip, maximum, minimum, unary, where
-from .layout import along, assume, axis_of, concat, full, reshape
+from .layout import along, assume, concat, full, reshape
 
 # Names the model's inputs behind the indices of the operator that is being written.
 index_sources: ContextVar[Callable[[], list[str]]] = ContextVar("index_sources", default=list)
@@ -61,10 +62,10 @@ def checked(indices: Tensor, size: Size, message: str = "") -> Tensor:
     return current().call("index", operands, indices.shape, indices.dtype, message=message or usual)
 
 
-def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+def take(x: Tensor, indices: Tensor | int, axis: int) -> Tensor:
     """Picks along an axis. An index past either end picks that end."""
-    axis = axis_of(axis, x.rank)
-    size = x.shape[axis]
+    indices = indices if isinstance(indices, Tensor) else constant(indices, "int64")
+    axis, size = x.axis(axis), x.shape[axis]
     shape = x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
     if indices.is_constant and isinstance(size, int):
         if foldable(shape, x, indices):
@@ -84,14 +85,8 @@ def slices(x: Tensor, ranges: Mapping[int, tuple[Operand, Size, int]]) -> Tensor
         if count == size and step == 1:
             continue
         if count == 0:
-            return full(
-                [
-                    0 if i == axis else ranges[i][1] if i in ranges else n
-                    for i, n in enumerate(x.shape)
-                ],
-                0,
-                x.dtype,
-            )
+            shape = tuple(ranges[i][1] if i in ranges else n for i, n in enumerate(x.shape))
+            return full(shape, 0, x.dtype)
         if isinstance(start, int) and isinstance(count, int) and isinstance(size, int):
             step = step if count > 1 else 1
             stop = start + (count - 1) * step + (1 if step > 0 else -1)
@@ -111,7 +106,7 @@ def slices(x: Tensor, ranges: Mapping[int, tuple[Operand, Size, int]]) -> Tensor
 
 
 def narrow(x: Tensor, axis: int, start: Operand, count: Size, step: int = 1) -> Tensor:
-    return slices(x, {axis_of(axis, x.rank): (start, count, step)})
+    return slices(x, {x.axis(axis): (start, count, step)})
 
 
 def _within(x: Tensor, indices: Tensor, axis: int) -> Tensor:
@@ -133,12 +128,11 @@ def scatter_elements(x: Tensor, indices: Tensor, updates: Tensor, axis: int, how
     """`how` is `update`, `add`, `mul`, `min` or `max`."""
     if 0 in indices.shape:
         return x
-    if how == "update" and all(t.is_constant for t in (x, indices, updates)):
-        places = list(np.indices(indices.shape))  # type: ignore[arg-type]
+    if how == "update" and indices.is_constant and (known := arrays(x.shape, x, updates)):
+        places, result = list(np.indices(indices.shape)), np.array(known[0])  # type: ignore[arg-type]
         places[axis] = indices.data
-        result = np.array(x.data)
-        result[tuple(places)] = updates.data
-        return constant(result)
+        result[tuple(places)] = known[1]
+        return constant(result, x.dtype)
     operands = [x, indices, assume(updates, indices.shape)]
     return current().call("scatter_elements", operands, x.shape, x.dtype, axis=axis, reduction=how)
 
@@ -150,9 +144,9 @@ def pad(
     value: Tensor | float = 0,
 ) -> Tensor:
     """Pads each axis before and after; a negative width crops. The modes are ONNX's."""
-    number = value if not isinstance(value, Tensor) else None
-    if isinstance(value, Tensor) and value.is_constant:
-        number = np.asarray(value.data).item()
+    number: Any = value
+    if isinstance(value, Tensor):
+        number = value.data.item() if value.is_constant else None
     plain: list[tuple[int, int]] = []
     for axis, (before, after) in enumerate(widths):
         plain.append((0, 0))
@@ -161,16 +155,13 @@ def pad(
             continue
         x = narrow(x, axis, max(-before, 0), x.shape[axis] + min(before, 0) + min(after, 0))
         before, after, size = max(before, 0), max(after, 0), x.shape[axis]
-        if mode == "constant":
-            # TVM holds the value as a finite double, at best.
-            fits = (
-                number is not None and np.isfinite(number) and (x.is_float or abs(number) < 2**24)
-            )
+        if mode == "constant":  # TVM holds the value as a finite double, at best
+            fits = number is not None and abs(number) < (np.inf if x.is_float else 2**24)
         else:
-            fits = mode == "edge" or (mode == "reflect" and isinstance(size, int))
-            fits = fits and (mode == "edge" or max(before, after) < size)  # type: ignore[operator]
-        if mode != "constant" and (before or after):
-            require(size, 1, None, "there is nothing to pad with")
+            mirrors = mode == "reflect" and isinstance(size, int) and max(before, after) < size
+            fits = mode == "edge" or mirrors
+            if before or after:
+                require(size, 1, None, "there is nothing to pad with")
         if fits and x.data is None and 0 not in x.shape:
             plain[-1] = (before, after)
         elif before or after:
@@ -194,7 +185,7 @@ def _pad_by_index(
     if mode == "constant":
         inside = along((places >= 0) & (places < kept), axis, x.rank)
         if not at_most(1, size):  # the places outside need an element to read, too
-            x = concat([x, full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), 0, x.dtype)], axis)
+            x = concat([x, full(x.shape_with(axis, 1), 0, x.dtype)], axis)
         return where(inside, take(x, places + first, axis), value)
     require_elements(size, [padded])
     if mode == "wrap":

@@ -1,29 +1,7 @@
 """One converter for each ONNX operator, written once for both generations of TVM."""
 
-from . import (  # noqa: F401
-    activations,
-    arithmetic,
-    attention,
-    contrib,
-    control,
-    convolution,
-    detection,
-    grouped_query,
-    indexing,
-    linear,
-    multi_head,
-    noise,
-    normalization,
-    plugins,
-    pooling,
-    quantization,
-    quantized_layers,
-    recurrent,
-    reductions,
-    resize,
-    rotary,
-    selection,
-    sequences,
-    shapes,
-    suppression,
-)
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):  # importing one registers its converters
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -148,12 +148,8 @@ class _Loop:
                 return [again, done + 1, *results]
 
             def idle() -> list[Tensor]:
-                return [
-                    going,
-                    done,
-                    *values[:-1],
-                    *(primitives.full(x.shape, 0, x.dtype) for x in rows),
-                ]
+                zeros = [primitives.full(x.shape, 0, x.dtype) for x in rows]
+                return [going, done, *values[:-1], *zeros]
 
             return current().branch(going, work, idle)
 
@@ -207,7 +203,7 @@ def _scan(node: Node, *inputs: Tensor) -> tuple[Tensor, ...]:
         if not node["body"].may_unroll(steps):
             return primitives.scan(body, state, scanned)
         for step in range(steps):  # type: ignore[arg-type]
-            results = body(*state, *(x.take(constant(step, "int64"), 0) for x in scanned))
+            results = body(*state, *(x.take(step, 0) for x in scanned))
             state = results[:split]
             rows.append(results[split:])
         return [*state, *(primitives.stack(parts, 0) for parts in zip(*rows, strict=True))]

@@ -14,9 +14,8 @@ from ....operators.attention import (
     split_heads,
 )
 from ....operators.norms import rms_norm
-from ....operators.primitives.layout import agree, with_shape
 from ..node import Node, converts
-from .multi_head import parts, refuse_inputs
+from .multi_head import refuse_inputs
 from .rotary import angles, rotated
 
 
@@ -33,7 +32,7 @@ def _capacity_checked(total: Tensor, past: Size, capacity: Size) -> Tensor:
     """0, and an error unless a total that is data leads to this length in onnxruntime too."""
     cache, key = current().cache, ("capacity", total, past, capacity)
     if key not in cache:
-        length = primitives.maximum(primitives.cast(primitives.reshape(total, [1]), "int64"), past)
+        length = primitives.maximum(total.reshape([1]).cast("int64"), past)
         wanted = f"{capacity}, the past's length plus the new tokens'"
         remedy = "for a cache of fixed size, declare one length"
         if capacity == past:
@@ -43,8 +42,8 @@ def _capacity_checked(total: Tensor, past: Size, capacity: Size) -> Tensor:
             f"total_sequence_length must be {wanted}, in {current().label}: {remedy} for the past "
             "and the present"
         )
-        gap = primitives.unary("abs", length - capacity)
-        cache[key] = primitives.take(constant([0], "int64"), primitives.checked(gap, 1, message), 0)
+        gap = (length - capacity).abs()
+        cache[key] = constant([0], "int64").take(primitives.checked(gap, 1, message), 0)
     return cache[key]
 
 
@@ -52,23 +51,23 @@ def _written(past: Tensor, new: Tensor, start: Tensor, capacity: Size) -> Tensor
     """The cache with each sequence's new rows from its own `start` on."""
     batch, heads, count, size = new.shape
     for own, wanted in zip(past.shape, (batch, heads, past.shape[2], size), strict=True):
-        agree(own, wanted)
-    past = with_shape(past, (batch, heads, past.shape[2], size))
+        primitives.agree(own, wanted)
+    past = primitives.with_shape(past, (batch, heads, past.shape[2], size))
     if capacity == past.shape[2]:
         places = primitives.checked(positions(count, 2) + start, capacity)
-        places = primitives.broadcast_to(places, new.shape)
-        return primitives.scatter_elements(past, places, new, 2, "update")
+        places = places.broadcast_to(new.shape)
+        return past.scatter_elements(places, new, 2, "update")
     rows, both = positions(capacity, 2), primitives.concat([past, new], 2)
     sources = primitives.where(rows < start, rows, rows - start + past.shape[2])
     sources = primitives.minimum(sources, both.shape[2] - 1)
-    sources = primitives.broadcast_to(sources, (batch, heads, capacity, size))
-    return primitives.where(rows < start + count, primitives.gather_elements(both, sources, 2), 0)
+    sources = sources.broadcast_to((batch, heads, capacity, size))
+    return primitives.where(rows < start + count, both.gather_elements(sources, 2), 0)
 
 
 def _given_places(position_ids: Tensor, count: Size, total: Tensor) -> Tensor:
     """A first prompt, whose tokens are all that there are, counts on from the first of the ids."""
     first = primitives.slices(position_ids, {0: (0, 1, 1), 1: (0, 1, 1)})
-    is_first = primitives.equal(primitives.cast(primitives.reshape(total, ()), "int64"), count)
+    is_first = primitives.equal(total.reshape(()).cast("int64"), count)
     return primitives.where(is_first, first + primitives.arange(count), position_ids)
 
 
@@ -107,37 +106,36 @@ def _group_query_attention(
     heads, groups = node["num_heads"], node["kv_num_heads"]
     if key is None and value is None:
         size = query.shape[-1] // (heads + 2 * groups)
-        query, key, value = parts(query, [size * count for count in (heads, groups, groups)])
+        query, key, value = primitives.split(
+            query, -1, [size * count for count in (heads, groups, groups)]
+        )
     if key is None or value is None or (past_key is None) != (past_value is None):
         raise Unsupported("it has only one of a key and a value")
     query = split_heads(query, heads)
     batch, _, count, _ = query.shape
     for x in (key, value):
-        agree(batch, x.shape[0])
+        primitives.agree(batch, x.shape[0])
         conditions.require(x.shape[1] - count, 0, 0, "it needs one new key for each query")
     key, value = (
-        split_heads(with_shape(x, (batch, count, x.shape[2])), groups) for x in (key, value)
+        split_heads(primitives.with_shape(x, (batch, count, x.shape[2])), groups)
+        for x in (key, value)
     )
 
     shared = node.get("qk_norm_epsilon", 1e-6)
-    query, key = (
-        x if gain is None else rms_norm(x, gain, [3], epsilon)
-        for x, gain, epsilon in (
-            (query, query_gain, node.get("q_norm_epsilon", shared)),
-            (key, key_gain, node.get("k_norm_epsilon", shared)),
-        )
-    )
+    epsilons = [node.get(f"{side}_norm_epsilon", shared) for side in "qk"]
+    query = query if query_gain is None else rms_norm(query, query_gain, [3], epsilons[0])
+    key = key if key_gain is None else rms_norm(key, key_gain, [3], epsilons[1])
 
     last = per_sequence(seqlens_k)  # the position of each sequence's last token
-    agree(batch, last.shape[0])
-    last = with_shape(last, (batch, 1, 1, 1))
+    primitives.agree(batch, last.shape[0])
+    last = primitives.with_shape(last, (batch, 1, 1, 1))
     start = primitives.maximum(last + 1 - count, 0)  # a first prompt may be padded on the right
     rows = positions(count, 2) + start
     interleaved = node.get("rotary_interleaved", 0)
     if node.get("do_rotary"):
         if cos is None or sin is None:
             raise Unsupported("it has do_rotary without cos_cache and sin_cache")
-        places = primitives.reshape(rows, (batch, count))
+        places = rows.reshape((batch, count))
         if position_ids is not None:
             places = _given_places(position_ids, count, total)
         turn = angles(cos, places), angles(sin, places)
@@ -145,8 +143,10 @@ def _group_query_attention(
 
     if past_key is not None and past_value is not None:
         length = past_key.shape[2]
-        agree(length, past_value.shape[2])
-        past_value = with_shape(past_value, (*past_value.shape[:2], length, past_value.shape[3]))
+        primitives.agree(length, past_value.shape[2])
+        past_value = primitives.with_shape(
+            past_value, (*past_value.shape[:2], length, past_value.shape[3])
+        )
         capacity = _capacity(node, length, count, total)
         if total.data is None and (node.wants(1) or node.wants(2)):
             start = start + _capacity_checked(total, length, capacity)
@@ -165,7 +165,7 @@ def _group_query_attention(
             )
         visible = visible & (columns > rows - window)
     if bias is not None and bias.shape[-1] != key.shape[2]:  # it ends at the total length
-        bias = primitives.take(bias, primitives.arange(key.shape[2]), -1)
+        bias = bias.take(primitives.arange(key.shape[2]), -1)
     if node.get("smooth_softmax") == 1 and sink is None:
         sink = constant(0, query.dtype)
     result = attend(

@@ -2,15 +2,11 @@
 
 from ....errors import Unsupported
 from ....ir.shapes import sliced
-from ....ir.sizes import LARGEST, Size, product
+from ....ir.sizes import LARGEST, Shape, Size
 from ....ir.tensor import Operand, Tensor, constant
 from ....operators import movement, padded
 from ....operators.primitives import arange, checked, maximum, sizes_of, slices, where, wrapped
 from ..node import Node, converts, converts_to
-
-
-def _element(vector: Tensor, index: int) -> Tensor:
-    return vector.cast("int64").take(constant(index, "int64"), 0)
 
 
 def _range(
@@ -51,7 +47,7 @@ def _slice(
         if step == 0:
             raise Unsupported("a step is 0")
         step = max(-LARGEST, min(step, LARGEST))
-        first, last = _element(starts, index), _element(ends, index)
+        first, last = (y.cast("int64").take(index, 0) for y in (starts, ends))
         start, count = _range(first, last, step, size, padded.counts().is_trimmed(x))
         ranges[axis] = (start, 0 if size == 0 else count, step)
     return slices(x, ranges)
@@ -71,7 +67,7 @@ def _pad(
     modes = ("constant", "reflect", "edge", "wrap")
     if pads.shape != (2 * len(axes),) or node["mode"] not in modes:
         raise Unsupported(f"{pads} and the mode {node['mode']!r} do not fit {x}")
-    amounts: list[Operand] = [_element(pads, index) for index in range(2 * len(axes))]
+    amounts: list[Operand] = [pads.cast("int64").take(index, 0) for index in range(2 * len(axes))]
     if pads.data is not None:
         amounts = list(sizes_of(pads))
     widths: list[tuple[Operand, Operand]] = [(0, 0)] * x.rank
@@ -93,25 +89,18 @@ def _gather_elements(node: Node, x: Tensor, indices: Tensor) -> Tensor:
     return x.gather_elements(checked(indices, x.shape[axis]), axis)
 
 
-def _offsets(x: Tensor, indices: Tensor, batch: int) -> tuple[Tensor, Tensor]:
-    """x with its indexed axes merged into the first, and index tuples as places along it."""
+def _coordinates(indices: Tensor, sizes: Shape) -> list[Tensor]:
     depth = indices.shape[-1]
     if not isinstance(depth, int):
         raise Unsupported("the rank of its result is known only at run time")
-    places = constant(0, "int64")
-    if batch:
-        shape = x.shape[:batch] + (1,) * (indices.rank - 1 - batch)
-        places = arange(product(shape)).reshape(shape)
-    for index, size in enumerate(x.shape[batch : batch + depth]):
-        column = indices.cast("int64").at(-1, index)
-        places = places * size + checked(column, size)
-    rows = product(x.shape[: batch + depth])
-    return x.reshape((rows, *x.shape[batch + depth :])), places
+    return [checked(indices.cast("int64").at(-1, i), sizes[i]) for i in range(depth)]
 
 
 @converts("GatherND")
 def _gather_nd(node: Node, x: Tensor, indices: Tensor) -> Tensor:
-    return Tensor.take(*_offsets(x, indices, node.get("batch_dims", 0)), 0)
+    batch = node.get("batch_dims", 0)
+    rows, places = movement.flat_places(x, _coordinates(indices, x.shape[batch:]), batch)
+    return rows.take(places, 0)
 
 
 def _reduction(node: Node) -> str:
@@ -127,12 +116,7 @@ def _scatter_elements(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -
 
 @converts("ScatterND")
 def _scatter_nd(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    rows, places = _offsets(x, indices, 0)
-    shape = (product(places.shape), product(rows.shape[1:]))
-    places = places.reshape((shape[0], 1)).broadcast_to(shape)
-    rows = rows.reshape((rows.shape[0], shape[1]))
-    rows = rows.scatter_elements(places, updates.reshape(shape), 0, _reduction(node))
-    return rows.reshape(x.shape)
+    return movement.scatter_nd(x, _coordinates(indices, x.shape), updates, _reduction(node))
 
 
 @converts("TensorScatter")
@@ -152,7 +136,7 @@ def _tensor_scatter(node: Node, cache: Tensor, update: Tensor, at: Tensor | None
 def _one_hot(node: Node, indices: Tensor, depth: Tensor, values: Tensor) -> Tensor:
     (size,) = sizes_of(depth)
     indices = wrapped(indices.cast("int64"), size)
-    off, on = (values.take(constant(index, "int64"), 0) for index in (0, 1))
+    off, on = (values.take(index, 0) for index in (0, 1))
     return movement.one_hot(indices, size, node["axis"], on, off)
 
 

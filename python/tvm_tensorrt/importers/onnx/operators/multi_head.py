@@ -1,13 +1,8 @@
 """onnxruntime's Attention and MultiHeadAttention."""
 
-import itertools
-from collections.abc import Sequence
-
-import ml_dtypes
-
 from ....errors import Unsupported
 from ....ir.sizes import Size
-from ....ir.tensor import Tensor
+from ....ir.tensor import Tensor, limits
 from ....operators.attention import (
     Attended,
     as_bias,
@@ -18,7 +13,7 @@ from ....operators.attention import (
     split_heads,
     with_past,
 )
-from ....operators.primitives import agree, equal, maximum, stack
+from ....operators.primitives import agree, equal, maximum, split, stack
 from ..node import Node, converts
 
 
@@ -26,13 +21,6 @@ def refuse_inputs(**inputs: Tensor | None) -> None:
     for name, given in inputs.items():
         if given is not None:
             raise Unsupported(f"its input {name} is not supported")
-
-
-def parts(x: Tensor, widths: Sequence[Size]) -> list[Tensor]:
-    """A split of the last axis."""
-    agree(x.shape[-1], sum(widths))
-    starts = itertools.accumulate(widths, initial=0)
-    return [x.narrow(-1, at, width) for at, width in zip(starts, widths, strict=False)]
 
 
 def _visible(mask: Tensor, batch: Size, keys: Size) -> Tensor:
@@ -45,7 +33,7 @@ def _visible(mask: Tensor, batch: Size, keys: Size) -> Tensor:
         raise Unsupported(f"a mask in the form of {mask} is not supported")
     columns = positions(keys, 3)
     if mask.shape[0] == 2 * batch:
-        ends, starts = map(per_sequence, parts(mask, (batch, batch)))
+        ends, starts = map(per_sequence, split(mask, -1, (batch, batch)))
         return (columns < ends) & (columns >= starts)
     agree(mask.shape[0], batch)
     return columns < per_sequence(mask)
@@ -93,12 +81,11 @@ def _attention(
     projected = x @ weights
     projected = projected if bias is None else projected + bias
     widths = node.get("qkv_hidden_sizes") or [weights.shape[1] // 3] * 3
-    query, key, value = (split_heads(part, node["num_heads"]) for part in parts(projected, widths))
+    query, key, value = (
+        split_heads(part, node["num_heads"]) for part in split(projected, -1, widths)
+    )
     if past is not None:
-        key, value = (
-            with_past(past.narrow(0, index, 1).squeeze(0), new)
-            for index, new in enumerate((key, value))
-        )
+        key, value = (with_past(past.at(0, index), new) for index, new in enumerate((key, value)))
     before = key.shape[2] - query.shape[2]
     output = merge_heads(_attend(node, query, key, value, before, mask, attention_bias).output)
     return (output, stack([key, value], 0)) if node.wants(1) else (output,)
@@ -138,7 +125,7 @@ def _multi_head_attention(
         raise Unsupported("it has a past beside keys that are already split into heads")
     if bias is not None:
         width = query.shape[2]
-        for_query, for_key, for_value = parts(bias, (width, width, bias.shape[0] - 2 * width))
+        for_query, for_key, for_value = split(bias, -1, (width, width, bias.shape[0] - 2 * width))
         query = query + for_query
         if not is_split:  # else they come from an earlier step, which has added it
             key, value = key + for_key, value + for_value
@@ -147,5 +134,5 @@ def _multi_head_attention(
         value = with_past(past_value, split_heads(value, heads))
     before = 0 if past_key is None else past_key.shape[2]
     result = _attend(node, split_heads(query, heads), key, value, before, mask, attention_bias)
-    scores = maximum(result.masked, float(ml_dtypes.finfo(query.dtype).min))
+    scores = maximum(result.masked, limits(query.dtype)[0])
     return merge_heads(result.output), key, value, scores

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from ....errors import Unsupported
 from ....ir.conditions import require_equal
 from ....ir.sizes import Shape
-from ....ir.tensor import Tensor, constant
+from ....ir.tensor import Tensor
 from ....operators.primitives import arange, full, scan, split, stack, unary, where
 from ..node import Node, converts
 from . import activations
@@ -42,10 +42,6 @@ def _activations(node: Node, directions: int) -> list[Activation]:
     return result
 
 
-def _row(x: Tensor, index: int) -> Tensor:
-    return x.take(constant(index, "int64"), 0)
-
-
 def _sized(x: Tensor, shape: Shape) -> Tensor:
     for own, wanted in zip(x.shape, shape, strict=True):
         require_equal(own, wanted)
@@ -58,11 +54,11 @@ class _Cell:
     def __init__(self, node: Node, direction: int, functions: list[Activation]) -> None:
         _, w, r, bias, _, _, _, peepholes = (node.inputs + [None] * 5)[:8]
         self.node, self.size, self.functions = node, r.shape[-1], functions
-        self.w, self.r = (_row(x, direction).transpose((1, 0)) for x in (w, r))
+        self.w, self.r = (x.take(direction, 0).transpose((1, 0)) for x in (w, r))
         width = self.r.shape[1]
-        bias = full([2 * width], 0, w.dtype) if bias is None else _row(bias, direction)
+        bias = full([2 * width], 0, w.dtype) if bias is None else bias.take(direction, 0)
         self.w_bias, self.r_bias = split(bias, 0, [width, width])
-        self.peepholes = peepholes and self._gates(_row(peepholes, direction))
+        self.peepholes = peepholes and self._gates(peepholes.take(direction, 0))
         if node.op == "GRU" and not node.get("linear_before_reset"):
             self.r_parts = split(self.r, 1, [2 * self.size, self.size])
 
@@ -135,7 +131,7 @@ def _recurrent(
         cell = _Cell(node, direction, functions[direction * each :])
         zeros = full((batch, cell.size), 0, x.dtype)
         state = [
-            zeros if t is None else _sized(_row(swap(t), direction), zeros.shape) for t in initial
+            zeros if t is None else _sized(swap(t).take(direction, 0), zeros.shape) for t in initial
         ]
         # The products with the input need no state, so one product serves every step.
         projected = x @ cell.w + cell.w_bias
@@ -144,7 +140,7 @@ def _recurrent(
             places = arange(steps).cast(lengths.dtype).along(0, 3)
             scanned.append(places < _sized(lengths, (batch,)).unsqueeze(1))
         if steps == 1:
-            *state, row = cell.advance(*state, *(_row(t, 0) for t in scanned))
+            *state, row = cell.advance(*state, *(t.take(0, 0) for t in scanned))
             rows = row.unsqueeze(0)
         else:
             *state, rows = scan(cell.advance, state, scanned, reverse)

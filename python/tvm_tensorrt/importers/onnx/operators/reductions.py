@@ -5,7 +5,8 @@ import functools
 from ....ir.conditions import at_most
 from ....ir.sizes import product
 from ....ir.tensor import Tensor, constant, current, extreme
-from ....operators import padded, primitives
+from ....operators import padded
+from ....operators.primitives import arg_reduce, equal, reduce, same_type, where
 from ..node import Node, converts, known
 
 _PLAIN = {f"Reduce{name}": name.lower() for name in ("Sum", "Prod", "Max", "Min", "Mean")}
@@ -26,62 +27,48 @@ def _plain(node: Node, x: Tensor, axes: Tensor | None = None) -> Tensor:
         if 0 in x.shape or padded.counts().among(x.shape):
             return exact(x)[0]
         return current().composite(name, [x], exact, axis=along, keepdims=keep)[0]
-    result = primitives.reduce(name, x, along, keep)
+    result = reduce(name, x, along, keep)
     if name == "mean" and x.is_float and not at_most(1, count):  # onnxruntime's is 0, not NaN
-        return primitives.where(constant(count, "int64") > 0, result, 0)
+        return where(constant(count, "int64") > 0, result, 0)
     return result
 
 
 def _extreme(name: str, axes: list[int], keep: bool, x: Tensor) -> list[Tensor]:
     """TVM starts from the last finite number, which is wrong for infinities and an empty axis."""
     start = extreme(x.dtype, largest=name == "min")
-    only_start = primitives.equal(x, start).cast("int32").min(axes, keep) > 0
-    return [primitives.where(only_start, start, primitives.reduce(name, x, axes, keep))]
+    only_start = equal(x, start).cast("int32").min(axes, keep) > 0
+    return [where(only_start, start, reduce(name, x, axes, keep))]
 
 
 @converts("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")
 def _composite(node: Node, x: Tensor, given: Tensor | None = None) -> Tensor:
     axes, keep, dtype = _axes(node, x, given), bool(node["keepdims"]), x.dtype
     if node.op == "ReduceL1":
-        return primitives.reduce("sum", primitives.unary("abs", x), axes, keep)
+        return x.abs().sum(axes, keep)
     if node.op == "ReduceSumSquare":
-        return primitives.reduce("sum", x * x, axes, keep)
-    x = primitives.widened(x) if x.is_float else primitives.cast(x, "float64")
+        return (x * x).sum(axes, keep)
+    x = x.widened() if x.is_float else x.cast("float64")
     if node.op == "ReduceL2":
-        return primitives.cast(
-            primitives.unary("sqrt", primitives.reduce("sum", x * x, axes, keep)), dtype
-        )
+        return (x * x).sum(axes, keep).sqrt().cast(dtype)
     if node.op == "ReduceLogSum":
-        return primitives.cast(
-            primitives.unary("log", primitives.reduce("sum", x, axes, keep)), dtype
-        )
-    peak = primitives.reduce("max", x, axes)
-    peak = primitives.where(primitives.unary("abs", peak) < float("inf"), peak, 0)
-    total = primitives.reduce("sum", primitives.unary("exp", x - peak), axes, keep)
-    return primitives.cast(
-        primitives.unary("log", total) + primitives.reshape(peak, total.shape), dtype
-    )
+        return x.sum(axes, keep).log().cast(dtype)
+    peak = x.max(axes)
+    peak = where(peak.abs() < float("inf"), peak, 0)
+    total = (x - peak).exp().sum(axes, keep)
+    return (total.log() + peak.reshape(total.shape)).cast(dtype)
 
 
 @converts("ArgMax", "ArgMin")
 def _arg(node: Node, x: Tensor) -> Tensor:
-    name, axis, keep = (
-        node.op.lower(),
-        primitives.axis_of(node["axis"], x.rank),
-        bool(node["keepdims"]),
-    )
+    name, axis, keep = node.op.lower(), x.axis(node["axis"]), bool(node["keepdims"])
     if not node.get("select_last_index"):
-        return primitives.arg_reduce(name, x, axis, keep)
-    return (x.shape[axis] - 1) - primitives.arg_reduce(name, _reversed(x, axis), axis, keep)
-
-
-def _reversed(x: Tensor, axis: int) -> Tensor:
-    return primitives.narrow(x, axis, x.shape[axis] - 1, x.shape[axis], -1)
+        return arg_reduce(name, x, axis, keep)
+    return (x.shape[axis] - 1) - arg_reduce(name, x.flip(axis), axis, keep)
 
 
 @converts("CumSum", "CumProd")
 def _cumulative(node: Node, x: Tensor, given: Tensor) -> Tensor:
-    axis = primitives.axis_of(known(given, "axis").item(), x.rank)
-    x = _reversed(x, axis) if node["reverse"] else x
-    x = primitives.same_type(node.op.lower(), x, axis=axis, exclusive=bool(node["exclusive"]))
-    return _reversed(x, axis) if node["reverse"] else x
+    axis = x.axis(known(given, "axis").item())
+    x = x.flip(axis) if node["reverse"] else x
+    x = same_type(node.op.lower(), x, axis=axis, exclusive=bool(node["exclusive"]))
+    return x.flip(axis) if node["reverse"] else x

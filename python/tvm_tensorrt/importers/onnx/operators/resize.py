@@ -18,7 +18,7 @@ _WHOLE_MODES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric
 
 
 def _element(vector: Tensor, index: int) -> Tensor:
-    return vector.take(constant(index, "int64"), 0).cast("float32")
+    return vector.take(index, 0).cast("float32")
 
 
 @converts("Resize", "Upsample")
@@ -108,14 +108,7 @@ def _repeats(method: Method) -> bool:
 def _whole(x: Tensor, changed: dict[int, Axis], method: Method) -> Tensor:
     size = tuple(changed[axis].size if axis in changed else x.shape[axis] for axis in (2, 3))
     nearest = method.mode == "nearest"
-    return current().call(
-        "resize",
-        [x],
-        x.shape[:2] + size,
-        x.dtype,
-        source=x.shape[2:],
-        size=size,
-        method="nearest_neighbor" if nearest else "linear",
-        coordinate_transformation_mode="asymmetric" if nearest else method.coordinates,
-        rounding_method="floor",
-    )
+    attrs = {"source": x.shape[2:], "size": size, "rounding_method": "floor"}
+    attrs["method"] = "nearest_neighbor" if nearest else "linear"
+    attrs["coordinate_transformation_mode"] = "asymmetric" if nearest else method.coordinates
+    return current().call("resize", [x], x.shape[:2] + size, x.dtype, **attrs)
