@@ -30,7 +30,7 @@ from ..messages import gist
 from . import detection, installed_host
 from .calibrating import calibrated
 from .pass_config import configured_options
-from .target import current_target, get_tensorrt_version, target_options  # noqa: F401
+from .target import current_target, target_options
 
 _BY_NAME = ("keep_in_tvm", "keep_in_fp32")
 
@@ -164,8 +164,7 @@ def report_calls(
     reporter = _report_operators(mod)
     for symbol, function in sorted(host.regions(mod).items()):
         with contextlib.suppress(Error):  # building the region will say what is wrong with it
-            graph = region_graph(symbol, host.region_program(function), RegionSpec.of(function))
-            reporter.report.products.extend(products_of(graph))
+            reporter.report.products.extend(products_of(_graph(symbol, function)))
     return reporter
 
 
@@ -200,12 +199,11 @@ def prune_tensorrt_subgraphs(mod: Any, **options: Any) -> Any:
 def region_graphs(mod: Any) -> dict[str, Graph]:
     """The layer graph of each region of a partitioned module."""
     regions = installed_host().regions(installed_host().infer_types(as_module(mod)))
-    return {
-        symbol: region_graph(
-            symbol, installed_host().region_program(function), RegionSpec.of(function)
-        )
-        for symbol, function in sorted(regions.items())
-    }
+    return {symbol: _graph(symbol, function) for symbol, function in sorted(regions.items())}
+
+
+def _graph(symbol: str, function: Any) -> Graph:
+    return region_graph(symbol, installed_host().region_program(function), RegionSpec.of(function))
 
 
 def build_engines(mod: Any) -> dict[str, bytes]:

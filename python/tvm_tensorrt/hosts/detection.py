@@ -15,7 +15,3 @@ def generation() -> Generation | None:
     if spec is None or spec.origin is None:
         return None
     return "relay" if (Path(spec.origin).parent / "relay").is_dir() else "relax"
-
-
-def has_tvm() -> bool:
-    return generation() is not None

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ..errors import Error, ModelError, OptionError
-from ..hosts.detection import has_tvm
+from ..hosts import detection
 from ..ir.profiles import Profile
 from ..messages import install_hint
 from . import formats
@@ -81,7 +81,7 @@ def read_model(
         raise TypeError("a torch.nn.Module, and no other model, takes example_inputs=(x, ...)")
     inputs, outputs = ([n] if isinstance(n, str) else list(n or ()) for n in (inputs, outputs))
     try:
-        if not has_tvm():
+        if detection.generation() is None:
             raise missing_extra("TVM", "relax")
         sizes = {name: _dimensions(name, shape) for name, shape in (shapes or {}).items()}
         cuts = inputs, outputs, dict(constants or {})

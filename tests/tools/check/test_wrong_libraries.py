@@ -101,7 +101,7 @@ def test_an_output_that_no_input_changes_needs_no_proof(cli):
 @pytest.mark.once
 def test_bench_takes_tokens_from_the_whole_table(cli):
     path = saved(CASES["shifted tokens"][0], w=TABLE)
-    tokens = Subject(Path(path), None, None, None, {}, contextlib.nullcontext).at(None).inputs["x"]
+    tokens = Subject(Path(path), None, None, None, {}, contextlib.nullcontext).at(None)[1]["x"]
     assert tokens.max() == 297 and len(np.unique(tokens)) == tokens.size
 
 

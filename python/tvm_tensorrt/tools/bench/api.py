@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import Error
-from ...hosts.detection import has_tvm
+from ...hosts import detection
 from ...importers import missing_extra
 from ...importers.model import Shapes
 from ...ir.option_schema import QUANTIZED
 from ...library.compiling import READING, Progress
 from ...library.metadata import read_metadata
 from ...scratch import scratch_folder
-from .jobs import Job
+from . import machine
+from .jobs import Job, run_job
 from .overlap import MOST_STREAMS
-from .remote import Local, Remote
+from .remote import Remote
 from .result import Benchmark
 from .subject import Arrays, Subject
 from .sweep import PRECISIONS, Sweep
@@ -67,7 +68,7 @@ def bench(
         raise Error(f"streams must be at most {MOST_STREAMS}, not {streams}")
     if tolerance is not None and not tolerance >= 0:
         raise Error(f"tolerance must be a number of at least 0, not {tolerance!r}")
-    if not has_tvm():
+    if detection.generation() is None:
         raise missing_extra("TVM", "relax")
 
     cuts = {key: options.pop(key) for key in READING if key in options}
@@ -88,13 +89,15 @@ def bench(
 
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(scratch_folder())
-        place = Local() if rpc is None else Remote(rpc, folder)
-        stack.callback(place.close)
-        result = Benchmark(str(model), str(target), place.describe())
+        remote = (
+            None if rpc is None else stack.enter_context(contextlib.closing(Remote(rpc, folder)))
+        )
+        result = Benchmark(str(model), str(target), (remote or machine).describe())
+        run = remote.run if remote else run_job
         base = Job("", "", 1, warmup, repeat, bool(profile), streams)
-        sweep = Sweep(result, place, folder, base, target, options, rivals, tolerance, progress)
+        sweep = Sweep(result, run, folder, base, target, options, rivals, tolerance, progress)
         for case, precision in itertools.product(cases, swept):
-            sweep.add(case.source, case.inputs, precision)
+            sweep.add(*case, precision)
     return result
 
 

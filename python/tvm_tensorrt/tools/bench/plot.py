@@ -10,7 +10,6 @@ from typing import Any
 from ...errors import Error
 from ...library.files import atomic_write, check_output
 from ...messages import install_hint
-from .figures import Figures
 from .text import conditions, number
 
 _FORMATS = (".png", ".svg", ".pdf")
@@ -34,12 +33,12 @@ def check_plot(path: str | os.PathLike) -> None:
     check_output(path)
 
 
-def write_plot(result: Figures, path: str | os.PathLike) -> None:
+def write_plot(result: dict[str, Any], path: str | os.PathLike) -> None:
     check_plot(path)
     from matplotlib.figure import Figure  # Unlike pyplot, this needs no screen.
 
-    rows = result.results
-    timed = result.machine["why_no_gpu"] is None
+    rows = result["results"]
+    timed = result["machine"]["why_no_gpu"] is None
     panels = _PANELS[:2] if timed else _PANELS[2:]
     panels = [panel for panel in panels if any(panel[1](row) for row in rows)] or panels[:1]
     runners = list(dict.fromkeys(row["runner"] for row in rows))
@@ -63,12 +62,12 @@ def write_plot(result: Figures, path: str | os.PathLike) -> None:
         axes.spines[["top", "right"]].set_visible(False)
     grid[0].set_yticks(range(len(rows)), map(_label, rows))
     grid[0].invert_yaxis()
-    heading = Path(result.model).name + (
+    heading = Path(result["model"]).name + (
         "" if timed else ": no GPU was used, so no engine was timed"
     )
     # Names are text: a $ in one must not start a formula.
     figure.suptitle(heading, parse_math=False)
-    lines = [textwrap.fill(line, 150) for line in conditions(result.machine).splitlines()]
+    lines = [textwrap.fill(line, 150) for line in conditions(result["machine"]).splitlines()]
     figure.supxlabel("\n".join(lines), fontsize="small", parse_math=False)
     with atomic_write(path) as partial:
         figure.savefig(partial, format=Path(path).suffix[1:].lower(), dpi=130)

@@ -1,4 +1,4 @@
-"""Runs jobs here, or on another machine through TVM's RPC server."""
+"""Runs jobs on another machine through TVM's RPC server."""
 
 import dataclasses
 import json
@@ -41,17 +41,6 @@ int __tvm_ffi_start(void) { return start(); }
 }
 #endif
 """
-
-
-class Local:
-    def describe(self) -> dict[str, Any]:
-        return machine.describe()
-
-    def run(self, job: Job, folder: Path) -> dict[str, Any]:
-        return run_job(job, folder)
-
-    def close(self) -> None:
-        pass
 
 
 class Remote:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +20,6 @@ from ...library.metadata import read_metadata
 from ...library.ranges import bounds_of, usual_shapes
 
 Arrays = Mapping[str, Any] | str | os.PathLike | None
-
-
-@dataclass(frozen=True)
-class Case:
-    source: Any  # a Model, or a library's path
-    inputs: dict[str, np.ndarray]
 
 
 def batch_of(inputs: Mapping[str, np.ndarray]) -> int:
@@ -69,8 +62,8 @@ class Subject:
         elif arrays is not None:
             self._arrays = read_arrays(arrays, self._specs)
 
-    def at(self, batch: int | None) -> Case:
-        """The case for a batch size; with None, for the shapes as they were given."""
+    def at(self, batch: int | None) -> tuple[Any, dict[str, np.ndarray]]:
+        """A `Model` or a library's path, and its inputs. None leaves the batch as it was given."""
         usual = usual_shapes(self._specs, self._bounds, self._shapes, batch=1)
         inputs = self._arrays or sample_inputs(self._specs, usual)
         batched = [
@@ -90,9 +83,9 @@ class Subject:
         shapes = {name: array.shape for name, array in inputs.items()}
         is_fixed = all(spec.shape == shapes[spec.name] for spec in self._specs)
         if self.is_library or self._is_ranged or is_fixed:
-            return Case(self._source, inputs)
+            return self._source, inputs
         # An engine for these shapes alone, as TensorRT used directly gets.
-        return Case(self._read(shapes), inputs)
+        return self._read(shapes), inputs
 
     def _read(self, shapes: Shapes | None) -> Any:
         with self._progress(f"Reading {self.path}"):

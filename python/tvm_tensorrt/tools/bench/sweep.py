@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,6 @@ from ...library.metadata import read_metadata
 from . import onnx_copy
 from .agreement import TOLERANCES
 from .jobs import DIRECT, OURS, PLAIN, Job
-from .remote import Local, Remote
 from .result import Benchmark
 from .subject import batch_of
 
@@ -33,10 +32,10 @@ PRECISIONS: dict[str, dict[str, bool]] = {
 
 @dataclasses.dataclass
 class Sweep:
-    """Turns each case into a job for `place`, and adds the answer to `result`."""
+    """Turns each case into a job, and adds the answer to `result`."""
 
     result: Benchmark
-    place: Local | Remote
+    run: Callable[[Job, Path], dict[str, Any]]  # `run_job`, here or on another machine
     folder: Path
     base: Job
     target: Any
@@ -63,7 +62,7 @@ class Sweep:
             job = self._with_rivals(job, source, inputs, precision, build_s)
         with self.progress(f"Measuring {title}"):
             try:
-                answer = self.place.run(job, self.folder)
+                answer = self.run(job, self.folder)
             except Error as error:  # The user knows nothing of our copy.
                 copy = str(self.folder / job.library)
                 raise Error(str(error).replace(copy, self.result.model)) from error
@@ -128,7 +127,7 @@ class Sweep:
             job = dataclasses.replace(
                 self.base, library=library, inputs=inputs, profile=False, streams=1
             )
-            row = self.place.run(job, self.folder)["rows"][0]
+            row = self.run(job, self.folder)["rows"][0]
         if "compute_ms" in row:
             return {**entry, "ran_on": "tensorrt", "ms": row["compute_ms"]}
         return {**entry, "ran_on": "tvm", "ms": row["latency_ms"]["median"]}

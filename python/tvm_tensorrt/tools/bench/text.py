@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .figures import Figures
-
 Column = tuple[str, Callable[[dict[str, Any]], Any]]
 
 _MOST_ENTRIES = 15  # of a profile's section, for each case; the JSON has all
@@ -58,21 +56,23 @@ _SECTIONS: dict[str, tuple[str, list[Column]]] = {
 }
 
 
-def render(result: Figures) -> str:
-    shapes = result.results[0]["shapes"] if result.results else {}
+def render(result: dict[str, Any]) -> str:
+    shapes = result["results"][0]["shapes"] if result["results"] else {}
     inputs = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
-    parts = [f"{result.model}: {inputs}; target {result.target}\n{conditions(result.machine)}"]
+    parts = [
+        f"{result['model']}: {inputs}; target {result['target']}\n{conditions(result['machine'])}"
+    ]
     for title, columns in (("Each run (ms)", _RUNS), ("Building and starting", _COSTS)):
-        rows = [row for row in result.results if any(get(row) is not None for _, get in columns)]
+        rows = [row for row in result["results"] if any(get(row) is not None for _, get in columns)]
         if rows:
             parts.append(f"{title}\n{table(rows, [*_RUNNER, *columns])}")
     for name, (title, columns) in _SECTIONS.items():
-        if entries := result.profile.get(name):
+        if entries := result["profile"].get(name):
             rows = _slowest(entries)
             more = len(entries) - len(rows)
             rest = f"\nand {more} faster ones, which the JSON lists" if more else ""
             parts.append(f"{title}\n{table(rows, [*_CASE, *columns])}{rest}")
-    return "\n\n".join([*parts, *(["\n".join(result.notes)] if result.notes else [])])
+    return "\n\n".join([*parts, *(["\n".join(result["notes"])] if result["notes"] else [])])
 
 
 def conditions(machine: dict[str, Any]) -> str:

@@ -17,7 +17,7 @@ from ...library.data_sets import open_data_set
 from ...messages import gist
 from . import reproducer
 from .compare import Comparison, Outcome, uses_fp16
-from .locate import locate
+from .locate import Culprit, locate
 from .references import TVM
 from .tolerance import Tolerance
 
@@ -56,7 +56,7 @@ def diagnose(
     plugins: Sequence[Path],
 ) -> Diagnosis:
     folder = reproducer.unused_name(folder)
-    failure, found = outcome.failures[0], None
+    failure = outcome.failures[0]
     try:
         peaks = _peaks(model, failure, options)
         if peaks:
@@ -76,16 +76,21 @@ def diagnose(
             stage = "quantization"
         elif failure.reference == TVM:
             stage = "library"
-            found = _in_offload(model, outcome, options, tolerance, folder, plugins)
+            if culprit := locate(model.module, [*failure.inputs.values()], options, tolerance):
+                reproducer.save_part(folder, culprit.part, tolerance, plugins)
+                return _in_offload(culprit, outcome, folder)
         elif TVM in outcome.skipped or model.onnx is None:
             stage = "unknown" if TVM in outcome.skipped else "import"
         else:
-            stage, found = "conversion", _in_import(model, outcome, tolerance, folder)
+            from .locate_onnx import locate_in_onnx
+
+            stage = "conversion"
+            if culprit := locate_in_onnx(model, failure.inputs, tolerance):
+                reproducer.save_inputs(folder, culprit.part.inputs, culprit.part.module)
+                return _in_import(culprit, folder)
         text = _WITH_NO_OPERATOR[stage].format(reference=failure.reference, **options)
     except Exception as error:  # The mismatch stands even if the search cannot finish.
         stage, text = "unknown", f"The search for the operator failed: {gist(error)}"
-    if found:
-        return found
     reproducer.save_inputs(folder, failure.inputs)
     return Diagnosis(stage, text, str(folder))
 
@@ -104,22 +109,8 @@ def _peaks(model: Model, failure: Comparison, options: Mapping[str, Any]) -> dic
     return {}
 
 
-def _in_offload(
-    model: Model,
-    outcome: Outcome,
-    options: Mapping[str, Any],
-    tolerance: Tolerance,
-    folder: Path,
-    plugins: Sequence[Path],
-) -> Diagnosis | None:
-    culprit = locate(model.module, list(outcome.failures[0].inputs.values()), options, tolerance)
-    if culprit is None:
-        return None
-    reproducer.save_part(folder, culprit.part, tolerance, plugins)
-    text = (
-        f"The first operator that differs is {culprit.operator} ({culprit.name}), "
-        f"by {culprit.difference:.3g}."
-    )
+def _in_offload(culprit: Culprit, outcome: Outcome, folder: Path) -> Diagnosis:
+    text = str(culprit)
     if culprit.part.operators > 1:
         text += f" It takes {culprit.part.operators} operators to show it."
     others = {c.reference for c in outcome.comparisons} - {c.reference for c in outcome.failures}
@@ -131,19 +122,10 @@ def _in_offload(
     return Diagnosis("offload", text, str(folder), command, culprit.operator, culprit.name)
 
 
-def _in_import(
-    model: Model, outcome: Outcome, tolerance: Tolerance, folder: Path
-) -> Diagnosis | None:
-    from .locate_onnx import locate_in_onnx
-
-    culprit = locate_in_onnx(model, outcome.failures[0].inputs, tolerance)
-    if culprit is None:
-        return None
-    reproducer.save_inputs(folder, culprit.inputs, culprit.model)
+def _in_import(culprit: Culprit, folder: Path) -> Diagnosis:
     text = (
-        f"The first operator that differs is {culprit.operator} ({culprit.name}), "
-        f"by {culprit.difference:.3g}.\nPlain TVM differs from onnxruntime there, so the cause is "
-        "in importing the model and not in offloading it."
+        f"{culprit}\nPlain TVM differs from onnxruntime there, so the cause is in importing the "
+        "model and not in offloading it."
     )
     files = [str(folder / "model.onnx"), "--inputs", str(folder / "inputs.npz")]
     command = shlex.join(["tvm-tensorrt", "check", *files])

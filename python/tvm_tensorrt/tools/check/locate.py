@@ -20,7 +20,7 @@ class Part:
     """A piece of the model that shows the difference by itself."""
 
     module: Any
-    inputs: list[np.ndarray]
+    inputs: dict[str, np.ndarray]
     options: dict[str, Any]
     operators: int
 
@@ -31,6 +31,10 @@ class Culprit:
     name: str
     difference: float
     part: Part
+
+    def __str__(self) -> str:
+        name = f"{self.operator} ({self.name})"
+        return f"The first operator that differs is {name}, by {self.difference:.3g}."
 
 
 def _is_tensor(value: Value) -> bool:
@@ -77,9 +81,10 @@ class _Search:
                 needed.update(operator.inputs)
         inputs = None if start is None else {v: a for v, a in given.items() if v in needed}
         module = self.slicer.slice(inputs, operators, outputs)
-        arrays = self.inputs if inputs is None else inputs
+        arrays = (self.inputs if inputs is None else inputs).values()
+        named = {f"input_{index}": array for index, array in enumerate(arrays)}
         options = api.options_for_part(module, options)
-        return Part(module, list(arrays.values()), options, len({*operators} & {*self.operators}))
+        return Part(module, named, options, len({*operators} & {*self.operators}))
 
     def gaps(self, outputs: Sequence[Value], part: Part | None = None) -> dict[Value, float]:
         """The outputs that differ when they are offloaded, and by how much."""
@@ -87,7 +92,7 @@ class _Search:
             return {}
         part = part or self.part(outputs)
         built = build_offloaded(part.module, "llvm", part.options, contextlib.nullcontext)[0]
-        results = api.run(built, part.inputs)
+        results = api.run(built, [*part.inputs.values()])
         return {
             value: self.tolerance.difference(result, self.expected[value])
             for value, result in zip(outputs, results, strict=True)

@@ -1,6 +1,5 @@
 """Finds the first ONNX node that TVM computes otherwise than onnxruntime, with no offload."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,21 +11,13 @@ from ...importers import Model
 from ...importers.onnx.editing import cut, make_input
 from ...importers.onnx.graphs import reads, set_ends
 from ...importers.onnx.importing import import_onnx
+from .locate import Culprit, Part
 from .tolerance import Tolerance
-
-
-@dataclass(frozen=True)
-class OnnxCulprit:
-    operator: str
-    name: str
-    difference: float
-    model: Any  # the node alone
-    inputs: dict[str, np.ndarray]
 
 
 def locate_in_onnx(
     model: Model, inputs: dict[str, np.ndarray], tolerance: Tolerance
-) -> OnnxCulprit | None:
+) -> Culprit | None:
     opened = model.onnx.clone()
     varying, nodes = set(inputs), []
     for node in opened.graph:
@@ -49,13 +40,8 @@ def locate_in_onnx(
         gap = difference([ours[name] for name in outputs], [theirs[name] for name in outputs])
         if not all(tolerance.accepts(ours[name], theirs[name]) for name in outputs):
             given = {name: theirs[name] for name in starts}
-            return OnnxCulprit(
-                node.op_type,
-                node.name or outputs[0],
-                gap,
-                _alone(model.onnx, given, outputs),
-                given,
-            )
+            part = Part(_alone(model.onnx, given, outputs), given, {}, 1)
+            return Culprit(node.op_type, node.name or outputs[0], gap, part)
     return None
 
 

@@ -54,7 +54,7 @@ def save_part(path: Path, part: Part, tolerance: Tolerance, plugins: Sequence[Pa
         "absolute_tolerance": tolerance.absolute,
         "on_own_scale": tolerance.on_own_scale,
         "plugins": names,
-        "dtypes": [array.dtype.name for array in part.inputs],
+        "dtypes": [array.dtype.name for array in part.inputs.values()],
     }
     with atomic_folder(path) as folder:
         for plugin, name in zip(plugins, names, strict=True):
@@ -62,7 +62,7 @@ def save_part(path: Path, part: Part, tolerance: Tolerance, plugins: Sequence[Pa
         (folder / "case.json").write_text(json.dumps(case, indent=2))
         installed_host().save_module(part.module, folder)
         (folder / "reproduce.py").write_text(_SCRIPT)
-        write_arrays(folder / "inputs.npz", {f"input_{i}": a for i, a in enumerate(part.inputs)})
+        write_arrays(folder / "inputs.npz", part.inputs)
 
 
 def reproduce(folder: Path) -> int:

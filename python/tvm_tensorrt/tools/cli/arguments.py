@@ -19,7 +19,7 @@ from ...ir import option_schema
 from ...library.data_sets import with_data_set
 from ...library.ranges import checked_options
 from ..bench.sweep import PRECISIONS as FLOAT_PRECISIONS
-from . import console
+from . import console, flags
 from .shapes import parse_shapes, shape_ranges
 
 PRECISIONS: dict[str, dict[str, Any]] = {
@@ -32,63 +32,45 @@ CALIBRATION_OPTIONS = ("calibration_method", "max_error")
 MODEL = "an .onnx, .pb, .keras, .h5, .tflite or .pt2 file, or a SavedModel folder"
 
 
+_CUT = "the tensors where inference {}, to cut it out of a larger graph"
+READING = {
+    "--shape NAME=DIMS": "an input's shape, once for each input: x=1,3,224,224 or x:1x3x224x224. A "
+    "model's only input needs no name. A size that varies is ?, a name, MIN..MAX or "
+    "MIN..BEST..MAX. A / separates profiles: x=1,1/1,2..512",
+    "--input-names A,B": _CUT.format("starts"),
+    "--output-names A,B": _CUT.format("ends"),
+    "--constant NAME=VALUE": "fix an input's value, such as keep_prob=1 or is_training=false",
+    "--max-detections N": "the most boxes that a NonMaxSuppression has room for; a call that would "
+    "keep more is an error (default: as many as the model allows)",
+    "--plugin FILE": "a Python file to run first, which defines custom operators or lowerings",
+}
+PRECISION = {
+    f"--precision {{{','.join(PRECISIONS)}}}": "what the engines compute an fp32 model in "
+    "(default: fp32). Inputs and outputs keep their types. int8 and fp8 need --calibration, and "
+    "with it fp16 does not overflow",
+    "--calibration DATA": "sample inputs: an .npz with the samples stacked on the first axis, or a "
+    "folder of them",
+}
+
+
 def add_model(parser: argparse.ArgumentParser, help: str = MODEL) -> None:
     parser.add_argument("model", metavar="MODEL", type=Path, help=help)
-    group = parser.add_argument_group("reading the model")
-    many: dict[str, Any] = {"action": "extend", "default": []}
-    group.add_argument(
-        "--shape",
-        type=parse_shapes,
-        metavar="NAME=DIMS",
-        help="an input's shape, once for each input: x=1,3,224,224 or x:1x3x224x224. A model's "
-        "only input needs no name. A size that varies is ?, a name, MIN..MAX or MIN..BEST..MAX. "
-        "A / separates profiles: x=1,1/1,2..512",
-        **many,
-    )
-    for flag, end in (("--input-names", "starts"), ("--output-names", "ends")):
-        text = f"the tensors where inference {end}, to cut it out of a larger graph"
-        group.add_argument(flag, type=names, metavar="A,B", help=text, **many)
-    group.add_argument(
-        "--constant",
-        type=_constant,
-        metavar="NAME=VALUE",
-        help="fix an input's value, such as keep_prob=1 or is_training=false",
-        **many,
-    )
-    group.add_argument(
-        "--max-detections",
-        type=natural,
-        metavar="N",
-        help="the most boxes that a NonMaxSuppression has room for; a call that would keep more "
-        "is an error (default: as many as the model allows)",
-    )
-    group.add_argument(
-        "--plugin",
-        type=lambda text: [Path(text)],
-        metavar="FILE",
-        help="a Python file to run first, which defines custom operators or lowerings",
-        **many,
+    flags.add(
+        parser.add_argument_group("reading the model"),
+        READING,
+        shape=flags.many(parse_shapes),
+        input_names=flags.many(flags.names),
+        output_names=flags.many(flags.names),
+        constant=flags.many(_constant),
+        max_detections={"type": flags.natural},
+        plugin=flags.many(lambda text: [Path(text)]),
     )
 
 
 def add_partitioning(parser: argparse.ArgumentParser, precision: bool = True) -> None:
     group = parser.add_argument_group("offloading")
     if precision:
-        group.add_argument(
-            "--precision",
-            type=str.lower,
-            choices=list(PRECISIONS),
-            help="what the engines compute an fp32 model in (default: fp32). Inputs and outputs "
-            "keep their types. int8 and fp8 need --calibration, and with it fp16 does not "
-            "overflow",
-        )
-        group.add_argument(
-            "--calibration",
-            type=Path,
-            metavar="DATA",
-            help="sample inputs: an .npz with the samples stacked on the first axis, or a folder "
-            "of them",
-        )
+        flags.add(group, PRECISION, precision={"type": str.lower, "default": None})
     for name in OPTIONS:
         if precision or name not in CALIBRATION_OPTIONS:
             _add_option(group, name)
@@ -104,32 +86,13 @@ def _add_option(group: Any, name: str) -> None:
         group.add_argument(flag, dest=name, action="store_const", const=not default, help=text)
         return
     readers = {
-        option_schema.NAMES: names,
-        option_schema.COUNT: natural,
+        option_schema.NAMES: flags.names,
+        option_schema.COUNT: flags.natural,
         option_schema.BYTES: _bytes,
     }
     read = readers.get(option.type, lambda given: _option(name, given.lower()))
     action = "extend" if default == [] else "store"
     group.add_argument(flag, dest=name, type=read, action=action, metavar=metavar, help=text)
-
-
-def add_target(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--target",
-        default="llvm",
-        help="TVM's target for the operators left in TVM: llvm (the default) or cuda. Engines run "
-        "on the GPU with either",
-    )
-
-
-def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the report as JSON")
-
-
-def add_simulate(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--simulate", action="store_true", help="run regions in the simulator, which needs no GPU"
-    )
 
 
 def reading_options(args: argparse.Namespace) -> dict[str, Any]:
@@ -197,13 +160,6 @@ def load_plugins(paths: list[Path]) -> None:
             raise Error(f"{where}: {type(error).__name__}: {gist(error)}") from error
 
 
-def names(text: str) -> list[str]:
-    parts = [part.strip() for part in text.split(",")]
-    if not all(parts):
-        raise argparse.ArgumentTypeError(f"{text!r} has an empty name")
-    return parts
-
-
 def _constant(text: str) -> list[tuple[str, Any]]:
     name, _, value = text.rpartition("=")
     try:
@@ -220,18 +176,6 @@ def _option(name: str, text: str) -> Any:
         return parse_given({name: text})[name]
     except OptionError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def natural(text: str) -> int:
-    if not re.fullmatch("[0-9]{1,18}", text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
-    return int(text)
-
-
-def positive(text: str) -> int:
-    if not 0 < natural(text) < 2**31:
-        raise argparse.ArgumentTypeError(f"{text} is not from 1 to {2**31 - 1}")
-    return int(text)
 
 
 def _bytes(text: str) -> int:

@@ -14,7 +14,7 @@ from ...library import load_library
 from ...library.files import check_output
 from ...library.inputs import read_arrays, write_arrays
 from ...library.metadata import read_metadata
-from . import arguments, console, engines
+from . import console, engines, flags
 
 EXAMPLES = """
 tvm-tensorrt run model.so --inputs in.npz -o out.npz
@@ -22,20 +22,16 @@ tvm-tensorrt run model.so --inputs image.npy -o out.npz --simulate
 """
 
 
+FLAGS = {
+    "-i --inputs FILE": "an .npz with an array for each input, or an .npy for a model with one "
+    "input",
+    "-o --output FILE": "the .npz to write the outputs to",
+}
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="LIBRARY", type=Path, help="what `compile` wrote")
-    parser.add_argument(
-        "-i",
-        "--inputs",
-        type=Path,
-        metavar="FILE",
-        help="an .npz with an array for each input, or an .npy for a model with one input",
-    )
-    parser.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="the .npz to write the outputs to"
-    )
-    arguments.add_simulate(parser)
-    arguments.add_json(parser)
+    flags.add(parser, FLAGS | flags.SIMULATE | flags.JSON)
 
 
 def run(args: argparse.Namespace) -> int:
