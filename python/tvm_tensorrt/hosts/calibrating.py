@@ -32,8 +32,8 @@ def calibrated(mod: Any, data: Any, options: Options, progress: Progress) -> Any
     for symbol, function in host.regions(mod).items():
         # A region may be from an earlier partitioning, at another precision.
         old = RegionSpec.of(function)
-        names = "precision", "use_fp16", "use_bf16"
-        own = dataclasses.replace(old.options, **{name: getattr(options, name) for name in names})
+        keys = "precision", "use_fp16", "use_bf16"
+        own = dataclasses.replace(old.options, **{key: getattr(options, key) for key in keys})
         specs[symbol] = dataclasses.replace(old, options=own, recipes=None)
         graphs[symbol] = region_graph(symbol, host.region_program(function), specs[symbol])
     if data is None:

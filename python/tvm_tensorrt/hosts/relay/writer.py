@@ -24,7 +24,7 @@ class Scope:
         folded: Callable[[Value], Any] | None = None,
     ) -> None:
         """`params` stand for `trees`, and `folded` gives the constants that no expression has."""
-        self._folded = folded or (lambda value: value.data)
+        self._folded: Callable[[Value], Any] = folded or (lambda value: value.data)
         self.exprs: dict[Value, Any] = {}
         for tree, var in zip(trees, params, strict=True):
             self.exprs.update(unpack(tree, var, relay.TupleGetItem))

@@ -96,8 +96,8 @@ def bench(
         run = remote.run if remote else run_job
         base = Job("", "", 1, warmup, repeat, bool(profile), streams)
         sweep = Sweep(result, run, folder, base, target, options, rivals, tolerance, progress)
-        for case, precision in itertools.product(cases, swept):
-            sweep.add(*case, precision)
+        for (source, inputs), precision in itertools.product(cases, swept):
+            sweep.add(source, inputs, precision)
     return result
 
 
