@@ -115,7 +115,7 @@ def test_a_cuda_target_is_compiled_and_not_run(model):
         ("library", {"shapes": {"x": (2, 9)}}, "must have the shape"),
         ("model", {"shapes": {"x": (2, 8)}, "batch_sizes": [4]}, "the batch is fixed at 2"),
         ("model", {"arrays": {"x": np.ones((1, 8))}}, "must be float32"),
-        ("model", {"precisions": ["int8"]}, "takes fp32, tf32, fp16; not 'int8'"),
+        ("model", {"precisions": ["int8"]}, "takes fp32, tf32, fp16, bf16; not 'int8'"),
         ("model", {"against": "torch"}, "takes tvm, tensorrt"),
         ("model", {"batch_sizes": [0]}, "a batch size must be a whole number"),
         ("model", {"repeat": 0}, "repeat must be"),
