@@ -272,3 +272,20 @@ def test_exact_operands_keep_their_product_in_fp32(spy, version, field, is_exact
     writer.document["version"] = version
     in_fp16 = halves(spy, writer)
     assert first in in_fp16 and (second not in in_fp16) == is_exact
+
+
+@pytest.mark.parametrize("precise", [False, True])
+def test_a_residual_sum_reads_the_fp16_copy_of_a_norm(spy, monkeypatch, precise):
+    writer, values = Writer(fp16=True), random(2, 8)
+    parameters = [writer.constant(np.full((1, 8), value)) for value in (1, 0)]
+    inputs = [writer.input("x", [2, 8]), *parameters]
+    normal = writer.layer("normalization", inputs, axes=[1], epsilon=0.0, groups=1)
+    total = writer.binary("sum", normal, dense(writer, normal))
+    writer.document["layers"][-1]["precise"] = precise
+    assert total not in halves(spy, writer)
+    readers = [layer["kind"] for layer in spy.networks[-1]["layers"] if normal in layer["inputs"]]
+    assert readers == ["cast"] + ["elementwise"] * precise
+    centred = values - values.mean(1, keepdims=True)
+    monkeypatch.setenv("TVM_TENSORRT_DRIVER", "simulator")
+    result = call(writer.module(), values)
+    np.testing.assert_allclose(result, 2 * centred / centred.std(1, keepdims=True), atol=4e-3)

@@ -10,7 +10,7 @@ from typing import Any
 from ..ir.sizes import product
 from ..ir.tensor import Tensor, constant
 from ..messages import index_from
-from ..operators.primitives import concat, where
+from ..operators.primitives import where
 from .layers.arithmetic import reduce, unary
 from .layers.movement import narrow
 from .layers.tensor import Check, Layer, attribute, walk
@@ -131,7 +131,7 @@ def _is_set(fault: Tensor) -> Tensor:
 def _fault(number: int, indices: Tensor, check: Check) -> Tensor:
     """The check's number or 0, the index that is furthest out, and the size."""
     low, high = (
-        reduce(operation, indices, range(indices.rank)).reshape([1]).cast("int64")
+        reduce(operation, indices, range(indices.rank), keep_dims=True).cast("int64")
         for operation in ("min", "max")
     )
     size = constant([check.size], "int64")
@@ -139,7 +139,10 @@ def _fault(number: int, indices: Tensor, check: Check) -> Tensor:
     broken = is_low | (high > size - 1)
     if not isinstance(count := _count(check), int):
         broken &= constant([count], "int64") > 0
-    return concat([broken.cast("int64") * number, where(is_low, low, high), size], 0)
+    # With a concatenation, TensorRT would need a second kernel.
+    fault = broken.cast("int64") * constant([number, 0, 0], "int64")
+    fault += where(is_low, low, high) * constant([0, 1, 0], "int64")
+    return (fault + constant([0, 0, check.size], "int64")).reshape([3])
 
 
 def _first(faults: Sequence[Tensor]) -> Tensor:

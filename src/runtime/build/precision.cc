@@ -105,6 +105,7 @@ class MixedPrecision {
     bool pinned = false;      // must not be cast: too small for fp16, or straight from int8
     bool summed = false;      // a reduction reads it
     bool guarded = false;     // a test for NaN reads it
+    bool normed = false;      // a normalization's result, which fits fp16
     bool scores = false;      // a matrix product in fp16, perhaps scaled and masked since
   };
 
@@ -235,8 +236,15 @@ class MixedPrecision {
     const bool half = attention || RunsInHalf(layer, operands);
     const bool takes_either =
         layer.kind == "cast" || layer.kind == "shape" || Computes(layer, "unary", {"isnan"});
+    // A block that ends in a norm adds that to the next block's result. If the addition reads the
+    // fp16 copy that the block reads, the norm need not write its result twice.
+    const bool is_residual = half_ == DType::kFloat16 && !layer.precise && any(&State::born_half) &&
+                             Computes(layer, "elementwise", {"sum"});
     auto convert = [&](ValueId id) {
       if (!IsFloat32(id)) return id;
+      if (is_residual && !half && states_[id].normed && states_[id].half != kSkipped) {
+        return Add("cast", {states_[id].half}, DType::kFloat32, {});
+      }
       if (attention && !states_[id].born_half) return Saturated(id);
       return half || (takes_either && states_[id].born_half) ? AsHalf(id) : AsFloat32(id);
     };
@@ -251,6 +259,7 @@ class MixedPrecision {
       // For the same reason as in IsGuardedAttention, an fp32 guard keeps its product in fp32.
       state.pinned |= layer.kind == "softmax" && state.guarded && !half;
       state.born_half = half;
+      state.normed = layer.kind == "normalization" && !half;
       state.scores = (half && IsProduct(layer)) ||
                      (any(&State::scores) && !layer.precise && KeepsScores(layer, huge_[id]));
       if (half) id = DefineHalf(id);

@@ -91,3 +91,11 @@ def test_float16_attention_with_a_float32_softmax_and_guard_builds():
     powers = np.exp(q.astype("float64") @ k.swapaxes(2, 3))
     wanted = np.nan_to_num(powers / powers.sum(3, keepdims=True)) @ v
     np.testing.assert_allclose(run(graph, [q, k, v])[0], wanted, atol=3e-3)
+
+
+@pytest.mark.parametrize(("scale", "products"), [(0.35, 1), (1e-3, 2), (30, 2)])
+def test_a_query_takes_the_scale_of_its_key(scale, products):
+    def model(q, k):
+        return matmul(q * scale, swap_last_axes(k) * scale)
+
+    assert fuses(model, (2, 3, 4), (2, 5, 4)).count("prod") == products

@@ -5,6 +5,7 @@ from .. import verify
 from ..layers.tensor import walk
 from . import activations, branches, convolutions, norms, ordering, products, quantized, shuffles
 from .layout import choose_layouts
+from .ranking import skip_softmax
 from .rewriting import rewrite
 from .sharing import share
 from .tying import tie_tables
@@ -30,7 +31,7 @@ def fuse(outputs: list[Tensor], is_calibrated: bool = False) -> list[Tensor]:
         block.outputs = fuse(block.outputs, is_calibrated)
     is_quantized = any(layer.kind == "dequantize" for layer in walk(outputs))
     rules = (branches.merging(is_calibrated), *ordering.rules())
-    saving = (lambda xs: rewrite(xs, *rules), drop_unread, tie_tables)
+    saving = (lambda xs: rewrite(xs, *rules), drop_unread, skip_softmax, tie_tables)
     for rewrite_all in _PASSES + saving + _QUANTIZED_PASSES * is_quantized:
         outputs = rewrite_all(outputs)
         verify.layers(None, outputs)

@@ -9,8 +9,8 @@ from ...ir.tensor import Tensor
 from ..layers.arithmetic import matmul, select, swap_last_axes, unary
 from ..layers.casting import HALVES, cast
 from ..layers.movement import before_reshape, permutation_of, reshape
-from ..layers.tensor import Layer
-from .matching import argument
+from ..layers.tensor import Layer, attribute
+from .matching import argument, as_affine
 from .rewriting import Uses, rule
 
 
@@ -77,4 +77,18 @@ def narrow_before_guard(layer: Layer, uses: Uses) -> Tensor | None:
     return select(unary("isnan", shares), cast(replacement, dtype), shares)
 
 
-RULES = (unflatten, absorb_transposes, narrow_before_guard)
+@rule("matrix_multiply")
+def scale_once(layer: Layer, uses: Uses) -> Tensor | None:
+    """PyTorch scales both the query and the key, and TensorRT then copies the key twice more."""
+    steps = [x.layer and not uses.shared(x) and as_affine(x.layer) for x in layer.inputs]
+    if not all(step and step.gain.size == 1 and not step.bias.any() for step in steps):
+        return None
+    gains = [step.gain.item() for step in steps]
+    if not all(1 / 16 <= abs(gain) <= 1 for gain in gains):  # so that 16-bit floats hold the result
+        return None
+    scaled = steps[0].x * (gains[0] * gains[1])
+    attribute([scaled], layer.inputs[0].layer.origin, layer.inputs[0].layer.precise)
+    return _product(layer, scaled, steps[1].x)
+
+
+RULES = (unflatten, scale_once, absorb_transposes, narrow_before_guard)
