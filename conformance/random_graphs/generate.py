@@ -9,6 +9,7 @@ from onnx import helper
 from .draft import Draft, Value, model_of
 from .loops import RARE_STEPS
 from .quantization import QUANTIZATION
+from .savings import SAVINGS
 from .selections import SELECTIONS
 from .steps import STEPS, Step, grow
 
@@ -36,7 +37,7 @@ def _mix(g: Draft) -> None:
 
 def generate(seed: int, selections: bool = False) -> Sample:
     """The first call has ordinary sizes. In the others, sizes of 0 and 1 are common."""
-    quantizes, mixes = seed % 2 == 0, seed % 6 == 0
+    quantizes, mixes, saves = seed % 2 == 0, seed % 6 == 0, seed % 10 in (4, 5)
     rare = RARE_STEPS * (seed % 4 == 3) + SELECTIONS * selections + QUANTIZATION * quantizes
     g = Draft(seed, CALLS, STEPS + rare)
     g.quantizes = quantizes
@@ -64,7 +65,9 @@ def generate(seed: int, selections: bool = False) -> Sample:
         _take_one(g, SELECTIONS)
     if mixes:
         _mix(g)
-    grow(g, g.between(1, 2) if mixes else g.between(2, 5))
+    if saves:
+        _take_one(g, SAVINGS)
+    grow(g, g.between(1, 2) if mixes or saves else g.between(2, 5))
     used = {name for node in g.nodes for name in node.input}
     outputs = [value.info() for value in g.values[len(inputs) :] if value.name not in used]
     model = model_of(helper.make_graph(g.nodes, f"random_{seed}", declared, outputs))
