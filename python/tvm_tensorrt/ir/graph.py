@@ -8,6 +8,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from .work import Work
+
 FORMAT = "tvm-tensorrt"
 VERSION = 4
 LARGEST_K = 3840  # the most values that TensorRT selects in one layer
@@ -60,6 +62,7 @@ class Graph:
     constants: list[np.ndarray]
     products: list[Product] = field(default_factory=list)  # as they are before mixed precision
     nodes: dict[str, str] = field(default_factory=dict)  # the model's name for each layer
+    work: Work = field(default_factory=Work)
 
     @property
     def name(self) -> str:

@@ -17,7 +17,7 @@ class Counts:
 class Work(Counts):
     saved: Counts = Counts()  # by the rewrites
     sizes: Mapping[str, int] = field(default_factory=dict)  # at which unknown sizes are counted
-    tf32: bool = False  # whether products in float32 may use tensor cores
+    may_round: bool = False  # an option lets its products use tensor cores
 
     def lines(self) -> Iterator[str]:
         sizes = ", ".join(f"{name}={size}" for name, size in self.sizes.items())
