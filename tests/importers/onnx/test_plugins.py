@@ -5,9 +5,9 @@ import pytest
 
 from tests.harness import assert_close, offloaded
 from tests.importers.onnx.models import Graph
+from tvm_tensorrt import load_model
 from tvm_tensorrt.errors import ModelError
 from tvm_tensorrt.hosts import api
-from tvm_tensorrt.importers.onnx import convert
 
 pytestmark = pytest.mark.usefixtures("simulate")
 
@@ -104,7 +104,7 @@ def check(*calls, unknown=False):
         g.add(op, *names, outputs=4, domain=("TRT", "")[number % 2], plugin_version="1", **given)
         count, *rest = (efficient if "Efficient" in op else batched)(*arrays, **given)
         expected += [count[:, 0] if op == "BatchedNMS_TRT" else count, *rest]
-    built = api.build(offloaded(convert(g.model())))
+    built = api.build(offloaded(load_model(g.model())))
     assert_close(api.run(built, list(g.feeds.values())), expected)
 
 
@@ -157,4 +157,4 @@ def test_bad_attributes_are_named(op, given, words):
     g = Graph()
     g.add(op, g.input(BOXES), g.input(SCORES), outputs=4, **given)
     with pytest.raises(ModelError, match=words):
-        convert(g.model())
+        load_model(g.model())

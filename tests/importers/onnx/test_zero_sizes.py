@@ -5,7 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
+from tests.compiler.either import IS_RELAY, case, op
+from tests.harness import assert_close, run
 from tests.importers.onnx.models import Graph, assert_matches, parse, randoms
+from tvm_tensorrt.hosts import api
 from tvm_tensorrt.importers.model import module_types
 from tvm_tensorrt.importers.onnx import convert
 from tvm_tensorrt.ir import conditions, shapes, sizes
@@ -96,8 +99,14 @@ def test_extremes_and_means_of_nothing_are_those_of_onnxruntime(offload):
     assert_matches(model, *feeds, offload=offload)
 
 
-@pytest.mark.parametrize(("shape", "count"), [((3, 0), 2), ((0, 3), 0)])
+@pytest.mark.parametrize(("shape", "count"), [((3, 0), 2), ((0, 3), 0), ((2, 3), 0)])
 def test_a_scatter_into_an_empty_tensor(shape, count):
     g, arrays = Graph(), (randoms(*shape), np.zeros((count, 1), "int64"), randoms(count, shape[1]))
     g.add("ScatterND", *map(g.input, arrays))
     g.check(offload=True)
+
+    def scatter(x, at, new):
+        return op.scatter_nd(x, op.transpose(at) if IS_RELAY else at, new, "update")
+
+    module = api.partition_for_tensorrt(case(scatter, *arrays).module())
+    assert_close(run(module, arrays), arrays[:1])

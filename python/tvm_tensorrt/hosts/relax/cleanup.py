@@ -143,6 +143,22 @@ def _has_false_type(expr: Any) -> bool:
     return calls(expr, _SUPPRESSION) and expr.attrs.output_format == "onnx"
 
 
+@relax.expr_functor.mutator
+class _DropIdleScatters(relax.PyExprMutator):
+    """TVM divides by zero while it compiles a scatter of no updates."""
+
+    def visit_call_(self, call: Any) -> Any:
+        call = self.visit_expr_post_order(call)
+        return call.args[0] if _is_idle_scatter(call) else call
+
+
+def _is_idle_scatter(expr: Any) -> bool:
+    if not (calls(expr, "relax.scatter_nd") or calls(expr, "relax.scatter_elements")):
+        return False
+    dims = getattr(expr.args[2].ty.shape, "values", ())
+    return any(getattr(size, "value", None) == 0 for size in dims)
+
+
 def _nested_values(body: Any) -> Iterator[Any]:
     for value in values_of(body):
         yield value
@@ -156,5 +172,7 @@ def clean_up(mod: Any, functions: Collection[str]) -> Any:
     for name in functions:
         if any(map(_has_false_type, _nested_values(mod[name].body))):
             mod[name] = _TrimSuppressions(mod).visit_expr(mod[name])
+        if any(map(_is_idle_scatter, _nested_values(mod[name].body))):
+            mod[name] = _DropIdleScatters(mod).visit_expr(mod[name])
         _settle_shapes(mod, name)
     return mod

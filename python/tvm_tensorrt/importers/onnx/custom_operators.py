@@ -17,6 +17,7 @@ from ..model import CustomCall, TensorSpec, shape_text
 from .custom_builder import Builder, Value, known_shape
 from .editing import SMALL, infer_types, outline
 from .graphs import nested
+from .node import CONVERTERS
 
 # TVM's importers know some operators of these domains, and refuse the others themselves.
 _KNOWN_DOMAINS = ("ai.onnx.", "com.microsoft", "org.pytorch")
@@ -83,6 +84,7 @@ def _refuse_undefined(model: ir.Model, nodes: list[ir.Node]) -> None:
         if (node.domain or not _is_standard(node.op_type))
         and not node.domain.startswith(_KNOWN_DOMAINS)
         and node.op_identifier() not in model.functions
+        and (node.domain, node.op_type) not in CONVERTERS
         and not _definition(node)
     }
     if not unknown:
