@@ -1,1 +1,1 @@
-"""Benchmarks. docs/reference/results.md describes those that need no GPU."""
+"""Benchmarks. docs/performance.md describes those that need no GPU."""

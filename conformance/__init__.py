@@ -1,1 +1,1 @@
-"""Checks against ONNX's node tests and against real models; see docs/reference/results.md."""
+"""Checks against ONNX's node tests and against real models; see docs/conformance.md."""

@@ -1,3 +1,3 @@
-"""Calibration beside NVIDIA's Model Optimizer, on labelled data. See docs/reference/results.md."""
+"""Calibration beside NVIDIA's Model Optimizer, on labelled data. See docs/performance.md."""
 
 BATCH = 8

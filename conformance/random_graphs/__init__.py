@@ -1,1 +1,1 @@
-"""Seeded random ONNX graphs, compared with onnxruntime. See docs/reference/results.md."""
+"""Seeded random ONNX graphs, compared with onnxruntime. See docs/conformance.md."""
