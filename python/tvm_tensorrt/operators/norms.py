@@ -99,3 +99,14 @@ def rms_norm(x: Tensor, scale: Tensor, axes: Sequence[int], epsilon: float) -> T
     wide = x.widened()
     normal = wide / ((wide * wide).mean(axes) + epsilon).sqrt()
     return normal.cast(scale.dtype) * scale
+
+
+def local_response(
+    x: Tensor, axis: int, before: int, size: int, bias: float, alpha: float, beta: float
+) -> Tensor:
+    """Over ``size`` elements along an axis, from so many ``before`` each."""
+    wide, widths = x.widened(), [(0, 0)] * x.rank
+    widths[axis] = before, size - 1 - before
+    squares = (wide * wide).pad(widths)
+    first, *others = (squares.narrow(axis, start, x.shape[axis]) for start in range(size))
+    return (wide / (sum(others, first) * (alpha / size) + bias) ** beta).cast(x.dtype)

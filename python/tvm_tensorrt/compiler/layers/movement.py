@@ -85,17 +85,6 @@ def window(
     return add_layer("slice", inputs, x.dtype, size, mode=mode, **attrs)
 
 
-def narrow(x: Tensor, axis: int, start: Size, size: Size, stride: Size = 1) -> Tensor:
-    """A window on one axis."""
-
-    def at_axis(value: Size, others: Sequence[Size]) -> list[Size]:
-        return [value if i == axis else other for i, other in enumerate(others)]
-
-    return window(
-        x, at_axis(start, [0] * x.rank), at_axis(size, x.shape), at_axis(stride, [1] * x.rank)
-    )
-
-
 def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
     shape = tuple(shape)
     if foldable(shape, x):
@@ -153,7 +142,7 @@ def shuffled_like(x: Tensor, like: Tensor) -> Tensor:
     return x.transpose(order) if order else x.reshape(like.shape)
 
 
-from ...operators.primitives import concat as concatenate, move_axis, reshape, transpose  # noqa
+from ...operators.primitives import concat as concatenate, move_axis, narrow, reshape, transpose  # noqa
 
 
 def along(x: Tensor, axes: Sequence[int], rank: int) -> Tensor:

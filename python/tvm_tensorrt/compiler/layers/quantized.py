@@ -18,7 +18,6 @@ from ...ir.packed import BITS, PackedArray, less_128
 from ...ir.tensor import Tensor, constant, limits
 from .availability import require_feature
 from .casting import BYTES
-from .movement import narrow
 from .tensor import KernelForm, Layer, add_layer, walk
 
 FP8 = "float8_e4m3fn"
@@ -253,7 +252,7 @@ def _in_blocks(
     if missing := -shape[axis] % block:
         widths = [(0, missing * (own == axis)) for own in range(weight.rank)]
         whole = _weight(np.pad(elements(weight), widths), weight.name)
-        result = narrow(_in_blocks(whole, scale, zero, axis, block, dtype), axis, 0, shape[axis])
+        result = _in_blocks(whole, scale, zero, axis, block, dtype).narrow(axis, 0, shape[axis])
         return unfused(result, f"its weights end in part of a block of {block}")
     count, rest = math.prod(shape[: axis + 1]) // block, math.prod(shape[axis + 1 :])
 

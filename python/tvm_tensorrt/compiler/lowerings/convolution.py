@@ -11,7 +11,6 @@ from ...ir.conditions import require
 from ...ir.sizes import Size
 from ...ir.tensor import Tensor, constant
 from ...operators.windows import Window
-from ..layers.movement import narrow
 from ..layers.tensor import add_layer, require_float
 from .arguments import (
     constant_value,
@@ -54,7 +53,7 @@ def _with_channels(x: Tensor, count: Size) -> Tensor:
     if isinstance(x.shape[1], int) or not isinstance(count, int):
         return x
     require(x.shape[1] - count, 0, 0, f"its kernel takes {count} channels, not {x.shape[1]}")
-    return narrow(x, 1, 0, count)
+    return x.narrow(1, 0, count)
 
 
 @register_lowering("conv1d", "conv2d", "conv3d")

@@ -14,7 +14,7 @@ from ...operators import movement, primitives
 from ..layers.arithmetic import elementwise, reduce
 from ..layers.casting import cast, narrowed, widened
 from ..layers.intervals import is_between
-from ..layers.movement import arange, as_indices, broadcast_to, gather, narrow
+from ..layers.movement import arange, as_indices, broadcast_to, gather
 from ..layers.tensor import Check, add_layer
 from .arguments import int_list, size_list, static
 from .registry import register_lowering
@@ -89,7 +89,7 @@ def gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     for other in range(x.rank):
         if other != axis:
             require(x.shape[other] - indices.shape[other], 0, None, "its indices exceed the tensor")
-            x = narrow(x, other, 0, indices.shape[other])
+            x = x.narrow(other, 0, indices.shape[other])
     require_elements(x.shape[axis], indices.shape)
     wide = widened(x)
     result = add_layer(

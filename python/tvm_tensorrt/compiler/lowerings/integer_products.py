@@ -16,7 +16,7 @@ from ...errors import Unsupported
 from ...ir import sizes
 from ...ir.tensor import Tensor, constant
 from ..layers.casting import BYTES, cast, narrowed
-from ..layers.movement import narrow, shuffled_like
+from ..layers.movement import shuffled_like
 from ..layers.quantized import bounds, converts, fits, in_float32, with_kernel_form
 from .arguments import static
 from .quantization import dequantize
@@ -114,7 +114,7 @@ def _real(operand: Bytes, summed: int, part: tuple[int, int] | None, axis: int) 
     values, zero = operand
     if zero.data is None and zero.dtype == "int32" and fits(zero, values.dtype):
         zero = narrowed(zero, values.dtype)  # so that a convolution may pad with it
-    values = narrow(values, summed, *part) if part else values
+    values = values.narrow(summed, *part) if part else values
     return dequantize(values, constant(1, "float32"), zero, axis, "float32")
 
 

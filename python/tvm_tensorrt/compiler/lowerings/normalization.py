@@ -6,7 +6,6 @@ from typing import Any
 from ...ir.tensor import Tensor, constant
 from ...operators import norms
 from ...operators.primitives import maximum
-from ..layers.movement import window
 from ..layers.norm import standardize
 from ..layers.tensor import require_float
 from .arguments import axis_list
@@ -78,10 +77,4 @@ def l2_normalize(x: Tensor, axis: Sequence[int] | None, eps: float) -> Tensor:
 def lrn(x: Tensor, size: int, axis: int, bias: float, alpha: float, beta: float) -> Tensor:
     # TensorRT's own layer limits the window and the coefficients, so the window is summed here.
     require_float(x)
-    wide = x.widened()
-    axis, zero = x.axis(axis), constant(0, "float32")
-    squares, total = wide * wide, zero
-    for offset in range(-(size // 2), size - size // 2):
-        start = [offset if one == axis else 0 for one in range(x.rank)]
-        total = total + window(squares, start, x.shape, None, "fill", zero)
-    return (wide / (total * (alpha / size) + bias) ** beta).cast(x.dtype)
+    return norms.local_response(x, x.axis(axis), size // 2, size, bias, alpha, beta)

@@ -52,6 +52,7 @@ _EMITTERS: dict[str, Callable[..., Any]] = {
     "index": indexing.index,
     "scatter_elements": indexing.scatter,
     "slice": slicing.strided_slice,
+    "window": lambda x, cuts: movement.window(x, *zip(*cuts, strict=True)),
     "standardize": standardize,
     "take": lambda x, indices, axis: indexing.take(x, indices, axis, "clip"),
     "topk": lambda x, k, axis, largest: reduction.topk(x, k, axis, "both", "int64", largest),
@@ -72,7 +73,7 @@ class LayerBuilder:
     """The part of operators/builder.py's interface that needs neither blocks nor counts."""
 
     label, infers_types = "an operator", False
-    emitters = frozenset({"floor_divide", "floor_mod", "matmul", "round", "standardize"})
+    emitters = frozenset({"floor_divide", "floor_mod", "matmul", "round", "standardize", "window"})
     counts = _NoCounts(Names())
     read_sizes = _needs_a_value
 

@@ -15,7 +15,7 @@ from ..layers.arithmetic import reduce
 from ..layers.availability import require_feature
 from ..layers.casting import BYTES, cast, widened
 from ..layers.control import Body
-from ..layers.movement import arange, narrow, with_rank
+from ..layers.movement import arange, with_rank
 from ..layers.sorting import best, sorting_order
 from ..layers.tensor import add_layer, require_float, walk, walk_nested
 from .arguments import axis_list, int_list
@@ -92,7 +92,7 @@ def topk(
     count = size if wanted < 1 else min(wanted, size) if isinstance(size, int) else wanted
     if not isinstance(count, int) or count > LARGEST_K or x.dtype == "int64":
         require(size - count, 0, None, f"it asks for {count} of {size} elements")
-        order = narrow(sorting_order(x, axis, largest), axis, 0, count)
+        order = sorting_order(x, axis, largest).narrow(axis, 0, count)
         both = [gather_elements(x, order, axis), order.cast(dtype)]
         return {"both": both, "values": both[:1], "indices": both[1:]}[ret_type]
     source = with_rank(x.cast("float32") if x.dtype in BYTES else x, 2)

@@ -12,7 +12,7 @@ from ...ir.shapes import sliced
 from ...ir.sizes import Size
 from ...ir.tensor import Tensor, constant
 from ..layers.casting import cast
-from ..layers.movement import gather, narrow, window
+from ..layers.movement import gather, window
 from .arguments import axis_list, int_list, size_list, static
 from .registry import register_lowering
 
@@ -46,7 +46,7 @@ def strided_slice(
 def slice_like(x: Tensor, like: Tensor, axes: Sequence[int] | None) -> Tensor:
     for axis in axis_list(axes, x.rank):
         if axis < like.rank:
-            x = narrow(x, axis, 0, like.shape[axis])
+            x = x.narrow(axis, 0, like.shape[axis])
     return x
 
 
@@ -57,13 +57,13 @@ def split(x: Tensor, indices_or_sections: int | Sequence[Size], axis: int) -> li
     if isinstance(cuts, int):
         cuts = [(size + cuts - 1) // cuts * i for i in range(1, cuts)]
     edges = [0, *(sizes.minimum(cut, size) for cut in cuts), size]
-    return [narrow(x, axis, a, b - a) for a, b in itertools.pairwise(edges)]
+    return [x.narrow(axis, a, b - a) for a, b in itertools.pairwise(edges)]
 
 
 @register_lowering("reverse")
 def reverse(x: Tensor, axis: int | Sequence[int] | None) -> Tensor:
     for one in axis_list(axis, x.rank):
-        x = narrow(x, one, x.shape[one] - 1, x.shape[one], -1)
+        x = x.narrow(one, x.shape[one] - 1, x.shape[one], -1)
     return x
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from ...ir import sizes
 from ...ir.tensor import Tensor, constant
 from ...operators.primitives import equal, maximum, minimum, where
+from ..layers.intervals import is_arange
 from ..layers.movement import before_reshape, broadcast_to, gather
 from ..layers.tensor import Layer
 from ..work import elements
@@ -143,8 +144,8 @@ def _counts(x: Tensor) -> bool:
         return False
     while x.made_by("cast") or before_reshape(x) is not x:
         x = x.layer.inputs[0]
-    if fill := x.made_by("fill", operation="linspace"):
-        return x.rank == 1 and [*map(scalar, fill.inputs[1:])] == [0, 1]
+    if x.layer:
+        return is_arange(x.layer)
     return x.is_constant and np.array_equal(x.data.ravel(), np.arange(x.data.size))
 
 
@@ -174,11 +175,8 @@ def _one_hot(x: Tensor, depth: int = _DEPTH) -> tuple[Tensor, Tensor] | None:
 def look_up(layer: Layer, uses: Uses) -> Tensor | None:
     """A one-hot times a table is a row of the table. An index outside it marks no row."""
     weight, result = layer.inputs[1], layer.outputs[0]
-    if (
-        not weight.is_constant
-        or layer.attrs["op0"] != "none"
-        or sizes.product(weight.shape[:-2]) != 1
-    ):
+    is_table = weight.is_constant and sizes.product(weight.shape[:-2]) == 1
+    if not is_table or layer.attrs["op0"] != "none":
         return None
     if not (found := _one_hot(layer.inputs[0])):
         return None

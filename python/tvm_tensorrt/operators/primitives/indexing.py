@@ -77,16 +77,18 @@ def take(x: Tensor, indices: Tensor | int, axis: int) -> Tensor:
 
 def slices(x: Tensor, ranges: Mapping[int, tuple[Operand, Size, int]]) -> Tensor:
     """For each axis given, `count` elements from `start` on, `step` apart, all within bounds."""
+    ranges = {axis: cut for axis, cut in ranges.items() if cut[1:] != (x.shape[axis], 1)}
+    cuts = [ranges.get(axis, (0, size, 1)) for axis, size in enumerate(x.shape)]
+    shape = tuple(count for _, count, _ in cuts)
+    if not ranges or 0 in shape:
+        return full(shape, 0, x.dtype) if ranges else x
+    if "window" in current().emitters and not any(isinstance(cut[0], Tensor) for cut in cuts):
+        return current().call("window", [x], shape, x.dtype, cuts=cuts)
     static: dict[int, tuple[int, int, int]] = {}
     for axis, (start, count, step) in ranges.items():
         size = x.shape[axis]
         if isinstance(start, Tensor) and start.data is not None:
             start = sizes_of(start)[0]
-        if count == size and step == 1:
-            continue
-        if count == 0:
-            shape = tuple(ranges[i][1] if i in ranges else n for i, n in enumerate(x.shape))
-            return full(shape, 0, x.dtype)
         if isinstance(start, int) and isinstance(count, int) and isinstance(size, int):
             step = step if count > 1 else 1
             stop = start + (count - 1) * step + (1 if step > 0 else -1)
@@ -98,7 +100,6 @@ def slices(x: Tensor, ranges: Mapping[int, tuple[Operand, Size, int]]) -> Tensor
     if x.data is not None:
         index = tuple(slice(*static.get(axis, (None,))) for axis in range(x.rank))
         return constant(x.data[index], x.dtype)
-    shape = tuple(ranges[i][1] if i in static else size for i, size in enumerate(x.shape))
     begin, end, strides = map(list, zip(*static.values(), strict=True))
     return current().call(
         "slice", [x], shape, x.dtype, axes=list(static), begin=begin, end=end, strides=strides

@@ -8,16 +8,7 @@ from ....errors import Unsupported
 from ....ir import conditions
 from ....ir.sizes import Size
 from ....ir.tensor import Tensor, constant, limits
-from ....operators.attention import (
-    as_bias,
-    attend,
-    fitted,
-    merge_heads,
-    per_sequence,
-    positions,
-    split_heads,
-    with_past,
-)
+from ....operators import attention
 from ....operators.primitives import maximum, where
 from ..node import Node, converts
 
@@ -45,19 +36,19 @@ def _attention(
 ) -> tuple[Tensor, ...]:
     is_flat = query.rank == 3
     if is_flat:
-        query = split_heads(query, node["q_num_heads"])
-        key, value = (split_heads(x, node["kv_num_heads"]) for x in (key, value))
+        query = attention.split_heads(query, node["q_num_heads"])
+        key, value = (attention.split_heads(x, node["kv_num_heads"]) for x in (key, value))
     node.ignore("q_num_heads", "kv_num_heads")
     if (past_key is None) != (past_value is None):
         raise Unsupported("it has only one of past_key and past_value")
     if lengths is not None and past_key is not None:
         raise Unsupported("it has both a past and nonpad_kv_seqlen")
-    key, value = with_past(past_key, key), with_past(past_value, value)
+    key, value = attention.with_past(past_key, key), attention.with_past(past_value, value)
 
-    rows, columns = positions(query.shape[2], 2), positions(key.shape[2], 3)
+    rows, columns = attention.positions(query.shape[2], 2), attention.positions(key.shape[2], 3)
     rules = []
     if lengths is not None:
-        lengths = fitted(per_sequence(lengths), (query.shape[0], 1, 1, 1))
+        lengths = attention.fitted(attention.per_sequence(lengths), (query.shape[0], 1, 1, 1))
         rows = rows + (lengths - query.shape[2])
         rules.append(columns < lengths)
     elif past_key is not None:
@@ -68,11 +59,11 @@ def _attention(
     rules += [columns <= rows + right] if right >= 0 else []
 
     visible = functools.reduce(operator.and_, rules, constant(True))
-    biases = [as_bias(visible, query.dtype)] if rules else []
+    biases = [attention.as_bias(visible, query.dtype)] if rules else []
     if mask is not None:
-        bias = as_bias(mask, query.dtype) if mask.dtype == "bool" else mask
+        bias = attention.as_bias(mask, query.dtype) if mask.dtype == "bool" else mask
         biases.append(_padded(bias.cast(query.dtype), key.shape[2]))
-    result = attend(
+    result = attention.attend(
         query, key, value, *biases,
         scale=node.get("scale"),
         softcap=node.get("softcap", 0),
@@ -81,7 +72,7 @@ def _attention(
     )  # fmt: skip
     if (mode := node.get("qk_matmul_output_mode", 0)) not in range(4):
         raise Unsupported(f"its qk_matmul_output_mode {mode} is not supported")
-    output = merge_heads(result.output) if is_flat else result.output
+    output = attention.merge_heads(result.output) if is_flat else result.output
     scores = result[1 + mode].cast(query.dtype)
     # A hidden score is -inf in ONNX's tests, but not in onnxruntime.
     if mode == 2 and node.wants(3):

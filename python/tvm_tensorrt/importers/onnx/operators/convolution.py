@@ -1,25 +1,59 @@
-"""Convolutions, transposed convolutions and Col2Im."""
+"""Convolutions, transposed convolutions and Col2Im, and the window that pools share with them."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from ....errors import Unsupported
 from ....ir import sizes as dims
+from ....ir.sizes import Shape, Size
 from ....ir.tensor import Tensor, constant, current
 from ....operators.primitives import concat, sizes_of, split, where, with_size
+from ....operators.windows import Window
 from ..node import Node, converts, known
-from .windows import Window, halves, window_of
 
 
-def _checked(node: Node, x: Tensor, w: Tensor, channels: dims.Size) -> Tensor:
+def window_of(node: Node, given: Sequence[Size], sizes: Shape) -> Window:
+    """A node's window over an input with these spatial sizes, with `auto_pad` worked out."""
+    rank = len(sizes)
+    strides, dilations = (node.get(name) or [1] * rank for name in ("strides", "dilations"))
+    pads, mode = node.get("pads") or [0] * 2 * rank, node.get("auto_pad") or "NOTSET"
+    kernel = [size for size in given if isinstance(size, int)]
+    if len(kernel) < len(given):
+        raise Unsupported("the size of its kernel is known only at run time")
+    if {len(kernel), len(strides), len(dilations), len(pads) / 2} != {rank}:
+        raise Unsupported(f"its kernel, strides, dilations or pads do not fit {rank} spatial axes")
+    if min(*kernel, *strides, *dilations) < 1 or min(pads) < 0:
+        raise Unsupported(
+            "its kernel, strides and dilations must be positive, and pads not negative"
+        )
+    window = Window(kernel, strides, dilations, list(zip(pads[:rank], pads[rank:], strict=True)))
+    if mode == "VALID":
+        window.pads = [(0, 0)] * rank
+    elif mode != "NOTSET":
+        totals = [
+            dims.maximum((size - 1) // stride * stride + span - size, 0)
+            for size, span, stride in zip(sizes, window.spans, strides, strict=True)
+        ]
+        window.pads = [_halves(total, mode) for total in totals]
+    return window
+
+
+def _halves(total: Size, mode: str) -> tuple[Size, Size]:
+    """Padding split between the two ends; an odd one goes last only for SAME_UPPER."""
+    half = total // 2
+    return (half, total - half) if mode == "SAME_UPPER" else (total - half, half)
+
+
+def _checked(node: Node, x: Tensor, w: Tensor, channels: Size) -> Tensor:
     node.ignore("kernel_shape")
     if x.rank != w.rank or not 3 <= x.rank <= 5:
         raise Unsupported(f"it takes 1 to 3 spatial axes, not {x} with the kernel {w}")
     return with_size(x, 1, channels)
 
 
-def _call(name: str, x: Tensor, w: Tensor, shape: dims.Shape, **attrs: object) -> Tensor:
+def _call(name: str, x: Tensor, w: Tensor, shape: Shape, **attrs: object) -> Tensor:
     if not dims.is_static(w.shape):
         raise Unsupported("the shape of its kernel is known only at run time")
     # Relay's layout passes want the kernel's shape among the attributes too.
@@ -55,7 +89,7 @@ def _transposed(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) ->
         totals = [full - size for full, size in zip(fulls, wanted, strict=True)]
         if not dims.is_static(totals):
             raise Unsupported("with output_shape, the size of its input must be known")
-        window.pads = [halves(total, mode) if total >= 0 else (0, total) for total in totals]
+        window.pads = [_halves(total, mode) if total >= 0 else (0, total) for total in totals]
     window.pads = [(a, b - extra) for (a, b), extra in zip(window.pads, extras, strict=True)]
     return _biased(_spread(x, w, window, node["group"]), bias)
 

@@ -5,7 +5,7 @@ from ....ir.tensor import Tensor
 from ....operators import regions
 from ....operators.sampling import grid_sample
 from ..node import Node, converts, converts_to
-from .windows import window_of
+from .convolution import window_of
 
 converts_to("GridSample", grid_sample, "mode", "padding_mode", "align_corners")
 

@@ -4,15 +4,7 @@ from ....errors import Unsupported
 from ....ir import conditions
 from ....ir.sizes import Size
 from ....ir.tensor import Tensor, constant, current
-from ....operators import primitives
-from ....operators.attention import (
-    as_bias,
-    attend,
-    merge_heads,
-    per_sequence,
-    positions,
-    split_heads,
-)
+from ....operators import attention, primitives
 from ....operators.norms import rms_norm
 from ..node import Node, converts
 from .multi_head import refuse_inputs
@@ -54,10 +46,10 @@ def _written(past: Tensor, new: Tensor, start: Tensor, capacity: Size) -> Tensor
         primitives.agree(own, wanted)
     past = primitives.with_shape(past, (batch, heads, past.shape[2], size))
     if capacity == past.shape[2]:
-        places = primitives.checked(positions(count, 2) + start, capacity)
+        places = primitives.checked(attention.positions(count, 2) + start, capacity)
         places = places.broadcast_to(new.shape)
         return past.scatter_elements(places, new, 2, "update")
-    rows, both = positions(capacity, 2), primitives.concat([past, new], 2)
+    rows, both = attention.positions(capacity, 2), primitives.concat([past, new], 2)
     sources = primitives.where(rows < start, rows, rows - start + past.shape[2])
     sources = primitives.minimum(sources, both.shape[2] - 1)
     sources = sources.broadcast_to((batch, heads, capacity, size))
@@ -111,13 +103,13 @@ def _group_query_attention(
         )
     if key is None or value is None or (past_key is None) != (past_value is None):
         raise Unsupported("it has only one of a key and a value")
-    query = split_heads(query, heads)
+    query = attention.split_heads(query, heads)
     batch, _, count, _ = query.shape
     for x in (key, value):
         primitives.agree(batch, x.shape[0])
         conditions.require(x.shape[1] - count, 0, 0, "it needs one new key for each query")
     key, value = (
-        split_heads(primitives.with_shape(x, (batch, count, x.shape[2])), groups)
+        attention.split_heads(primitives.with_shape(x, (batch, count, x.shape[2])), groups)
         for x in (key, value)
     )
 
@@ -126,11 +118,11 @@ def _group_query_attention(
     query = query if query_gain is None else rms_norm(query, query_gain, [3], epsilons[0])
     key = key if key_gain is None else rms_norm(key, key_gain, [3], epsilons[1])
 
-    last = per_sequence(seqlens_k)  # the position of each sequence's last token
+    last = attention.per_sequence(seqlens_k)  # the position of each sequence's last token
     primitives.agree(batch, last.shape[0])
     last = primitives.with_shape(last, (batch, 1, 1, 1))
     start = primitives.maximum(last + 1 - count, 0)  # a first prompt may be padded on the right
-    rows = positions(count, 2) + start
+    rows = attention.positions(count, 2) + start
     interleaved = node.get("rotary_interleaved", 0)
     if node.get("do_rotary"):
         if cos is None or sin is None:
@@ -156,7 +148,7 @@ def _group_query_attention(
         )
 
     # Padding looks from the last token's place, so that it sees some key and gives no NaN.
-    rows, columns = primitives.minimum(rows, last), positions(key.shape[2], 3)
+    rows, columns = primitives.minimum(rows, last), attention.positions(key.shape[2], 3)
     visible = columns <= (rows if node.get("causal", 1) else last)
     if (window := node.get("local_window_size", -1)) >= 0:
         if not window or not node.get("causal", 1):
@@ -168,8 +160,8 @@ def _group_query_attention(
         bias = bias.take(primitives.arange(key.shape[2]), -1)
     if node.get("smooth_softmax") == 1 and sink is None:
         sink = constant(0, query.dtype)
-    result = attend(
-        query, key, value, as_bias(visible, query.dtype), bias,
+    result = attention.attend(
+        query, key, value, attention.as_bias(visible, query.dtype), bias,
         scale=node.get("scale") or None, softcap=node.get("softcap", 0), sink=sink,
     )  # fmt: skip
-    return merge_heads(result.output), key, value
+    return attention.merge_heads(result.output), key, value

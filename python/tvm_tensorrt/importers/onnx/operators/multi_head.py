@@ -3,16 +3,7 @@
 from ....errors import Unsupported
 from ....ir.sizes import Size
 from ....ir.tensor import Tensor, limits
-from ....operators.attention import (
-    Attended,
-    as_bias,
-    attend,
-    merge_heads,
-    per_sequence,
-    positions,
-    split_heads,
-    with_past,
-)
+from ....operators import attention
 from ....operators.primitives import agree, equal, maximum, split, stack
 from ..node import Node, converts
 
@@ -31,12 +22,12 @@ def _visible(mask: Tensor, batch: Size, keys: Size) -> Tensor:
         return (mask > 0).unsqueeze(1)
     if mask.rank != 1 or mask.shape[0] == 3 * batch + 2:
         raise Unsupported(f"a mask in the form of {mask} is not supported")
-    columns = positions(keys, 3)
+    columns = attention.positions(keys, 3)
     if mask.shape[0] == 2 * batch:
-        ends, starts = map(per_sequence, split(mask, -1, (batch, batch)))
+        ends, starts = map(attention.per_sequence, split(mask, -1, (batch, batch)))
         return (columns < ends) & (columns >= starts)
     agree(mask.shape[0], batch)
-    return columns < per_sequence(mask)
+    return columns < attention.per_sequence(mask)
 
 
 def _attend(
@@ -47,19 +38,19 @@ def _attend(
     past: Size,
     mask: Tensor | None,
     bias: Tensor | None,
-) -> Attended:
+) -> attention.Attended:
     (batch, _, rows, _), keys = query.shape, key.shape[2]
     hidden, biases = node.get("mask_filter_value", -10000.0), [bias]
     if query.dtype == "float16":
         hidden = max(hidden, -60000.0)  # finite, with room for the score that is added
     if mask is not None and mask.shape[1:] != (1,):  # one column is a dummy
-        biases.append(as_bias(_visible(mask, batch, keys), query.dtype, hidden))
+        biases.append(attention.as_bias(_visible(mask, batch, keys), query.dtype, hidden))
     if node.get("unidirectional") and rows != 1:
-        earlier = positions(keys, 3) <= positions(rows, 2) + past
+        earlier = attention.positions(keys, 3) <= attention.positions(rows, 2) + past
         if keys != past + rows:  # onnxruntime hides nothing from the last row
-            earlier = earlier | equal(positions(rows, 2), rows - 1)
-        biases.append(as_bias(earlier, query.dtype))
-    return attend(query, key, value, *biases, scale=node.get("scale") or None)
+            earlier = earlier | equal(attention.positions(rows, 2), rows - 1)
+        biases.append(attention.as_bias(earlier, query.dtype))
+    return attention.attend(query, key, value, *biases, scale=node.get("scale") or None)
 
 
 @converts("Attention", domain="com.microsoft")
@@ -82,12 +73,16 @@ def _attention(
     projected = projected if bias is None else projected + bias
     widths = node.get("qkv_hidden_sizes") or [weights.shape[1] // 3] * 3
     query, key, value = (
-        split_heads(part, node["num_heads"]) for part in split(projected, -1, widths)
+        attention.split_heads(part, node["num_heads"]) for part in split(projected, -1, widths)
     )
     if past is not None:
-        key, value = (with_past(past.at(0, index), new) for index, new in enumerate((key, value)))
+        key, value = (
+            attention.with_past(past.at(0, index), new) for index, new in enumerate((key, value))
+        )
     before = key.shape[2] - query.shape[2]
-    output = merge_heads(_attend(node, query, key, value, before, mask, attention_bias).output)
+    output = attention.merge_heads(
+        _attend(node, query, key, value, before, mask, attention_bias).output
+    )
     return (output, stack([key, value], 0)) if node.wants(1) else (output,)
 
 
@@ -130,9 +125,11 @@ def _multi_head_attention(
         if not is_split:  # else they come from an earlier step, which has added it
             key, value = key + for_key, value + for_value
     if not is_split:
-        key = with_past(past_key, split_heads(key, heads))
-        value = with_past(past_value, split_heads(value, heads))
+        key = attention.with_past(past_key, attention.split_heads(key, heads))
+        value = attention.with_past(past_value, attention.split_heads(value, heads))
     before = 0 if past_key is None else past_key.shape[2]
-    result = _attend(node, split_heads(query, heads), key, value, before, mask, attention_bias)
+    result = _attend(
+        node, attention.split_heads(query, heads), key, value, before, mask, attention_bias
+    )
     scores = maximum(result.masked, limits(query.dtype)[0])
-    return merge_heads(result.output), key, value, scores
+    return attention.merge_heads(result.output), key, value, scores

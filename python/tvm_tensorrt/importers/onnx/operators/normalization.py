@@ -62,3 +62,9 @@ def _lp_norm(node: Node, x: Tensor) -> Tensor:
     wide, axes = x.widened(), [node["axis"]]
     norm = wide.abs().sum(axes) if node["p"] == 1 else (wide * wide).sum(axes).sqrt()
     return where(equal(norm, 0), 0, wide / norm).cast(x.dtype)
+
+
+@converts("LRN")
+def _local_response(node: Node, x: Tensor) -> Tensor:
+    size, *coefficients = (node[name] for name in ("size", "bias", "alpha", "beta"))
+    return norms.local_response(x, 1, (size - 1) // 2, size, *coefficients)

@@ -1,12 +1,12 @@
-"""Pools and local response normalization."""
+"""Pools."""
 
 from ....ir import sizes as dims
 from ....ir.sizes import Size, product
 from ....ir.tensor import Tensor, current, extreme
-from ....operators.primitives import arange, binary, checked, full, reduce, sizes_of, where
+from ....operators.primitives import arange, checked, full, reduce, sizes_of, where
 from ....operators.windows import Window, average, separably, taps
 from ..node import Node, converts
-from .windows import window_of
+from .convolution import window_of
 
 
 def _windows(node: Node, x: Tensor) -> tuple[Window, list[Size]]:
@@ -106,13 +106,3 @@ def _max_unpool(node: Node, x: Tensor, indices: Tensor, given: Tensor | None = N
     indices, zeros = indices.reshape([product(x.shape)]), full([product(shape)], 0, x.dtype)
     places = checked(indices, product(shape))
     return zeros.scatter_elements(places, x.flatten(), 0, "update").reshape(shape)
-
-
-@converts("LRN")
-def _local_response(node: Node, x: Tensor) -> Tensor:
-    size, wide = node["size"], x.widened()
-    squares = (wide * wide).reshape((x.shape[0], 1, x.shape[1], product(x.shape[2:])))
-    window = Window([size, 1], [1, 1], [1, 1], [((size - 1) // 2, size // 2), (0, 0)])
-    total = separably("add", squares, window, 0).reshape(x.shape)
-    scale = binary("power", total * (node["alpha"] / size) + node["bias"], node["beta"])
-    return (wide / scale).cast(x.dtype)
