@@ -1,7 +1,8 @@
 """The rules that TensorRT 10.8's headers state for each layer, as a check of a layer graph.
 
 TensorRT-RTX builds more than these allow, so a build with it does not show that TensorRT 10 or 11
-takes a graph. The headers are NvInfer.h and, for the dtypes, NvInferRuntimeBase.h.
+takes a graph. The headers are NvInfer.h and, for the dtypes, NvInferRuntimeBase.h. The rules for
+attention and its cache are those of TensorRT 10.16.
 """
 
 import math
@@ -21,7 +22,7 @@ PLAIN = NUMBERS | {"bool"}
 TAKES = {
     **dict.fromkeys(["activation", "convolution", "deconvolution", "lrn", "pooling"], FLOATS),
     **dict.fromkeys(["matrix_multiply", "normalization", "parametric_relu"], FLOATS),
-    **dict.fromkeys(["quantize", "resize", "softmax"], FLOATS),
+    **dict.fromkeys(["attention", "kv_cache_update", "quantize", "resize", "softmax"], FLOATS),
     **dict.fromkeys(["concatenation", "elementwise", "gather", "scatter", "slice", "unary"], PLAIN),
     **dict.fromkeys(["cumulative", "reduce", "topk"], NUMBERS),
     "cast": PLAIN | {"uint8"},
@@ -50,6 +51,15 @@ class Value:
 
 def _is_vector_of_sizes(x):
     return x is None or (x.dtype in INDICES and x.rank == 1)
+
+
+def _attention(attrs, y, query, key, value, mask=None):
+    yield all((x.dtype, x.rank) == (y.dtype, 4) for x in (query, key, value)), "one dtype, rank 4"
+    yield key.shape == value.shape and y.shape == query.shape, "one batch and size of a head"
+    if mask:
+        yield not attrs["causal"] and mask.dtype == y.dtype, "a mask to add, or causal"
+        pairs = zip(mask.shape, [*query.shape[:3], key.shape[2]], strict=True)
+        yield all(own in (1, full) for own, full in pairs), "the mask broadcasts to the scores"
 
 
 def _cast(attrs, y, x):
@@ -101,6 +111,11 @@ def _gather(attrs, y, x, indices):
     yield attrs["mode"] != "element" or indices.rank == x.rank, "indices have the data's rank"
     if attrs["mode"] != "nd" and x.shape[attrs["axis"]] < 0 and indices.data is not None:
         yield (indices.data >= 0).all(), "no negative index on an axis of unknown size"
+
+
+def _kv_cache_update(attrs, y, cache, update, starts):
+    yield cache.dtype == update.dtype and cache.rank == update.rank == 4, "one dtype, rank 4"
+    yield starts.dtype in INDICES and starts.shape == cache.shape[:1], "a start for each sequence"
 
 
 def _lrn(attrs, y, x):
@@ -178,6 +193,7 @@ RULES = {
     "matrix_multiply": _matrix_multiply, "normalization": _normalization, "pooling": _pooling,
     "quantize": _quantize, "resize": _resize, "scatter": _scatter, "select": _select,
     "shuffle": _shuffle, "slice": _slice, "topk": _topk, "unary": _unary,
+    "attention": _attention, "kv_cache_update": _kv_cache_update,
 }  # fmt: skip
 
 

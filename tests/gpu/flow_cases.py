@@ -5,6 +5,7 @@ Each result has a fixed shape, so that the graph is one region and no padding is
 
 import numpy as np
 
+from tests.gpu.own_layer_cases import OWN_LAYERS
 from tests.models.small import FAR, Small
 from tests.models.test_control import WHOLE
 from tests.models.test_half import NARROW
@@ -60,6 +61,7 @@ _SELECTIONS = {
 
 FLOWS = {
     **{f"control/{name}": case for name, (_, case) in WHOLE.items()},
+    **{f"layer/{name}": case for name, (_, case) in OWN_LAYERS.items()},
     **{f"selection/{name}": case for name, case in _SELECTIONS.items()},
     **{f"precision/{name}": case for name, case in NARROW.items()},
 }

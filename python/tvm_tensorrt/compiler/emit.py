@@ -24,6 +24,7 @@ from .layers.requantizing import separate_quantized_types
 from .layers.runtime_sizes import RuntimeSizes
 from .layers.tensor import Layer, add_layer, attribute, identity, walk, walk_nested
 from .region_spec import RegionSpec
+from .rewrites.caches import update_in_place
 
 
 def region_graph(name: str, program: Program, settings: RegionSpec) -> Graph:
@@ -44,7 +45,7 @@ def region_graph(name: str, program: Program, settings: RegionSpec) -> Graph:
     sources = ((settings.sources or {}).get(name, [name]) for name in input_names)
     keeping.mark_float32(walk_nested(outputs), program.operators, settings.options.keep_in_fp32)
     hidden = Hidden(outputs, dict(zip(inputs.values(), sources, strict=True)))
-    outputs = rewrites.fuse([*hidden.results, *hidden.outputs])
+    outputs = update_in_place(rewrites.fuse([*hidden.results, *hidden.outputs]))
     separate_quantized_types(outputs)
     order_loops(outputs)
     outputs = _distinct(RuntimeSizes(inputs.values()).compute_all(outputs))

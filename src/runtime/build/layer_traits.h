@@ -51,12 +51,13 @@ inline bool Saturates(const Layer& layer) {
           IsAnyOf(AttrOf(layer, "type").String(), {"sigmoid", "tanh", "hard_sigmoid", "softsign"}));
 }
 
-// The inputs, then the weights.
+// The inputs, then the weights. Not an attention's mask, which ends in its softmax.
 inline std::vector<ValueId> OperandsOf(const Layer& layer) {
   std::vector<ValueId> operands;
   for (ValueId id : layer.inputs) {
     if (id != kSkipped) operands.push_back(id);
   }
+  if (layer.kind == "attention") operands.resize(3);
   for (const auto& weight : layer.weights) operands.push_back(weight.second);
   return operands;
 }

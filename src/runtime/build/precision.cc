@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <map>
 #include <memory>
 #include <numeric>
 
@@ -177,6 +178,8 @@ class MixedPrecision {
   // Cheap layers, which run in whichever precision their inputs have.
   bool FollowsInputs(const Layer& layer) const {
     if (MovesData(layer) || HasTrait(layer, kFollowsInputs)) return true;
+    // TensorRT fuses a group norm with its activation only in 16 bits. Its statistics stay fp32.
+    if (layer.kind == "normalization") return AttrOf(layer, "groups").Int() > 1;
     if (layer.kind == "activation") {
       return AttrOf(layer, "type").String() != "softplus" &&
              FitsHalf(AttrOf(layer, "alpha").Number()) && FitsHalf(AttrOf(layer, "beta").Number());
@@ -248,7 +251,17 @@ class MixedPrecision {
       if (attention && !states_[id].born_half) return Saturated(id);
       return half || (takes_either && states_[id].born_half) ? AsHalf(id) : AsFloat32(id);
     };
+    const bool masked = layer.kind == "attention" && layer.inputs.size() > 3;
+    const ValueId mask = masked && half ? layer.inputs[3] : kSkipped;
+    const bool shifts = IsFloat32(mask) && !states_[mask].born_half;
+    if (shifts) layer.inputs.pop_back();
     for (ValueId& id : layer.inputs) id = convert(id);
+    if (shifts) {
+      const auto [shifted, counts] = ShiftedMask(mask);
+      const ValueId query = layer.inputs[0];
+      layer.inputs[0] = Add("elementwise", {query, counts}, half_, {{"operation", "prod"}});
+      layer.inputs.push_back(shifted);
+    }
     for (auto& weight : layer.weights) weight.second = convert(weight.second);
 
     for (ValueId& id : layer.outputs) {
@@ -300,6 +313,26 @@ class MixedPrecision {
     return Add("cast", {both}, half_, {});
   }
 
+  // An attention's mask less each row's peak, which leaves the softmax as it was and fits 16 bits.
+  // Then a factor for the queries, which is 0 where a peak such as -3e38 would drown the scores.
+  std::pair<ValueId, ValueId> ShiftedMask(ValueId mask) {
+    const bool is_shared = shifted_masks_.count(mask) && !source_.values[mask].IsConstant();
+    if (is_shared) return shifted_masks_[mask];
+    const ValueId peak = Add("reduce", {mask}, DType::kFloat32,
+                             {{"operation", "max"}, {"axes", json::Array{3}}, {"keep_dims", true}});
+    result_.values[peak].shape.back() = 1;
+    const ValueId rest = Add("elementwise", {mask, peak}, DType::kFloat32, {{"operation", "sub"}});
+    // This overflows from -2^26 on, where fp32 counts in steps of 8.
+    const json::Object shrinking{{"type", "leaky_relu"}, {"alpha", 0x1p-10}, {"beta", 0}};
+    ValueId counts = Add("activation", {peak}, DType::kFloat32, shrinking);
+    counts = Add("cast", {counts}, DType::kFloat16, {});
+    for (const char* operation : {"isinf", "not"}) {
+      counts = Add("unary", {counts}, DType::kBool, {{"operation", operation}});
+    }
+    return shifted_masks_[mask] = {Add("cast", {rest}, half_, {}),
+                                   Add("cast", {counts}, half_, {})};
+  }
+
   // A layer whose output has the shape of its first input.
   ValueId Add(const std::string& kind, std::vector<ValueId> inputs, DType dtype,
               json::Object attrs) {
@@ -330,6 +363,7 @@ class MixedPrecision {
   std::vector<State> states_;
   std::vector<bool> huge_;  // may be past fp16's range, as a mask of -3e38 is
   std::vector<bool> needs_float32_;
+  std::map<ValueId, std::pair<ValueId, ValueId>> shifted_masks_;
   std::vector<Layer> layers_;  // of the block that is being converted
 };
 

@@ -6,7 +6,7 @@ from ...ir import sizes
 from ...ir.tensor import Tensor, constant
 from ...operators.norms import standardized
 from .casting import cast, single
-from .movement import broadcast_to, with_rank
+from .movement import broadcast_to, reshape, with_rank
 from .tensor import add_layer, require_float, walk
 
 
@@ -22,6 +22,11 @@ def _parameter_shape(x: Tensor, axes: list[int], *parameters: Tensor) -> list[si
         if varying <= set(own) and not sizes.symbols(shape):
             return shape
     return None
+
+
+def _column(x: Tensor) -> Tensor:
+    """At rank 4, which the form of an instance norm needs."""
+    return reshape(x, (*with_rank(x, 3).shape, 1))
 
 
 def standardize(
@@ -41,6 +46,13 @@ def standardize(
         result = add_layer(
             "normalization", inputs, "float32", x.shape, axes=axes, epsilon=epsilon, groups=1
         )
+    elif (
+        axes == [2]
+        and x.rank == 3
+        and _parameter_shape(_column(x), [2, 3], *map(_column, (gain, bias)))
+    ):
+        result = standardize(_column(wide), [2, 3], epsilon, _column(gain), _column(bias))
+        result = reshape(result, x.shape)
     elif _parameter_shape(x, axes):
         result = standardize(wide, axes, epsilon) * gain + bias
     else:

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...ir import sizes
 from ...ir.tensor import Tensor, constant
 from ..layers.casting import cast
+from ..layers.movement import along, before_reshape, reshape
 from ..layers.norm import standardize
 from ..layers.tensor import Layer
 from .matching import argument, as_affine, operands, scalar, uncast
@@ -121,7 +123,7 @@ def gain_and_bias(layer: Layer, uses: Uses) -> Tensor | None:
         return None
     narrowing = step.x.made_by("cast")
     normal = narrowing.inputs[0] if narrowing else step.x
-    norm = normal.made_by("normalization", groups=1)
+    norm = normal.made_by("normalization")
     if not norm or normal.dtype != "float32" or uses.shared(step.x, normal):
         return None
     x, gain, bias = norm.inputs
@@ -136,4 +138,52 @@ def gain_and_bias(layer: Layer, uses: Uses) -> Tensor | None:
     return cast(altered(norm, inputs=[x, *map(constant, arrays)]), step.x.dtype)
 
 
-RULES = (centred_over_deviation, scaled_then_shifted, gain_and_bias)
+@rule("shuffle")
+def group_norm(layer: Layer, uses: Uses) -> Tensor | None:
+    """A norm of each group of channels, between reshapes that set the groups apart."""
+    result = layer.outputs[0]
+    chain = [before_reshape(result)]
+    while len(chain) < 4 and (
+        chain[-1].made_by("cast") or before_reshape(chain[-1]) is not chain[-1]
+    ):
+        chain.append(chain[-1].layer.inputs[0])
+    norm = chain[-1].made_by("normalization", groups=1)
+    if not norm or result.rank < 3 or uses.shared(*chain) or not all(x.is_float for x in chain):
+        return None
+    (grouped, *parameters), channels = norm.inputs, result.shape[1]
+    batch, groups = grouped.shape[:2]
+    if norm.attrs["axes"] != [*range(2, grouped.rank)] or result.shape[0] != batch:
+        return None
+    if not sizes.is_static((channels, groups)) or channels % groups or groups in (1, channels):
+        return None
+    if not all(p.is_constant for p in parameters):
+        return None
+    arrays = [p.data.reshape(p.shape[1], -1) for p in parameters]
+    if any((array != array[:, :1]).any() for array in arrays):
+        return None
+    gain, bias = (
+        along(constant(array[:, 0].repeat(channels // len(array))), [1], result.rank)
+        for array in arrays
+    )
+    source = before_reshape(grouped)
+    if source.made_by("cast"):
+        source = source.layer.inputs[0]
+    x = cast(reshape(source, result.shape), grouped.dtype)
+    attrs = {**norm.attrs, "axes": [*range(2, x.rank)], "groups": groups}
+    return cast(altered(norm, x, inputs=[x, gain, bias], attrs=attrs), result.dtype)
+
+
+@rule("cast")
+def narrow_group_norm(layer: Layer, uses: Uses) -> Tensor | None:
+    """TensorRT fuses it with its activation only in 16 bits. The statistics stay float32."""
+    wide, result = layer.inputs[0], layer.outputs[0]
+    norm = wide.made_by("normalization")
+    if not norm or norm.attrs["groups"] == 1 or norm.precise or uses.shared(wide):
+        return None
+    widened, *parameters = norm.inputs
+    if not widened.made_by("cast") or (x := widened.layer.inputs[0]).dtype != result.dtype:
+        return None
+    return altered(norm, result, inputs=[x, *(cast(p, x.dtype) for p in parameters)])
+
+
+RULES = (centred_over_deviation, scaled_then_shifted, gain_and_bias, group_norm)
