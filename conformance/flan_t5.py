@@ -1,9 +1,11 @@
-"""Compares flan-t5-small's encoder in fp16 and bf16 with onnxruntime's fp32.
+"""Compares flan-t5-small's encoder in fp16 or bf16 with onnxruntime's fp32.
 
-The first run exports the encoder to FOLDER, and needs torch and transformers.
+It fails unless the encoder is one engine, within 2% of fp32, with nine tenths of its products in
+16 bits. The first run exports the encoder to FOLDER, and needs torch and transformers.
 """
 
 import argparse
+import os
 from collections import Counter
 from pathlib import Path
 
@@ -49,18 +51,22 @@ def main() -> None:
     parser.add_argument("--precision", default="fp16")
     arguments = parser.parse_args()
     folder = arguments.folder
+    os.environ["TVM_TENSORRT_SIMULATE"] = "1"
     if not (path := folder / "encoder.onnx").exists():
         folder.mkdir(parents=True, exist_ok=True)
         export(folder)
     options = {"precision": arguments.precision, "calibration": folder / "samples.npz"}
     report = tvm_tensorrt.compile_model(path, folder / "m.so", require_full_offload=True, **options)
-    print(report.calibration, dict(Counter(x.precision for x in report.products)), sep="\n")
+    counts = Counter(x.precision for x in report.products)
+    print(report.calibration, dict(counts), sep="\n")
+    assert counts["float32"] <= counts.total() / 10
     library, exact = tvm_tensorrt.load_library(folder / "m.so"), session(onnx.load(path))
     for row in range(len(TESTS)):
         feed = {name: x[row : row + 1] for name, x in np.load(folder / "tests.npz").items()}
         (ours,), (theirs,) = library.run(feed).values(), exact.run(None, feed)
         overall = np.abs(ours - theirs).max() / np.abs(theirs).max()
         print(f"{overall:.2%} of the largest value, {difference([ours], [theirs]):.2%} by check")
+        assert overall <= 0.02
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ The model is one without NMS, such as `320n.onnx` in the wheel nudenet 3.4.2.
 """
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def main() -> None:
     parser.add_argument("images", type=Path, nargs="+")
     parser.add_argument("--threshold", default="0.001")
     given = parser.parse_args()
+    os.environ["TVM_TENSORRT_SIMULATE"] = "1"
     plugin = f"""rows = Transpose<perm=[0,2,1]>(scores)
         count, found, best, labels = TRT.EfficientNMS_TRT<box_coding=1, max_output_boxes={MOST},
             iou_threshold={OVERLAP}, score_threshold={given.threshold}>(boxes, rows)"""
@@ -63,6 +65,7 @@ def main() -> None:
         np.testing.assert_allclose(best[: len(places)], scores[0, classes, places], 1e-3)
         gaps = found[: len(places)] - np.hstack([centres - sizes / 2, centres + sizes / 2])
         print(f"{path.name}: {len(places)} boxes, within {np.abs(gaps).max(initial=0):.1g} pixels")
+        np.testing.assert_allclose(gaps, 0, atol=0.01)
 
 
 if __name__ == "__main__":

@@ -217,3 +217,13 @@ def test_a_library_of_version_1_loads_and_runs(tmp_path):
     library = tvm_tensorrt.load_library(tmp_path / "m.so")
     assert library.regions == 1 and metadata.read_metadata(library.path).checksum is None
     assert library.run({"x": X})["y"].tolist() == [[10, 22, 36], [13, 28, 45]]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the samples are machine code")
+def test_a_library_of_version_2_loads_and_runs(tmp_path):
+    """It is tanh(x @ w) + x in fp16 for 1 to 8 rows, with the sum in TVM."""
+    sample = Path(__file__).with_name("version2") / f"{generation()}.so.xz"
+    (tmp_path / "m.so").write_bytes(lzma.decompress(sample.read_bytes()))
+    x, w = X / 50, np.arange(1, 10).reshape(3, 3)
+    y = tvm_tensorrt.load_library(tmp_path / "m.so").run({"x": x})["y"]
+    np.testing.assert_allclose(y, np.tanh(x @ w) + x, atol=2e-3)

@@ -121,6 +121,12 @@ def test_the_names_in_a_report_keep_a_module_s_own_operators():
 
 
 @pytest.mark.once
+def test_bf16_is_refused_for_a_card_that_lacks_it():
+    with pytest.raises(OptionError, match="bf16 needs sm_80 or later"):
+        explain(load_model(OVERFLOWS.model()), precision="bf16", gpus=["sm_75", "sm_86"])
+
+
+@pytest.mark.once
 def test_a_name_that_would_have_no_effect_is_refused():
     module = load_model(Small("(float16[2,2] x) => (y) { y=MatMul(x,x) }", []).model())
     with pytest.raises(OptionError, match=r"keep_in_fp32 names 'Matmul'.* nearest are 'MatMul'"):

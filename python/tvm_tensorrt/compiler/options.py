@@ -40,6 +40,8 @@ def parse(calibration: Any = None, **keywords: Any) -> Options:
     options = Options(**given)
     if conflict := options.conflict():
         raise OptionError(conflict)
+    if options.use_bf16 and "sm_75" in options.gpus:
+        raise OptionError("bf16 needs sm_80 or later, and gpus has sm_75: use fp16 for that card")
     return options
 
 

@@ -6,11 +6,14 @@ from tests.models.test_half import GATED, OVERFLOWS
 
 
 def test_check_names_an_overflow_and_its_flag_cures_it(cli):
-    onnx.save(GATED.model(), "m.onnx")
+    model = GATED.model()
+    next(node for node in model.graph.node if node.op_type == "Mul").name = "big[0,1]"
+    onnx.save(model, "m.onnx")
     check = ("check", "m.onnx", "--precision", "fp16", "--simulate")
     result = cli(*check)
-    assert result.status == 1 and "overflowed" in result.out and "--keep-in-fp32 big " in result.out
-    cli(*check, "--keep-in-fp32", "big").ok()
+    assert result.status == 1 and "overflowed" in result.out
+    assert r"--keep-in-fp32 'big[0\,1]' " in result.out
+    cli(*check, "--keep-in-fp32", r"big[0\,1]").ok()
 
 
 @pytest.mark.once

@@ -101,19 +101,21 @@ def test_a_library_that_tvm_exported(cli, shipped, export):
 
 @pytest.mark.once
 @pytest.mark.parametrize(
-    ("sample", "made_for"),
+    ("sample", "made_for", "precision"),
     [
-        ("library/version1/relax", "relax"),
-        ("library/version1/relay", "relay"),
-        ("released/vm", "relay"),
+        ("library/version1/relax", "relax", "fp32"),
+        ("library/version1/relay", "relay", "fp32"),
+        ("library/version2/relax", "relax", "fp16"),
+        ("library/version2/relay", "relay", "fp16"),
+        ("released/vm", "relay", "fp32"),
     ],
 )
-def test_libraries_of_earlier_releases(cli, sample, made_for):
+def test_libraries_of_earlier_releases(cli, sample, made_for, precision):
     Path("old.so").write_bytes(lzma.decompress((TESTS / f"{sample}.so.xz").read_bytes()))
     found = cli("inspect", "old.so", "--json").ok().json
     assert (found["generation"], found["processor"]) == (made_for, "x86_64")
     assert [x["name"] for x in found["inputs"] + found["outputs"]] == ["x", "y"]
-    assert [region["precision"] for region in found["regions"]] == [["fp32"]]
+    assert [region["precision"] for region in found["regions"]] == [[precision]]
     text = cli("inspect", "old.so").ok().out
     assert "tvm (not recorded)" in text and ("it needs Re" in text) == (made_for != generation())
     assert ("its code is for" in text) == (platform.machine() != "x86_64")

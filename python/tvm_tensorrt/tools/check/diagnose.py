@@ -65,7 +65,7 @@ def diagnose(
         is_suspect = "calibration" not in options or failure.difference == math.inf
         if is_suspect and (over := [name for name in peaks if peaks[name] > _LARGEST_FP16]):
             reproducer.save_inputs(folder, failure.inputs)
-            cure = shlex.quote(",".join(options["keep_in_fp32"]))
+            cure = shlex.quote(",".join(x.replace(",", "\\,") for x in options["keep_in_fp32"]))
             text = (
                 f"A value overflowed fp16, whose largest is {_LARGEST_FP16}: it reaches "
                 f"{peaks[over[0]]:.3g} in {over[0]}.\n--keep-in-fp32 {cure} cures that. With "

@@ -40,7 +40,8 @@ def many(read: Callable[[str], list[Any]]) -> dict[str, Any]:
 
 
 def names(text: str) -> list[str]:
-    parts = [part.strip() for part in text.split(",")]
+    """A comma after a backslash is part of a name."""
+    parts = [part.strip().replace("\\,", ",") for part in re.split(r"(?<!\\),", text)]
     if not all(parts):
         raise ArgumentTypeError(f"{text!r} has an empty name")
     return parts

@@ -33,6 +33,7 @@ def describe(path: Path) -> dict[str, Any]:
         verify_checksum(path)
     try:
         regions = [_region(region, metadata) for region in stored_regions(path)]
+        regions.sort(key=lambda x: (len(x["name"]), x["name"]))  # by their numbers
         if metadata and metadata.regions != len(regions):
             raise ValueError("a region is missing")
     except ModelError:
