@@ -107,9 +107,8 @@ def average_first(layer: Layer, uses: Uses) -> Tensor | None:
         return None
     step = as_affine(y.layer)
     mixed = before_reshape(step.x if step else y)
-    if uses.shared(layer.inputs[0], y, mixed, step.x if step else y) or not (
-        product := mixed.layer
-    ):
+    product = mixed.made_by("convolution") or mixed.made_by("matrix_multiply")
+    if not product or uses.shared(layer.inputs[0], y, mixed, step.x if step else y):
         return None
     x, weights = product.inputs[0], product.inputs[1:]
     if not all(w.is_constant and sizes.product(w.shape[:-2]) == 1 for w in weights):
@@ -125,7 +124,11 @@ def average_first(layer: Layer, uses: Uses) -> Tensor | None:
         return (
             _convolved(product, small).cast(result.dtype).reshape(result.shape) if small else None
         )
-    if not mixed.made_by("matrix_multiply", op0="none") or y.shape != mixed.shape:
+    if (
+        not mixed.made_by("matrix_multiply", op0="none")
+        or y.shape != mixed.shape
+        or x.rank != y.rank
+    ):
         return None
     if step and any(sizes.product(c.shape[:-1]) != 1 for c in (step.gain, step.bias)):
         return None
@@ -184,11 +187,11 @@ def look_up(layer: Layer, uses: Uses) -> Tensor | None:
     table = untransposed(layer)[1]
     table = table.reshape(table.shape[-2:])
     with np.errstate(all="ignore"):
-        rest = constant(off and table.data.sum(0, "float64") * off, table.dtype)
+        total = off and table.data.sum(0, "float64") * off
+        rest = constant(total, table.dtype)
         if (on, off) != (1, 0):
-            table = constant(
-                table.data.astype("float32") * (on - off) + rest.data, table.dtype, table.name
-            )
+            rows = table.data.astype("float64") * (on - off) + total
+            table = constant(rows, table.dtype, table.name)
         if not np.isfinite(table.data).all():
             return None  # 0 times such a value is NaN in every row
     indices = indices.reshape([*result.shape[:-1], 1])

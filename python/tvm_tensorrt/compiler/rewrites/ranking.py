@@ -31,7 +31,7 @@ def _logits(y: Tensor, axis: int, readers: Readers, depth: int = 6) -> Tensor | 
                 is_top = top.made_by("reduce", operation="max", axes=[axis], keep_dims=True)
                 is_own = argument(total.layer.inputs[0], "exp") is shifted
                 return logits if is_own and is_top and top.layer.inputs[0] is logits else None
-    if len(readers[x]) > 1 or not x.is_float:
+    if len(readers[x]) > 1 or not (x.is_float and y.is_float):
         return None
     if layer.kind == "cast" or (argument(y, "log") and x.made_by("softmax")):
         return _logits(x, axis, readers, depth - 1)

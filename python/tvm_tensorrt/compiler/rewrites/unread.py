@@ -280,8 +280,8 @@ class _Group:
             layer = replace(layer, weights=weights, attrs=attrs)
         if layer.attrs.get("operation") == "sum" and _is_residual(inputs, shape):
             # TensorRT-RTX adds within the product's kernel only without the axis of length 1.
-            a, b = (x.reshape([sizes.product(shape[:-1]), shape[-1]]) for x in inputs)
-            return [(a + b).reshape(shape)]
+            flat = sizes.product(shape[:-1]), shape[-1]
+            return [resized(layer, [x.reshape(flat) for x in inputs], flat)[0].reshape(shape)]
         if plan.kept is not None:
             return [concat([inputs[slot] for slot in plan.kept], layer.attrs["axis"])]
         return resized(layer, inputs, shape)
