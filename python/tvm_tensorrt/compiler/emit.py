@@ -10,9 +10,10 @@ import numpy as np
 from ..errors import Error
 from ..ir import sizes
 from ..ir.graph import FORMAT, VERSION, Graph
+from ..ir.option_schema import QUANTIZED
 from ..ir.program import Names, Program
 from ..ir.tensor import Tensor
-from . import keeping, precision, profiles, rewrites, verify
+from . import keeping, precision, profiles, rewrites, verify, work
 from .analysis import Analysis
 from .calibration.placing import quantized
 from .guards import Guards
@@ -45,7 +46,11 @@ def region_graph(name: str, program: Program, settings: RegionSpec) -> Graph:
     sources = ((settings.sources or {}).get(name, [name]) for name in input_names)
     keeping.mark_float32(walk_nested(outputs), program.operators, settings.options.keep_in_fp32)
     hidden = Hidden(outputs, dict(zip(inputs.values(), sources, strict=True)))
-    outputs = update_in_place(rewrites.fuse([*hidden.results, *hidden.outputs]))
+    outputs = [*hidden.results, *hidden.outputs]
+    usual = guards.usual(settings.profile, sample)
+    before = work.count(outputs, usual)
+    outputs = update_in_place(rewrites.fuse(outputs, settings.options.precision in QUANTIZED))
+    after = work.count(outputs, usual)
     separate_quantized_types(outputs)
     order_loops(outputs)
     outputs = _distinct(RuntimeSizes(inputs.values()).compute_all(outputs))
@@ -75,6 +80,7 @@ def region_graph(name: str, program: Program, settings: RegionSpec) -> Graph:
         "outputs": [writer.names[tensor] for tensor in outputs],
     }
     graph = quantized(Graph(document, writer.arrays), settings.recipes or {})
+    graph = work.with_work(graph, before, after, usual)
     return precision.with_products(graph, writer.sources, program)
 
 

@@ -86,6 +86,10 @@ class Guards:
                     return values
         return None
 
+    def usual(self, profile: Any, sample: Mapping[str, int] | None) -> dict[str, int]:
+        """The values of the symbols at which the engine is tuned."""
+        return dict(points_of(self._inputs, profile)[1] if profile else sample or {})
+
     def _repaired(self, values: dict[str, int], wanted: list[Condition]) -> dict[str, int]:
         """Changes one symbol at a time, as long as that lets more of the conditions hold."""
 

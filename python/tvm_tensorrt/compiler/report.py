@@ -10,6 +10,7 @@ from typing import Any
 from ..errors import Unsupported
 from ..ir.graph import Product
 from ..ir.program import Names, Operator, Origin, Program, Value, nested, type_text
+from ..ir.work import Work
 from ..messages import count_of
 from . import partitioning, precision
 from .analysis import Analysis
@@ -55,6 +56,19 @@ class Report:
     nodes: list[Node] = field(default_factory=list)
     products: list[Product] = field(default_factory=list)
     calibration: CalibrationReport | None = None
+    work: dict[str, Work] = field(default_factory=dict)  # by region
+
+    def add(self, region: str, products: list[Product], work: Work) -> None:
+        """What only a region's layer graph shows."""
+        self.products.extend(products)
+        self.work[region] = work
+
+    @property
+    def advice(self) -> str:
+        is_plain = {x.precision for x in self.products} == {"float32"}
+        if not is_plain or any(work.may_round for work in self.work.values()):
+            return ""
+        return "Tensor cores are unused in fp32: the option precision=tf32 or fp16 uses them"
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -70,7 +84,10 @@ class Report:
                 f"{region.name}: {count_of(len(region.operators), 'operator')}, "
                 f"({', '.join(region.inputs)}) -> ({', '.join(region.outputs)})"
             )
+            if work := self.work.get(region.name):
+                lines += (f"  {line}" for line in work.lines())
         lines += precision.summary(self.products)
+        lines += filter(None, [self.advice])
         lines += map(str, self.left_in_tvm)
         if self.calibration:
             lines.append(str(self.calibration))

@@ -44,7 +44,7 @@ def by_node(report: Report, known: Mapping[str, Origin]) -> Report:
     }
     taken = Names(name for call in report.nodes for name in call.inputs if name not in origins)
     names: dict[Origin, str] = {}
-    result = Report(products=report.products, calibration=report.calibration)
+    result = Report(products=report.products, calibration=report.calibration, work=report.work)
     for call in (call for call in report.nodes if call.name in lasts):
         origin = lasts[call.name]
         sources = (name for part in parts[origin] for name in part.inputs)

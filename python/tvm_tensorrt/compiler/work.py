@@ -1,13 +1,16 @@
 """Counts the arithmetic and the weights of layers."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import astuple, replace
 
 from ..ir import sizes
+from ..ir.graph import Graph
 from ..ir.layer_schema import DTYPES
 from ..ir.sizes import Size
 from ..ir.tensor import Tensor
-from ..ir.work import Counts
+from ..ir.work import Counts, Work
 from .layers.tensor import Layer, walk, walk_nested
 
 _USUAL = 256
@@ -50,7 +53,9 @@ def _operations(outputs: list[Tensor], values: Mapping[str, int]) -> int:
         if layer.blocks:
             steps = layer.inputs[0].data.item() if layer.kind == "scan" else 1
             count = steps * max(_operations(block.outputs, values) for block in layer.blocks)
-        total += count if isinstance(count, int) else sizes.at([count], values)[0]
+        if not isinstance(count, int):
+            (count,) = sizes.at([count], defaultdict(lambda: 1, values))
+        total += count
     return total
 
 
@@ -58,6 +63,20 @@ def count(outputs: list[Tensor], values: Mapping[str, int]) -> Counts:
     """The work behind ``outputs``, where the symbols have these values."""
     layers = list(walk_nested(outputs))
     read = (x for layer in layers for x in (*layer.inputs, *layer.weights.values()))
-    stored = {x.data.ctypes.data: x for x in read if x and x.is_constant and x.data.size > 1}
-    weights = sum(elements(x.shape) * DTYPES[x.dtype].bits // 8 for x in stored.values())
+    stored = {x.data.ctypes.data: x for x in read if x and x.is_constant}
+    weights = _bytes((x.dtype, x.shape) for x in stored.values())
     return Counts(_operations(outputs, values), weights, len(layers))
+
+
+def _bytes(types: Iterable[tuple[str, Iterable[Size]]]) -> int:
+    counts = ((dtype, elements(shape)) for dtype, shape in types)
+    return sum(count * DTYPES[dtype].bits // 8 for dtype, count in counts if count > 1)
+
+
+def with_work(graph: Graph, before: Counts, after: Counts, values: Mapping[str, int]) -> Graph:
+    """The counts are from before and after the rewrites. Calibration may have followed those."""
+    saved = Counts(*(a - b for a, b in zip(astuple(before), astuple(after), strict=True)))
+    weights = _bytes((entry["dtype"], entry["shape"]) for entry in graph.document["constants"])
+    may_round = any(map(graph.document["options"].get, ("tf32", "fp16", "bf16")))
+    work = Work(after.operations, weights, after.layers, saved, dict(values), may_round)
+    return replace(graph, work=work)

@@ -164,7 +164,8 @@ def report_calls(
     reporter = _report_operators(mod)
     for symbol, function in sorted(host.regions(mod).items()):
         with contextlib.suppress(Error):  # building the region will say what is wrong with it
-            reporter.report.products.extend(products_of(_graph(symbol, function)))
+            graph = _graph(symbol, function)
+            reporter.report.add(symbol, products_of(graph), graph.work)
     return reporter
 
 

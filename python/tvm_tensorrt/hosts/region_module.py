@@ -13,9 +13,11 @@ from ..compiler.region_spec import RegionSpec
 from ..ir.context import setting
 from ..ir.graph import Product
 from ..ir.program import Program
+from ..ir.work import Work
 
+Notes = dict[str, tuple[list[Product], Work]]
 _stand_ins: contextvars.ContextVar[Mapping[str, Any]] = contextvars.ContextVar("stand_ins")
-_products: contextvars.ContextVar[dict[str, list[Product]]] = contextvars.ContextVar("products")
+_products: contextvars.ContextVar[Notes] = contextvars.ContextVar("products")
 _is_deferred = contextvars.ContextVar("is_deferred", default=False)
 
 
@@ -29,8 +31,8 @@ def standing_in(modules: Mapping[str, Any]) -> AbstractContextManager:
     return setting(_stand_ins, modules)
 
 
-def noting_products() -> AbstractContextManager[dict[str, list[Product]]]:
-    """Gives the products of the regions that are built meanwhile, by symbol."""
+def noting_products() -> AbstractContextManager[Notes]:
+    """Gives the products and the work of the regions that are built meanwhile, by symbol."""
     return setting(_products, {})
 
 
@@ -48,7 +50,7 @@ def region_module(function: Any, read: Callable[[Any], Program], **options: Any)
     )
     graph = region_graph(symbol, read(function), settings)
     if (noted := _products.get(None)) is not None:
-        noted[symbol] = products_of(graph)
+        noted[symbol] = products_of(graph), graph.work
     module = runtime.create_module(graph)
     if not _is_deferred.get():
         module["build"]()

@@ -54,7 +54,8 @@ def build_offloaded(
             for op, cause in causes.items():
                 refused[_key(op)] = Unsupported(f"{UNBUILDABLE}: {cause}")
                 names[_key(op)] = f"{op.label} ({(op.origin or op).name})"
-    report.products.extend(x for symbol in sorted(products) for x in products[symbol])
+    for symbol in sorted(products):
+        report.add(symbol, *products[symbol])
     if refused:
         key, why = next(iter(refused.items()))
         more = f", like {len(refused) - 1} more in the report" if len(refused) > 1 else ""

@@ -64,7 +64,7 @@ def graph_of(model, shapes, dtype="float32", fused=True, **options):
     program = Program(inputs, [Operator("m", "model", "model", inputs, outputs)], outputs)
     with (
         mock.patch.dict(registry.LOWERINGS, model=registry.Lowering(model, False, {})),
-        mock.patch.object(emit.rewrites, "fuse", emit.rewrites.fuse if fused else list),
+        mock.patch.object(emit.rewrites, "fuse", emit.rewrites.fuse if fused else lambda xs, _: xs),
     ):
         return emit.region_graph("region", program, RegionSpec(Options(**options)))
 

@@ -48,6 +48,7 @@ def render(
 <dl>{tensors}</dl>
 {page.reasons()}
 {_precisions(report.products)}
+{_work(report)}
 <h2>Data flow</h2>
 <p class="hint">From top to bottom. Each region is one engine; click it to open or fold it.</p>
 {page.flow()}
@@ -70,6 +71,12 @@ def _precisions(products: Sequence[Any]) -> str:
         f"Convolutions and products: {len(products)}</summary><table><tr><th>Name</th>"
         f"<th>Runs in</th><th>Why not quantized</th></tr>{rows}</table></details>"
     )
+
+
+def _work(report: Any) -> str:
+    lines = [f"{name}: {'. '.join(work.lines())}" for name, work in report.work.items()]
+    text = "".join(f"<p>{escape(line)}.</p>" for line in [*lines, report.advice] if line)
+    return text and f"<h2>Work</h2>{text}"
 
 
 class _Page:
