@@ -70,10 +70,10 @@ def check_a_cache_is_updated_in_place_and_replayed():
 
 def check_a_cache_stays_as_it_is_unless_it_is_the_output():
     region, at = new_region(), np.int32([3, 14])
-    on_host, cache = OLD.copy(), cuda.upload(OLD)
+    on_host, (new, cache, places) = OLD.copy(), map(cuda.upload, (NEW, OLD, at))
     for _ in range(4):
         assert_results(region(NEW, on_host, at), written(OLD, at))
-        assert_results(region(cuda.upload(NEW), cache, cuda.upload(at)), written(OLD, at))
+        assert_results(region(new, cache, places), written(OLD, at))
     assert_array_equal([on_host, cuda.download(cache)], [OLD, OLD])
 
 

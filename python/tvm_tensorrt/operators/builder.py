@@ -162,7 +162,8 @@ class Builder(abc.ABC):
         ``convert`` gives its decomposition. That takes its place if the lowering declines.
         """
         block = self.block([(x.dtype, x.shape) for x in operands], convert)
-        return self.call_block(COMPOSITE, operands, block, block.types, composite=name, **attrs)
+        attrs |= {"composite": name, "arity": len(operands)}
+        return self.call_block(COMPOSITE, operands, block, block.types, **attrs)
 
     def expr(self, tensor: Tensor) -> Any:
         if tensor.expr is not None:

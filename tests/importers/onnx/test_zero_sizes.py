@@ -60,6 +60,15 @@ def test_tvm_reduces_an_empty_axis_to_its_starting_value():
     assert_matches(model, {"x": randoms(3, 2)}, {"x": randoms(0, 2)})
 
 
+def test_the_largest_of_two_joined_tensors_which_may_be_empty():
+    model = parse("""(float[N,2] a, float[M,2] b) => (y) {
+        both = Concat<axis=0>(a, b)  y = ReduceMax<keepdims=0>(both) }""")
+    pairs = (0, 1), (3, 2), (0, 0)
+    assert_matches(
+        model, *({"a": randoms(n, 2), "b": randoms(m, 2)} for n, m in pairs), offload=True
+    )
+
+
 RESHAPED = "n = Shape<start=1>(x)  target = Concat<axis=0>(n, rest)  r = Reshape(x, target)"
 
 

@@ -114,6 +114,8 @@ def apply(
     lowering = find(operator)
     attrs = {"result_dtype": operator.outputs[0].dtype, **operator.attrs}
     attrs |= {"blocks": blocks} if blocks else {}
+    if "blocks" not in lowering.parameters:  # what a composite's block captures is for that alone
+        inputs = inputs[: attrs.pop("arity", None)]
     try:
         with building(None):
             result = lowering(*inputs, **attrs)
