@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import mmap
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +25,14 @@ def shareable_bytes(array: np.ndarray) -> np.ndarray | None:
     return None
 
 
-def mapping() -> contextlib.AbstractContextManager:
+@contextlib.contextmanager
+def mapping() -> Iterator[None]:
     """Maps weights instead of reading them, for work that is done with them when the block ends.
 
     A map follows its file, so call `check_mapped` before keeping the result.
     """
-    return setting(_maps, _maps.get({}))
+    with setting(_maps, _maps.get({})):  # anew for each call of a function that this decorates
+        yield
 
 
 def check_mapped() -> None:
