@@ -14,7 +14,7 @@ from tvm_tensorrt.compiler.calibration.placing import quantized
 from tvm_tensorrt.ir.graph import Graph
 from tvm_tensorrt.runtime import cuda
 from tvm_tensorrt.tools.bench import direct
-from tvm_tensorrt.tools.bench.agreement import TOLERANCES
+from tvm_tensorrt.tools.bench.sweep import TOLERANCES
 from tvm_tensorrt.tools.bench.timing import event_clock
 from tvm_tensorrt.tools.check.tolerance import DEFAULTS
 

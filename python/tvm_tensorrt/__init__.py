@@ -26,27 +26,10 @@ if TYPE_CHECKING:
     from .library.regions import load_region
     from .tools.bench import bench
 
-# Loaded on first use, so that a deployment pays only for the runtime.
-_MODULES = {
-    "bench": "tools.bench",
-    "build_engines": "hosts.api",
-    "compile_model": "library",
-    "explain": "hosts.api",
-    "get_tensorrt_remove_no_mac_subgraphs": "hosts.target",
-    "get_tensorrt_target": "hosts.target",
-    "get_tensorrt_use_fp16": "hosts.target",
-    "get_tensorrt_use_implicit_batch_mode": "hosts.target",
-    "get_tensorrt_version": "hosts.target",
-    "is_tensorrt_compiler_enabled": "hosts.target",
-    "load_library": "library",
-    "load_model": "importers",
-    "load_region": "library.regions",
-    "partition_for_tensorrt": "hosts.api",
-    "prune_tensorrt_subgraphs": "hosts.api",
-    "register_lowering": "compiler.lowerings.registry",
-    "register_operator": "importers",
-}
-
+# Where those names are. They load on first use, so that a deployment pays only for the runtime.
+# The lightest comes first, so a search imports little more than the name's own module would.
+_MODULES = """hosts.target compiler.lowerings.registry hosts.api importers library library.regions
+    tools.bench"""
 __all__ = [
     "Error",
     "ModelError",
@@ -74,9 +57,10 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f".{_MODULES[name]}", __name__), name)
+    for path in _MODULES.split() if name in __all__ else ():
+        if hasattr(module := importlib.import_module(f".{path}", __name__), name):
+            return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -236,6 +236,4 @@ def build(mod: Any, target: Any = "llvm") -> Any:
 
 def run(built: Any, inputs: Sequence[np.ndarray], device: Any = None) -> list[np.ndarray]:
     """Call main of what ``build`` returned, and give its outputs in a flat list."""
-    import tvm
-
-    return installed_host().executor(built, device or tvm.cpu()).run(inputs)
+    return installed_host().executor(built, device).run(inputs)

@@ -19,7 +19,7 @@ from typing import Any
 from ..compiler.lowerings.registry import kind_of
 from ..errors import Unsupported
 from ..ir.program import Operator
-from ..operators.blocks import COMPOSITE
+from ..operators.blocks import COMPOSITE, OPERATORS
 
 # Marks the function that only steers a spelled-out operator, and says why it is not offloaded.
 DECLINED = "tensorrt.declined"
@@ -32,9 +32,10 @@ def settings(call_attrs: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def label_of(name: str, call_attrs: Mapping[str, Any]) -> str:
-    return (
-        settings(call_attrs)["composite"] if name == COMPOSITE else name.removeprefix("tensorrt.")
-    )
+    """What reports call an operator of this name."""
+    if name == COMPOSITE:
+        return settings(call_attrs)["composite"]
+    return name.removeprefix("tensorrt.") if name in OPERATORS else name
 
 
 def note(label: str, reason: Unsupported | None) -> str:
@@ -77,7 +78,7 @@ def recursion(
     has tail calls, so with one call for all the others every step would keep a frame and its
     tensors. ``op`` has TVM's operators, ``fields`` takes a call's result apart, ``count`` gives a
     tensor's first size, and ``number`` makes an int64. No row is written into a stack that
-    ``is_empty``.
+    ``is_empty``, since TVM cannot compile that.
     """
     *operands, start, end = params
     carried, scanned, stacks, captured = split(operands, given)

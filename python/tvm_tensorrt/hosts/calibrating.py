@@ -1,10 +1,9 @@
 """Calibrates a partitioned module. TVM runs it on the data, with the simulator for its regions."""
 
-import contextlib
 import dataclasses
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -46,8 +45,8 @@ def calibrated(mod: Any, data: Any, options: Options, progress: Progress) -> Any
         names = output_names(host.host_functions(mod)[entry], len(outputs)) or [
             f"output {index}" for index in range(len(outputs))
         ]
-        with contextlib.closing(_Runner(runnable, graphs)) as run:
-            recipes, summary = calibrating.calibrate(graphs, run, data, names, options)
+        run = _runner(runnable, graphs)
+        recipes, summary = calibrating.calibrate(graphs, run, data, names, options)
     if options.precision in QUANTIZED and not any(layer.quantized for layer in summary.layers):
         reasons = Counter(layer.reason for layer in summary.layers).most_common(1)
         why = f"{reasons[0][0]} (the commonest reason)" if reasons else "no region has a product"
@@ -76,40 +75,29 @@ def _with_main(mod: Any, entry: str) -> Any:
     return tvm.IRModule(functions | main, attrs=mod.attrs)
 
 
-class _Runner:
+def _runner(mod: Any, graphs: Mapping[str, Graph]) -> Callable[..., list[np.ndarray]]:
     """The module, compiled once for the CPU. What computes its regions is given with each call."""
+    current: dict[str, simulation.Simulation] = {}
+    failures: list[BaseException] = []  # On its way through TVM, an exception loses its class.
 
-    def __init__(self, mod: Any, graphs: Mapping[str, Graph]) -> None:
-        self._simulations: Mapping[str, simulation.Simulation] = {}
-        self._failure: BaseException | None = None
-        modules = {
-            symbol: simulation.stand_in(graph, partial(self._compute, symbol))
-            for symbol, graph in graphs.items()
-        }
-        with standing_in(modules):
-            self._executor = installed_host().in_memory(installed_host().build(mod, "llvm"))
-
-    def __call__(
-        self, simulations: Mapping[str, simulation.Simulation], arrays: Sequence[np.ndarray]
-    ) -> list[np.ndarray]:
-        self._simulations = simulations
+    def compute(symbol: str, arrays: list[np.ndarray]) -> list[np.ndarray]:
         try:
-            return self._executor.run(arrays)
-        except Exception as error:
-            # On its way through TVM, an exception loses its class.
-            raise self._failure or ModelError(
-                f"the model fails on the data: {gist(error)}"
-            ) from error
-        finally:
-            self._simulations, self._failure = {}, None
-
-    def close(self) -> None:
-        """The executor and its regions refer to each other, where Python cannot see it."""
-        del self._executor
-
-    def _compute(self, symbol: str, arrays: list[np.ndarray]) -> list[np.ndarray]:
-        try:
-            return self._simulations[symbol](arrays)
+            return current[symbol](arrays)
         except (ModelError, KeyboardInterrupt) as error:
-            self._failure = error
+            failures.append(error)
             raise
+
+    def run(simulations: Mapping[str, Any], arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        current.update(simulations)
+        try:
+            return executor.run(arrays)
+        except Exception as error:
+            other = ModelError(f"the model fails on the data: {gist(error)}")
+            raise failures.pop() if failures else other from error
+        finally:
+            current.clear()
+
+    modules = {name: simulation.stand_in(x, partial(compute, name)) for name, x in graphs.items()}
+    with standing_in(modules):
+        executor = installed_host().in_memory(installed_host().build(mod, "llvm"))
+    return run

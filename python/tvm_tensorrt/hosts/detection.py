@@ -5,11 +5,11 @@ import importlib.util
 from pathlib import Path
 from typing import Literal
 
-Generation = Literal["relay", "relax"]
+ExecutorKind = Literal["graph", "vm", "relax"]
 
 
 @functools.cache
-def generation() -> Generation | None:
+def generation() -> Literal["relay", "relax"] | None:
     """The installed TVM's generation, found without importing it; None where there is no TVM."""
     spec = importlib.util.find_spec("tvm")
     if spec is None or spec.origin is None:

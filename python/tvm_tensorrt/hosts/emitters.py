@@ -14,11 +14,16 @@ _SAME_NAME = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh e
 _OURS = ("index", "random_key", "scramble", "verify")
 
 
-def common_emitters(op: Any, call: Callable[..., Any], windowed: Any) -> dict[str, Any]:
+def common_emitters(op: Any, call: Callable[..., Any], *inferred: str) -> dict[str, Any]:
     """`op` has TVM's operators, and `call` calls one of ours by name.
 
-    `windowed` takes the name of a convolution or a pool, with a place for its rank.
+    Its convolutions and pools do not take the attributes that are `inferred`.
     """
+
+    def windowed(name: str, *operands: Any, **attrs: Any) -> Any:
+        attrs = {key: value for key, value in attrs.items() if key not in inferred}
+        return getattr(op.nn, name.format(len(attrs["strides"])))(*operands, **attrs)
+
     return {
         **{name: getattr(op, name) for name in _SAME_NAME.split()},
         **{name: getattr(op.nn, name) for name in ("relu", "softmax", "log_softmax", "prelu")},

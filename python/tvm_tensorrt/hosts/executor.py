@@ -1,17 +1,19 @@
 """What TVM's executors have in common: for running a module, and for timing it."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import tvm
 import tvm_ffi
 
 from ..ir.graph import numpy_dtype
 from ..runtime import cuda
 from ..runtime.exchange import Borrowed, borrow
+from .tensors import empty, fill, to_array, to_tensor
 
-ExecutorKind = Literal["graph", "vm", "relax"]
 # The time of each call in one run, by the name of TVM's kernel.
 KernelTimes = dict[str, list[float]]
 
@@ -26,17 +28,18 @@ class Trial(NamedTuple):
 
 
 class Executor(ABC):
-    """Calls main of a runtime module, whose inputs have these names. `native` is TVM's object."""
+    """Calls main of a runtime module, whose inputs have these names, by default on the CPU.
 
-    def __init__(self, module: Any, device: Any, names: Sequence[str] = ()) -> None:
-        self.module, self.device, self.names = module, device, names
+    `native` is TVM's object. `gpu` is None on the host, and `tensor` copies an array to the device.
+    """
+
+    fill = staticmethod(fill)
+
+    def __init__(self, module: Any, device: Any = None, names: Sequence[str] = ()) -> None:
+        self.module, self.device, self.names = module, device or tvm.cpu(), names
+        self.gpu = self._index() if self.device == tvm.cuda(self._index()) else None
+        self.tensor = functools.partial(to_tensor, device=self.device)
         self.native = self._create()
-
-    @property
-    def gpu(self) -> int | None:
-        """The GPU that holds its tensors, or None for the host."""
-        kind, index = self._device_numbers()
-        return index if kind == tvm_ffi.DLDeviceType.kDLCUDA else None
 
     def another(self) -> "Executor":
         """An executor of the same module, which can run at the same time."""
@@ -44,7 +47,7 @@ class Executor(ABC):
 
     def run_tensors(self, inputs: Sequence[tvm_ffi.Tensor]) -> list[Borrowed]:
         """Like `run`, for tensors on any device. The outputs are valid until the next call."""
-        tensors = [self._empty(tuple(x.shape), str(x.dtype)) for x in inputs]
+        tensors = [empty(tuple(x.shape), str(x.dtype), self.device) for x in inputs]
         for tensor, source in zip(tensors, inputs, strict=True):
             cuda.function("copy")(self._borrow(tensor).tensor, source)
         results = list(_leaves(self._call(tensors)))
@@ -62,17 +65,10 @@ class Executor(ABC):
     def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The outputs, in a flat list."""
         results = self._call([self.tensor(np.asarray(array)) for array in arrays])
-        outputs = [_array(result) for result in _leaves(results)]
+        outputs = [x if isinstance(x, np.ndarray) else to_array(x) for x in _leaves(results)]
         if self.gpu is not None:  # TVM has waited, and knows nothing of the engines' checks
             cuda.function("raise_faults")()
         return outputs
-
-    def fill(self, tensor: Any, array: np.ndarray) -> Any:
-        return tensor.copyfrom(array)
-
-    def tensor(self, array: np.ndarray) -> Any:
-        """A copy of `array` on the device."""
-        return self.fill(self._empty(array.shape, array.dtype.name), array)
 
     @abstractmethod
     def steady_call(self, arrays: Sequence[np.ndarray]) -> Callable[[], Any]:
@@ -86,11 +82,8 @@ class Executor(ABC):
         """
 
     @abstractmethod
-    def _device_numbers(self) -> tuple[int, int]:
-        """The device's DLPack type and its index."""
-
-    @abstractmethod
-    def _empty(self, shape: tuple[int, ...], dtype: str) -> Any: ...
+    def _index(self) -> int:
+        """The device's, among those of its kind."""
 
     @abstractmethod
     def _address(self, tensor: Any) -> int: ...
@@ -105,13 +98,6 @@ class Executor(ABC):
 def ones(shape: Sequence[int], dtype: Any) -> np.ndarray:
     """Stands in for real values. Unlike zeros or noise, ones are safe as divisors and as sizes."""
     return np.ones(tuple(shape), numpy_dtype(str(dtype)))
-
-
-def _array(result: Any) -> np.ndarray:
-    if isinstance(result, np.ndarray):
-        return result
-    array = result.numpy()
-    return array.view(numpy_dtype("bfloat16")) if str(result.dtype) == "bfloat16" else array
 
 
 def _leaves(result: Any) -> Iterator[Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import tvm_ffi
 
 from .. import runtime
+from ..runtime.library import offer
 from . import detection, installed_host, patches
 from .import_hook import when_imported
 from .pass_config import codegen_options
@@ -48,17 +49,12 @@ def _start_calibration(text: str, constants: Any) -> Any:
 
 
 def register() -> None:
-    tvm_ffi.register_global_func(
-        "tvm_tensorrt.start_calibration", _start_calibration, override=True
-    )
+    offer("tvm_tensorrt.start_calibration", _start_calibration)
     if detection.generation() == "relay":
         when_imported("tvm", _register_with_relay)
         when_imported("tvm.relay", patches.refuse_aot)
     else:
-        for name, function in {
-            "relax.ext.tensorrt": _compile_relax,
-            "relax.is_tensorrt_runtime_enabled": runtime.is_tensorrt_runtime_enabled,
-            "relax.get_tensorrt_version": runtime.get_tensorrt_version,
-        }.items():
-            tvm_ffi.register_global_func(name, function, override=True)
+        offer("relax.ext.tensorrt", _compile_relax)
+        offer("relax.is_tensorrt_runtime_enabled", runtime.is_tensorrt_runtime_enabled)
+        offer("relax.get_tensorrt_version", runtime.get_tensorrt_version)
         when_imported("tvm", patches.offer_pass_config)

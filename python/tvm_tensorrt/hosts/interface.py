@@ -8,21 +8,16 @@ if TYPE_CHECKING:
     from collections.abc import Collection, Iterable, Mapping, Sequence
     from pathlib import Path
 
-    import numpy as np
-
     from ..compiler.options import Options
     from ..ir.program import Operator, Program, Value
     from ..operators.padded import PaddingBuilder
-    from .executor import Executor, ExecutorKind
-
-    # A size, or an unknown dimension: its name if it has one.
-    Shape = tuple[int | str | None, ...]
+    from .detection import ExecutorKind
+    from .executor import Executor
 
 
 class Host(Protocol):
     """Implemented by the modules relay/host.py and relax/host.py. `mod` is TVM's IRModule."""
 
-    NAME: str
     IMPORTS_SYMBOL: str  # under which a library holds what `packed_imports` returns
 
     # Importing
@@ -32,9 +27,6 @@ class Host(Protocol):
 
     def signature(self, mod: Any) -> tuple[list[tuple[str, Any]], Any]:
         """The name and TVM's type of each parameter of main, and the type of its result."""
-
-    def shape_of(self, tensor_type: Any) -> Shape | None:
-        """None for an unknown rank."""
 
     # Partitioning
 
@@ -73,11 +65,11 @@ class Host(Protocol):
     def runtime_module(self, built: Any) -> tuple[ExecutorKind, Any]:
         """The executor that runs what `build` returned, and the module that holds its regions."""
 
-    def packed_imports(self, module: Any) -> np.ndarray:
+    def packed_imports(self, module: Any) -> Any:
         """The bytes that an export stores for a runtime module: their count, then themselves."""
 
-    def executor(self, built: Any, device: Any) -> Executor:
-        """Runs what `build` returned."""
+    def executor(self, built: Any, device: Any = None) -> Executor:
+        """Runs what `build` returned, by default on the CPU."""
 
     def in_memory(self, built: Any) -> Executor:
         """The same on the CPU, with the very modules that were built and not with copies."""

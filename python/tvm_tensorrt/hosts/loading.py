@@ -1,6 +1,7 @@
 """Loads a compiled library. That needs TVM's runtime only, and not its compiler."""
 
 import ctypes
+import importlib
 import os
 import shutil
 from collections.abc import Sequence
@@ -9,11 +10,11 @@ from typing import Any
 
 import tvm_ffi
 
-from ..errors import Error, ModelError
+from ..errors import ModelError
 from ..messages import gist, install_hint
 from ..scratch import scratch_folder
 from . import detection, mappings
-from .executor import Executor, ExecutorKind
+from .detection import ExecutorKind
 
 
 def check_generation(path: Path, kind: ExecutorKind) -> None:
@@ -25,33 +26,20 @@ def check_generation(path: Path, kind: ExecutorKind) -> None:
         raise ModelError(f"{problem} this TVM has {found.title()}\nCompile the model again here.")
 
 
-def device_of(kind: str, index: int) -> Any:
+def device_of(kind: str, index: int = 0) -> Any:
     import tvm
 
     return tvm.device(kind, index)
 
 
-def load_executor(
-    path: Path, kind: ExecutorKind, names: Sequence[str], device_kind: str, device: Any
-) -> Executor:
-    """On `device`, or with None on the first of `device_kind`."""
-    device = device_of(device_kind, 0) if device is None else device
-    if not device.exist:
-        raise Error(f"{path}: compiled for {device_kind}, and TVM finds no such device")
+def load_executor(path: Path, kind: ExecutorKind, names: Sequence[str], device: Any) -> Any:
+    """An `Executor` of this kind, for a library whose inputs have these names."""
+    executors = importlib.import_module(f".{detection.generation()}.executors", __package__)
+    executor = executors.GraphExecutor if kind == "graph" else executors.VirtualMachine
     try:
-        return _executor_class(kind)(load_module(path), device, names)
+        return executor(load_module(path), device, names)
     except Exception as error:
         raise ModelError(f"{path}: cannot be loaded: {gist(error)}") from error
-
-
-def _executor_class(kind: ExecutorKind) -> type[Executor]:
-    if kind == "relax":
-        from .relax import executors as relax
-
-        return relax.VirtualMachine
-    from .relay import executors as relay
-
-    return relay.GraphExecutor if kind == "graph" else relay.VirtualMachine
 
 
 def load_module(path: Path) -> Any:

@@ -68,16 +68,13 @@ def scramble(tir: Any, x: Any) -> Any:
         bound: list[tuple[Any, Any]] = []
 
         def remainder(a: Any, b: int) -> Any:
-            bound.append((tir.Var(f"rest{len(bound)}", "int64"), tir.truncmod(a, _wide(b))))
-            return bound[-1][0]
+            rest = tir.Var(f"rest{len(bound)}", "int64")
+            bound.append((rest, tir.truncmod(a, te.const(b, "int64"))))
+            return rest
 
-        result = scrambled(x(*at), lambda a, b: tir.truncdiv(a, _wide(b)), remainder)
+        result = scrambled(x(*at), lambda a, b: tir.truncdiv(a, te.const(b, "int64")), remainder)
         for variable, value in reversed(bound):
             result = tir.Let(variable, value, result)
         return result
 
     return te.compute(x.shape, element, name="scramble")
-
-
-def _wide(number: int) -> Any:
-    return te.const(number, "int64")

@@ -6,6 +6,7 @@ docs/reference/migration.md lists them for users.
 
 import contextlib
 import functools
+import inspect
 import json
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -72,21 +73,16 @@ def offer_pass_config() -> None:
     if not hasattr(tvm, "transform"):
         return
 
+    signature = inspect.signature(tvm.transform.PassContext.__init__)
+
     @_patching(tvm.transform.PassContext)
-    def __init__(
-        original: Any,
-        self: Any,
-        opt_level: int = 2,
-        required_pass: Any = None,
-        disabled_pass: Any = None,
-        instruments: Any = None,
-        config: Any = None,
-    ) -> None:
-        if config and pass_config.KEY in config:
-            config = dict(config)
-            ours = pass_config.as_pass_name(config.pop(pass_config.KEY))
-            required_pass = [*(required_pass or ()), ours]
-        original(self, opt_level, required_pass, disabled_pass, instruments, config)
+    def __init__(original: Any, *args: Any, **kwargs: Any) -> None:
+        given = signature.bind(*args, **kwargs).arguments
+        if pass_config.KEY in (given.get("config") or ()):
+            given["config"] = dict(given["config"])
+            ours = pass_config.as_pass_name(given["config"].pop(pass_config.KEY))
+            given["required_pass"] = [*(given.get("required_pass") or ()), ours]
+        original(**given)
 
 
 def allow_roundings_in_shapes() -> None:

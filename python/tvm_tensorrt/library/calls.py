@@ -4,17 +4,24 @@ import contextlib
 import functools
 import queue
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..errors import ModelError
-from ..hosts.executor import Executor
 from ..ir.specs import TensorSpec, shape_text
 from ..runtime import cuda, exchange, region_modules
 from ..runtime.arrays import Region
 from .metadata import Metadata
+
+if TYPE_CHECKING:  # It imports TVM.
+    from ..hosts.executor import Executor
+
+
+def tensor_kinds(entries: Iterable[Mapping[str, Any]]) -> set[tuple[str, str, int]]:
+    """What a region's tensors have in common with those of the model that they are."""
+    return {(entry["name"], entry["dtype"], len(entry["shape"] or ())) for entry in entries}
 
 
 class WholeModel:
@@ -26,11 +33,9 @@ class WholeModel:
         self._input_names = [entry["name"] for entry in region.inputs]
         self._takes_all = len(region.inputs) == len(metadata.inputs)
         inputs = {spec.name: index for index, spec in enumerate(metadata.inputs)}
-        self._inputs = [inputs[entry["name"]] for entry in region.inputs]
+        self._inputs = [inputs[name] for name in self._input_names]
         self._outputs = [entry["name"] for entry in region.outputs]
-        self._output_names = {
-            spec.name: self._outputs.index(spec.name) for spec in metadata.outputs
-        }
+        self._output_names = {x.name: self._outputs.index(x.name) for x in metadata.outputs}
 
     @classmethod
     def find(cls, module: Any, metadata: Metadata, gpu: int | None) -> "WholeModel | None":
@@ -38,15 +43,8 @@ class WholeModel:
         if metadata.regions != 1 or metadata.checksum is None:
             return None
         region = Region(region_modules(module)[0])
-        inputs, outputs = (
-            {(entry["name"], entry["dtype"], len(entry["shape"])) for entry in entries}
-            for entries in (region.inputs, region.outputs)
-        )
-        wanted_inputs, wanted_outputs = (
-            {(spec.name, spec.dtype, len(spec.shape or ())) for spec in specs}
-            for specs in (metadata.inputs, metadata.outputs)
-        )
-        is_whole = inputs <= wanted_inputs and outputs == wanted_outputs
+        is_whole = tensor_kinds(region.inputs) <= tensor_kinds(map(vars, metadata.inputs))
+        is_whole &= tensor_kinds(region.outputs) == tensor_kinds(map(vars, metadata.outputs))
         return cls(region, metadata, gpu) if is_whole else None
 
     def arguments(self, inputs: Sequence[Any]) -> list[Any]:
@@ -85,14 +83,14 @@ class Executors:
     On a GPU there is only one, since TVM's allocator reuses memory with no regard to streams.
     """
 
-    def __init__(self, first: Executor, outputs: Sequence[TensorSpec]) -> None:
+    def __init__(self, first: "Executor", outputs: Sequence[TensorSpec]) -> None:
         self._first, self._outputs = first, outputs
         self._idle: queue.LifoQueue[Executor] = queue.LifoQueue()
         self._idle.put(first)
         self._making = threading.Lock()
 
     @contextlib.contextmanager
-    def _lease(self) -> Iterator[Executor]:
+    def _lease(self) -> Iterator["Executor"]:
         try:
             executor = self._idle.get(block=self._first.gpu is not None)
         except queue.Empty:

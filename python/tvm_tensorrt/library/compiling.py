@@ -13,7 +13,6 @@ from ..compiler.rows import why_rows_depend
 from ..errors import BugWarning, OptionError
 from ..hosts import api, installed_host
 from ..hosts.installation import tvm_version
-from ..hosts.slicing import Slicer
 from ..hosts.target import device_kind
 from ..importers import Model, Source, formats, read_model
 from ..importers.model import Shapes
@@ -98,9 +97,8 @@ def compile_model(
         if save_plans is not None:
             Path(save_plans).mkdir(parents=True, exist_ok=True)
             for symbol, plan in plans.items():
-                files.enter_context(atomic_write(Path(save_plans, f"{symbol}.plan"))).write_bytes(
-                    plan
-                )
+                partial = files.enter_context(atomic_write(Path(save_plans, f"{symbol}.plan")))
+                partial.write_bytes(plan)
         weights.check_mapped()
     return report
 
@@ -120,7 +118,7 @@ def _why_no_batching(model: Model) -> str:
     inputs, outputs = ([spec.name for spec in specs] for specs in (model.inputs, model.outputs))
     if not inputs:
         return "the model has no input"
-    program = Slicer(model.module).program
+    program = installed_host().read_main(model.module)[1]
     try:
         return why_rows_depend(program, inputs, outputs)
     except MemoryError:

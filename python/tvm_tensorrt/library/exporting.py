@@ -15,9 +15,7 @@ from ..scratch import scratch_folder
 from . import payload
 from .metadata import Metadata, write_checksum
 
-_WRITE_FAILURES = [
-    os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
-]
+_WRITE_FAILURES = [*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO))]
 _WRITE_FAILURES.append("File size limit exceeded")  # a linker's SIGXFSZ
 
 
@@ -27,19 +25,13 @@ def export(built: Any, metadata: Metadata, path: Path) -> None:
     # TVM chooses what to write by the extension.
     library = path.with_name(path.name + ".so")
 
-    def link() -> None:
-        source = Path(folder, "metadata.c")
-        source.write_text(metadata.c_source())
-        payload.export_library(exportable, library, source, str(folder))
-
     try:
         with scratch_folder() as folder:
-            failure = _in_child(link)
+            failure = _in_child(lambda: payload.link(exportable, metadata, library, folder))
         if failure is not None:
-            for cause in _WRITE_FAILURES:
-                if cause in failure:
-                    place = f"there or in the temporary folder {tempfile.gettempdir()}"
-                    raise OSError(f"{cause}, {place}\nThe variable TMPDIR chooses that folder.")
+            if cause := next((text for text in _WRITE_FAILURES if text in failure), None):
+                place = f"there or in the temporary folder {tempfile.gettempdir()}"
+                raise OSError(f"{cause}, {place}\nThe variable TMPDIR chooses that folder.")
             causes = [line for line in failure.splitlines() if "Command line" not in line]
             raise Error("the library cannot be linked:\n" + "\n".join(causes[-4:]))
         write_checksum(library)

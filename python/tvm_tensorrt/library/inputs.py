@@ -10,14 +10,13 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
-from ..errors import ModelError
+from ..errors import ModelError, naming
 from ..importers import formats
-from ..importers.model import TensorSpec, by_input_name, find_name, gist, quoted
 from ..ir.graph import numpy_dtype
-from ..ir.specs import order_inputs as order_inputs
-from ..ir.sums import customary_sums, stated_sums, with_sums
+from ..ir.specs import Bounds, TensorSpec, by_input_name, find_name, order_inputs
+from ..messages import gist, quoted
 from .files import atomic_write
-from .metadata import Bounds
+from .ranges import usual_shapes
 
 ValueRanges = Mapping[str, tuple[float, float]]
 
@@ -30,28 +29,25 @@ def read_arrays(
 ) -> dict[str, np.ndarray]:
     """The inputs from an .npz file, by name, or from an .npy file for a model with one input."""
     names = [spec.name for spec in specs]
-    if not formats.head(Path(path)).startswith((b"PK", b"\x93NUMPY")):
-        raise ModelError(f"{path}: not a NumPy .npz or .npy file; write one with numpy.savez")
-    try:
-        with open(path, "rb") as file:
-            loaded = np.load(file)
-            arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
-        raise ModelError(
-            f"{path}: cut short, damaged or not plain arrays: {gist(error)}"
-        ) from error
-    if list(arrays) == ["arr_0"] and "arr_0" not in names:
-        if len(names) != 1:
-            raise ModelError(f"{path}: holds one unnamed array, but the inputs are {quoted(names)}")
-        arrays = {names[0]: arrays["arr_0"]}
-    others = [key for key in arrays if find_name(key, names) is None]
-    if others and len(arrays) - len(others) >= len(names):
-        warn(f"{path}: ignoring {quoted(others)}, which the model does not take")
-        arrays = {key: array for key, array in arrays.items() if key not in others}
-    try:
+    is_numpy = formats.head(Path(path)).startswith((b"PK", b"\x93NUMPY"))
+    with naming(path):
+        if not is_numpy:
+            raise ModelError("not a NumPy .npz or .npy file; write one with numpy.savez")
+        try:
+            with open(path, "rb") as file:
+                loaded = np.load(file)
+                arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+        except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
+            raise ModelError(f"cut short, damaged or not plain arrays: {gist(error)}") from error
+        if list(arrays) == ["arr_0"] and "arr_0" not in names:
+            if len(names) != 1:
+                raise ModelError(f"holds one unnamed array, but the inputs are {quoted(names)}")
+            arrays = {names[0]: arrays["arr_0"]}
+        others = [key for key in arrays if find_name(key, names) is None]
+        if others and len(arrays) - len(others) >= len(names):
+            warn(f"{path}: ignoring {quoted(others)}, which the model does not take")
+            arrays = {key: array for key, array in arrays.items() if key not in others}
         return dict(zip(names, order_inputs(arrays, specs, bounds), strict=True))
-    except ModelError as error:
-        raise ModelError(f"{path}: {error}") from None
 
 
 def write_arrays(path: str | os.PathLike, arrays: Mapping[str, np.ndarray]) -> None:
@@ -74,35 +70,13 @@ def sample_inputs(
     bytes. The first along the last axis is 1, so that a mask never hides a whole sequence.
     An input in `value_ranges` is uniform between its two values instead.
     """
-    value_ranges = by_input_name(value_ranges or {}, [spec.name for spec in specs])
-    shapes = by_input_name(shapes or {}, [spec.name for spec in specs])
-    sizes = {
-        dim: size
-        for spec in specs
-        for dim, size in zip(spec.shape or (), shapes.get(spec.name, ()), strict=False)
-        if isinstance(dim, str)
-    }
-
-    # A sum waits for its terms.
-    declared = [spec.shape or () for spec in specs]
-    sums = [*stated_sums(declared), *customary_sums(declared)]
-    for dims in declared if sums else ():
-        for axis, dim in enumerate(dims):
-            if isinstance(dim, str) and dim not in sums:
-                sizes.setdefault(dim, 32 if axis else 2)
-    sizes = with_sums(sizes, sums)
-
-    def size(axis: int, dim: int | str | None) -> int:
-        default = 32 if axis else 2
-        if isinstance(dim, str):
-            return sizes.setdefault(dim, default)
-        return default if dim is None else dim
-
+    names = [spec.name for spec in specs]
+    value_ranges = by_input_name(value_ranges or {}, names)
+    shapes = usual_shapes(specs, {}, by_input_name(shapes or {}, names), batch=2)
     random = np.random.default_rng(seed)
     arrays = {}
     for spec in specs:
-        shape = tuple(shapes.get(spec.name) or (size(*d) for d in enumerate(spec.shape or ())))
-        dtype = numpy_dtype(spec.dtype)
+        shape, dtype = tuple(shapes[spec.name]), numpy_dtype(spec.dtype)
         values: np.ndarray
         if spec.name in value_ranges:
             values = _between(random, shape, spec, *value_ranges[spec.name])

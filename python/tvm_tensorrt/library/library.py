@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..errors import ModelError
+from ..errors import Error, ModelError
 from ..hosts import loading
 from ..ir.specs import TensorSpec, order_inputs, typed_array
 from ..messages import quoted
@@ -28,19 +28,15 @@ class Library:
         self.path = Path(path)
         metadata = read_metadata(self.path)
         self.inputs, self.outputs = metadata.inputs, metadata.outputs
-        self.bounds = metadata.bounds
-        self.regions = metadata.regions
-        self.target = metadata.target
+        self.bounds, self.regions = metadata.bounds, metadata.regions
         self.executor_kind = metadata.executor
-        self.custom_operators = metadata.custom_operators
-
         loading.check_generation(self.path, metadata.executor)
-        if metadata.checksum is not None:
-            verify_checksum(self.path)
+        verify_checksum(self.path, metadata)
         self._input_names = [spec.name for spec in self.inputs]
-        self.runner = loading.load_executor(
-            self.path, metadata.executor, self._input_names, metadata.device, device
-        )
+        device = loading.device_of(metadata.device) if device is None else device
+        if not device.exist:
+            raise Error(f"{path}: compiled for {metadata.device}, and TVM finds no such device")
+        self.runner = loading.load_executor(self.path, metadata.executor, self._input_names, device)
         self.executor = self.runner.native
         self.module, self.device = self.runner.module, self.runner.device
         self._executors = Executors(self.runner, self.outputs)
@@ -123,7 +119,7 @@ class Library:
 
     def _target(self, name: str, array: Any) -> exchange.Borrowed:
         if name not in self._output_specs:
-            names = quoted(list(self._output_specs))
+            names = quoted(self._output_specs)
             raise ModelError(f"no output is named {name!r}; the outputs are {names}")
         return _borrowed(array, self._output_specs[name], "output")
 

@@ -1,20 +1,22 @@
 """What a library remembers of its model: JSON in an ELF section. See docs/internals/formats.md."""
 
-import base64
+import contextlib
 import json
 import os
 import struct
 import zlib
-from dataclasses import asdict, dataclass, field
+from base64 import b64decode, b64encode
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from ..errors import ModelError
-from ..hosts.executor import ExecutorKind
+from ..hosts.detection import ExecutorKind
 from ..importers import formats
 from ..importers.model import CustomCall, TensorSpec
 from ..ir.profiles import Profile, as_list
-from ..ir.specs import Bounds as Bounds
+from ..ir.specs import Bounds
 
 FORMAT = "tvm-tensorrt-library"
 VERSION = 4
@@ -22,6 +24,8 @@ SECTION = ".tvm_tensorrt"
 
 _PROGBITS, _ALLOC = 1, 2  # ELF's type for code and data, and its flag for what is loaded
 _CHUNK = 2**20
+# The version that brought each later field.
+_SINCE = {"checksum": 2, "why_no_batching": 3, "built_with": 4, "left_in_tvm": 4, "products": 4}
 
 
 @dataclass(frozen=True)
@@ -35,9 +39,9 @@ class Metadata:
     outputs: list[TensorSpec]
     bounds: dict[str, Bounds]
     custom_operators: list[CustomCall]
-    checksum: str | None = "0" * 8  # filled in after linking; version 1 has none
-    why_no_batching: str | None = None  # "" where rows are proved independent; from version 3 on
-    # From version 4 on, for `inspect`:
+    checksum: str | None = "0" * 8  # filled in after linking
+    why_no_batching: str | None = None  # "" where rows are proved independent
+    # For `inspect`:
     built_with: dict[str, str] = field(default_factory=dict)  # each package's version
     left_in_tvm: list[dict[str, str]] | None = None  # each one's operator, name, reason and remedy
     products: dict[str, dict[str, int]] = field(default_factory=dict)  # by region and precision
@@ -55,23 +59,10 @@ class Metadata:
         document["inputs"] = [asdict(x) | {"bounds": bounds.get(x.name)} for x in self.inputs]
         document["outputs"] = [*map(asdict, self.outputs)]
         document["custom_operators"] = [
-            {
-                "operator": c.operator,
-                "name": c.name,
-                "onnx": base64.b64encode(c.serialized).decode(),
-            }
+            {"operator": c.operator, "name": c.name, "onnx": b64encode(c.serialized).decode()}
             for c in self.custom_operators
         ]
         return json.dumps(document)
-
-    def c_source(self) -> str:
-        """The JSON as a symbol in a section of its own, where `strip` leaves it."""
-        values = ",".join(map(str, self.to_json().encode("ascii")))
-        return (
-            '#ifdef __cplusplus\nextern "C"\n#endif\n'
-            f'__attribute__((used, visibility("default"), section("{SECTION}")))\n'
-            f"const char tvm_tensorrt_metadata[] = {{{values},0}};\n"
-        )
 
 
 def read_metadata(path: Path) -> Metadata:
@@ -91,17 +82,23 @@ def find_metadata(path: Path) -> Metadata | None:
             f"{path}: not a compiled library\n"
             "Make one from a model with: tvm-tensorrt compile MODEL -o model.so"
         )
+    with reading_library(path), open(path, "rb") as file:
+        for section in sections(file):
+            if section.name == SECTION:
+                text = _read(file, section.offset, section.size).rstrip(b"\0")
+                return parse(json.loads(text), path)
+    return None
+
+
+@contextlib.contextmanager
+def reading_library(path: Path) -> Iterator[None]:
+    """Blames the file for whatever does not parse."""
     try:
-        with open(path, "rb") as file:
-            for section in sections(file):
-                if section.name == SECTION:
-                    text = _read(file, section.offset, section.size).rstrip(b"\0")
-                    return parse(json.loads(text), path)
+        yield
     except ModelError:
         raise
-    except (struct.error, LookupError, TypeError, ValueError) as error:
+    except (struct.error, LookupError, TypeError, ValueError, AttributeError) as error:
         raise ModelError(f"{path}: the library is cut short or damaged") from error
-    return None
 
 
 def parse(document: dict[str, Any], path: Path) -> Metadata:
@@ -116,25 +113,16 @@ def parse(document: dict[str, Any], path: Path) -> Metadata:
             f"{path}: written by a newer tvm-tensorrt (library format {document['version']}; "
             f"this release reads up to {VERSION})\nUpgrade it, or compile the model again."
         )
-    inputs = document["inputs"]
-    since_4 = ("built_with", "left_in_tvm", "products") if document["version"] > 3 else ()
-    return Metadata(
-        document["executor"],
-        document["target"],
-        document["device"],
-        document["regions"],
-        document["options"],
-        [spec(entry) for entry in inputs],
-        [spec(entry) for entry in document["outputs"]],
-        {e["name"]: tuple((low, high) for low, high in e["bounds"]) for e in inputs if e["bounds"]},
-        [
-            CustomCall(call["operator"], call["name"], base64.b64decode(call["onnx"]))
-            for call in document["custom_operators"]
-        ],
-        document["checksum"] if document["version"] > 1 else document.get("checksum"),
-        document["why_no_batching"] if document["version"] > 2 else None,
-        **{key: document[key] for key in since_4},
-    )
+    inputs, calls = document["inputs"], document["custom_operators"]
+    bounds = {x["name"]: tuple((a, b) for a, b in x["bounds"]) for x in inputs if x["bounds"]}
+    names = (x.name for x in fields(Metadata) if _SINCE.get(x.name, 0) <= document["version"])
+    read: dict[str, Any] = {"bounds": bounds, "checksum": document.get("checksum")}
+    read |= {name: document[name] for name in names if name != "bounds"}
+    read |= {role: [*map(spec, document[role])] for role in ("inputs", "outputs")}
+    read["custom_operators"] = [
+        CustomCall(call["operator"], call["name"], b64decode(call["onnx"])) for call in calls
+    ]
+    return Metadata(**read)
 
 
 def write_checksum(path: Path) -> None:
@@ -145,7 +133,9 @@ def write_checksum(path: Path) -> None:
         file.write(checksum)
 
 
-def verify_checksum(path: Path) -> None:
+def verify_checksum(path: Path, metadata: Metadata) -> None:
+    if metadata.checksum is None:
+        return
     with open(path, "rb") as file:
         checksum, stored, _ = _checksums(file)
     if checksum != stored:

@@ -19,31 +19,36 @@ from ..errors import Error
 from ..hosts import installed_host
 from ..hosts.mappings import PAYLOAD_ADDRESS
 from ..runtime.library import function
-from .metadata import sections
+from .metadata import SECTION as METADATA_SECTION
+from .metadata import Metadata, sections
 
 SECTION = ".tvm_tensorrt.payload"
 _LOAD = 1  # ELF's type for a segment that is mapped
 _SEGMENT = struct.Struct("<IIQQQQQQ")
 
 
-def export_library(exportable: Any, library: Path, addon: Path, folder: str) -> None:
-    """As `exportable.export_library`, with one more source file."""
+def link(exportable: Any, metadata: Metadata, library: Path, folder: Path) -> None:
+    """As `exportable.export_library`, with the description."""
     parts: list[Any] = []
+
+    def source(name: str, section: str, content: bytes) -> str:
+        """A symbol in a section of its own, where `strip` leaves it."""
+        (path := folder / f"{name}.c").write_text(
+            '#ifdef __cplusplus\nextern "C"\n#endif\n'
+            f'__attribute__((used, visibility("default"), section("{section}")))\n'
+            f"const char {name}[] = {{{','.join(map(str, content))}}};\n"
+        )
+        return str(path)
 
     def pack(module: Any, *_: Any) -> str:
         parts.extend(_serialized(module))
-        source = Path(folder, "payload.c")
-        source.write_text(
-            '#ifdef __cplusplus\nextern "C"\n#endif\n'
-            f'__attribute__((used, visibility("default"), section("{SECTION}")))\n'
-            f"const char {installed_host().IMPORTS_SYMBOL}[8] = {{0}};\n"
-        )
-        return str(source)
+        return source(installed_host().IMPORTS_SYMBOL, SECTION, bytes(8))
 
+    description = metadata.to_json().encode("ascii") + b"\0"
     exportable.export_library(
         str(library),
-        addons=[str(addon)],
-        workspace_dir=folder,
+        addons=[source("tvm_tensorrt_metadata", METADATA_SECTION, description)],
+        workspace_dir=str(folder),
         fpack_imports=pack,
         options=[f"-Wl,--section-start={SECTION}={PAYLOAD_ADDRESS:#x}"],
     )
@@ -63,7 +68,7 @@ def _serialized(module: Any) -> list[Any]:
     divert = function("tvm_tensorrt.divert_exports")
     divert(keep)
     try:
-        data = installed_host().packed_imports(module).data
+        data = np.from_dlpack(installed_host().packed_imports(module)).data
     finally:
         divert(None)
     parts: list[Any] = []

@@ -8,11 +8,11 @@ import numpy as np
 from ..compiler.options import parse
 from ..errors import ModelError, naming
 from ..importers import Model
-from ..importers.model import Shapes, TensorSpec, by_input_name, shape_text
+from ..importers.model import Shapes
 from ..ir.profiles import Profile, Profiles, as_list
 from ..ir.sizes import symbol, symbols
+from ..ir.specs import Bounds, TensorSpec, by_input_name, shape_text
 from ..ir.sums import customary_sums, stated_sums, with_sums
-from .metadata import Bounds
 
 
 def checked_options(model: Model, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,6 @@ _START = re.compile(rb'TVM-TRT\n.\0{7}.{8}\{"name"', re.DOTALL)
 @dataclass(frozen=True)
 class StoredRegion:
     name: str
-    version: int
     signature: dict[str, Any]  # its options and inputs
     graph: dict[str, Any] | None
     plan: dict[str, Any] | None  # what the plan was built with
@@ -41,7 +40,7 @@ def stored_regions(path: Path) -> list[StoredRegion]:
                 )
             end = start + max(size, 1)
             checksum = 8 if version > 1 else 0
-            regions.append(_region(data, version, [*_sections(data, start + 16, end - checksum)]))
+            regions.append(_region(data, [*_sections(data, start + 16, end - checksum)]))
     return regions
 
 
@@ -54,16 +53,10 @@ def _sections(data: mmap.mmap, start: int, end: int) -> Iterator[slice]:
         start += 8 + size + -size % 8
 
 
-def _region(data: mmap.mmap, version: int, sections: list[slice]) -> StoredRegion:
+def _region(data: mmap.mmap, sections: list[slice]) -> StoredRegion:
     manifest = json.loads(data[sections.pop(0)])
     plan = sections.pop(0) if "plan" in manifest else slice(0, 0)
     graph = None if "signature" in manifest else json.loads(data[sections[0]])
-    return StoredRegion(
-        manifest["name"],
-        version,
-        graph or manifest["signature"],
-        graph,
-        manifest.get("plan"),
-        plan.stop - plan.start,
-        sum(section.stop - section.start for section in sections),
-    )
+    sizes = plan.stop - plan.start, sum(section.stop - section.start for section in sections)
+    signature = graph or manifest["signature"]
+    return StoredRegion(manifest["name"], signature, graph, manifest.get("plan"), *sizes)

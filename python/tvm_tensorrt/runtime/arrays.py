@@ -19,7 +19,7 @@ class Region:
         self.name: str = signature["name"]
         self.inputs: list[dict[str, Any]] = signature["inputs"]
         self.outputs: list[dict[str, Any]] = signature["outputs"]
-        self._run = module[self.name]
+        self.function = module[self.name]
         self._output_shapes = module["output_shapes"]
         self._empty = cuda.recycler()
         self.new_shortcut = functools.partial(Shortcut, module, self._empty)
@@ -40,10 +40,7 @@ class Region:
         return results[0] if len(results) == 1 else tuple(results)
 
     def _checked(self, inputs: Sequence[Any], given: Sequence[Any], stream: Any) -> list[Any]:
-        for what, specs, arrays in (
-            ("input", self.inputs, inputs),
-            ("output", self.outputs, given),
-        ):
+        for what, specs, arrays in ("input", self.inputs, inputs), ("output", self.outputs, given):
             if len(arrays) != len(specs):
                 names = ", ".join(spec["name"] for spec in specs) or "none"
                 raise TypeError(
@@ -51,9 +48,7 @@ class Region:
                     f"{what}s, which are: {names}"
                 )
         borrowed = self._borrow(inputs, self.inputs, writable=False)
-        like = next(
-            (each for each in borrowed if each.gpu is not None), borrowed[0] if borrowed else None
-        )
+        like = min(borrowed, key=lambda each: each.gpu is None, default=None)  # a GPU's, if any
         # A call on arrays of that context waits for all of its work, so needs none of its streams.
         is_usable = stream is not None and not exchange.is_of_other_context(stream)
         handle = exchange.stream_handle(stream) if is_usable else None
@@ -116,14 +111,14 @@ class Region:
         tensors = [each.tensor for each in arrays]
         gpu, stream = _place(arrays, given)
         if gpu is None:
-            self._run(*tensors)
+            self.function(*tensors)
             return
         device = tvm_ffi.device("cuda", gpu)
         others = {each.stream for each in arrays if each.gpu == gpu} - {stream, None}
         for other in others:
             cuda.function("order_streams")(gpu, other, stream)
         with tvm_ffi.use_raw_stream(device, stream):
-            self._run(*tensors)
+            self.function(*tensors)
         # An owner may read an output, or reuse an input's memory, in the order of its own stream.
         for other in others:
             cuda.function("order_streams")(gpu, stream, other)

@@ -155,11 +155,8 @@ def as_kind_of(model: Any, array: Any) -> Any:
         return to_torch(array)
     if isinstance(model, tvm_ffi.Tensor) and array.dtype.name != "bfloat16":
         return tvm_ffi.from_dlpack(array)
-    return (
-        model.__array_namespace__().asarray(array)
-        if hasattr(model, "__array_namespace__")
-        else array
-    )
+    namespace = getattr(model, "__array_namespace__", None)
+    return namespace().asarray(array) if namespace else array
 
 
 def stream_handle(stream: Any) -> int:
@@ -214,15 +211,10 @@ def _from_numpy(array: np.ndarray, writable: bool) -> Borrowed:
 def _from_interface(array: Any, interface: dict[str, Any], writable: bool) -> Borrowed:
     shape, dtype = tuple(map(int, interface["shape"])), np.dtype(interface["typestr"])
     address, read_only = interface["data"]
-    strides = interface.get("strides")
     is_empty = 0 in shape
-    compact = (
-        strides is None
-        or is_empty
-        or all(
-            size == 1 or stride == dtype.itemsize * math.prod(shape[axis + 1 :])
-            for axis, (size, stride) in enumerate(zip(shape, strides, strict=True))
-        )
+    compact = is_empty or all(
+        shape[axis] == 1 or stride == dtype.itemsize * math.prod(shape[axis + 1 :])
+        for axis, stride in enumerate(interface.get("strides") or ())
     )
     _check(dtype, compact, writable and read_only)
     if interface.get("mask") is not None:

@@ -10,6 +10,8 @@ from pathlib import Path
 import tvm_ffi
 
 LIBRARY = Path(__file__).resolve().parents[1] / "lib" / "libtvm_tensorrt.so"
+# Lets C++ call a Python function by this name.
+offer = functools.partial(tvm_ffi.register_global_func, override=True)
 
 
 @functools.cache
@@ -18,8 +20,8 @@ def load_runtime() -> ctypes.CDLL:
     if not LIBRARY.is_file():
         raise ImportError(f"{LIBRARY} is missing. Install tvm-tensorrt with pip, which builds it.")
     library = ctypes.CDLL(str(LIBRARY))
-    tvm_ffi.register_global_func("tvm_tensorrt.warn", _warn, override=True)
-    tvm_ffi.register_global_func("tvm_tensorrt.note", note, override=True)
+    offer("tvm_tensorrt.warn", _warn)
+    offer("tvm_tensorrt.note", note)
     # Otherwise Ctrl-C in a Python driver would reach the runtime as TensorRT's refusal of a range.
     tvm_ffi.register_error("KeyboardInterrupt", KeyboardInterrupt)
     tvm_ffi.register_error("SystemExit", SystemExit)

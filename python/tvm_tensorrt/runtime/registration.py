@@ -12,38 +12,25 @@ import numpy as np
 import tvm_ffi
 
 from .drivers import library
+from .library import offer
 
 
 def register() -> None:
     """Defines ``tvm_tensorrt.driver.<bindings|simulator>.<describe|build|load>``."""
     for driver in ("bindings", "simulator"):
-        functions: dict[str, Callable] = {
-            "describe": functools.partial(_describe, driver),
-            "build": _build,
-            "load": functools.partial(_load, driver),
-        }
-        for name, function in functions.items():
-            tvm_ffi.register_global_func(
-                f"tvm_tensorrt.driver.{driver}.{name}", function, override=True
-            )
-    tvm_ffi.register_global_func(
-        "tvm_tensorrt.driver.package_folder", library.package_folder, override=True
-    )
+        offer(f"tvm_tensorrt.driver.{driver}.describe", functools.partial(_describe, driver))
+        offer(f"tvm_tensorrt.driver.{driver}.build", _build)
+        offer(f"tvm_tensorrt.driver.{driver}.load", functools.partial(_load, driver))
+    offer("tvm_tensorrt.driver.package_folder", library.package_folder)
 
 
 def _describe(driver: str) -> str:
     trt = library.load()
-    wheel = f"{trt.__name__}_libs"
-    return json.dumps(
-        {
-            "name": driver,
-            "flavour": trt.__name__,
-            "version": trt.__version__,
-            "portable": library.is_rtx(trt),
-            "on_host": driver == "simulator",
-            **({"folder": library.package_folder(wheel)} if driver == "bindings" else {}),
-        }
-    )
+    about = {"name": driver, "flavour": trt.__name__, "version": trt.__version__}
+    about |= {"portable": library.is_rtx(trt), "on_host": driver == "simulator"}
+    if driver == "bindings":
+        about["folder"] = library.package_folder(f"{trt.__name__}_libs")
+    return json.dumps(about)
 
 
 def _build(network_json: str, constants: Sequence[Any], timing_cache: bytes) -> list[Any]:
@@ -67,8 +54,8 @@ def _load(
     if driver == "bindings":
         from .drivers.engine import Engine
 
-        engine = Engine(plan, inputs, outputs, runtime_cache)
-        return {**_methods(engine, "is_capturable"), "enable_own_graphs": engine.enable_own_graphs}
+        return _methods(Engine(plan, inputs, outputs, runtime_cache))
+
     from .simulator import SimulatedEngine
 
     if network_json is None:
@@ -79,15 +66,12 @@ def _load(
     return _methods(SimulatedEngine(json.loads(network_json), constants or ()))
 
 
-def _methods(engine: Any, *optional: str) -> dict[str, Callable]:
-    def create_context() -> dict[str, Callable]:
-        context = engine.create_context()
-        names = ("select_profile", "set_shapes", "enqueue", "profile_layers", *optional)
-        return {name: getattr(context, name) for name in names}
+def _methods(engine: Any) -> dict[str, Callable]:
+    """Those that the runtime calls. It does without the ones that a driver lacks."""
 
-    return {
-        "create_context": create_context,
-        "aliases": engine.aliases,
-        "runtime_cache": engine.runtime_cache,
-        "stream_weights": engine.stream_weights,
-    }
+    def among(owner: Any, *names: str) -> dict[str, Callable]:
+        return {name: getattr(owner, name) for name in names if hasattr(owner, name)}
+
+    calls = "select_profile", "set_shapes", "enqueue", "profile_layers", "is_capturable"
+    own = among(engine, "aliases", "runtime_cache", "stream_weights", "enable_own_graphs")
+    return own | {"create_context": lambda: among(engine.create_context(), *calls)}

@@ -6,6 +6,7 @@ import json
 import os
 from typing import Any
 
+from . import cuda
 from .library import function
 
 
@@ -55,9 +56,9 @@ def runs_on_host() -> bool:
 
 def gpu_status() -> dict[str, Any]:
     """The GPUs' names as `devices`, and `why_not` one can be used ("" where one can)."""
-    why_not = str(function("tvm_tensorrt.cuda.why_unavailable")())
+    why_not = cuda.why_unavailable()
     devices: list[str] = []
     with contextlib.suppress(RuntimeError, ValueError):  # raised past the last device
         while not why_not:
-            devices.append(str(function("tvm_tensorrt.cuda.describe_device")(len(devices))))
+            devices.append(str(cuda.function("describe_device")(len(devices))))
     return {"devices": devices, "why_not": why_not}

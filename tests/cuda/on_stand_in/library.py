@@ -137,7 +137,7 @@ def test_the_benchmarks_streams_on_the_gpu_each_get_a_context(fixed):
     arrays = [row(0, 4), np.zeros((1, 64), "int64"), row(1)]
     (region,) = runtime.region_modules(fixed.module)
     runs = runtime.stats(region)["runs"]
-    assert overlap.seconds(lambda use: overlap.on_the_gpu(fixed, whole, arrays, 0, use), 3, 4) > 0
+    assert overlap.seconds(lambda use: overlap.on_the_gpu(whole, arrays, 0, use), 3, 4) > 0
     assert runtime.stats(region)["runs"] - runs == 3 * 9 and runtime.stats(region)["contexts"] > 1
 
 

@@ -5,7 +5,7 @@ A call's first argument, and a block's first parameter, is the shape of the symb
 
 import functools
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import tvm
@@ -18,7 +18,6 @@ from .. import blocks
 from ..blocks import DECLINED
 from .operators import register
 
-AddFunction = Callable[[str, Callable[[Any], Any]], Any]
 _TAKEN = "tensorrt.taken_names"
 TO_DATAFLOW = relax.transform.ConvertToDataflow(min_size=1)
 
@@ -30,6 +29,16 @@ def bindings_of(sequence: Any) -> list[Any]:
 
 def values_of(sequence: Any) -> list[Any]:
     return [binding.value for binding in bindings_of(sequence)]
+
+
+def called_by(functions: Iterable[Any]) -> set[Any]:
+    """The global names that Relax's functions among these use."""
+    own = (f for f in functions if isinstance(f, relax.Function))
+    return {name for function in own for name in relax.analysis.all_global_vars(function)}
+
+
+def is_empty(tensor: Any) -> bool:
+    return any(getattr(n, "value", None) == 0 for n in getattr(tensor.ty.shape, "values", ()))
 
 
 def call(
@@ -93,18 +102,17 @@ def as_dataflow(function: Any) -> Any:
 
 
 @relax.expr_functor.mutator
-class _CloseBranches(relax.PyExprMutator):
-    def __init__(self, params: Sequence[Any]) -> None:
-        super().__init__()
-        self.params = params
+class Rewriting(relax.PyExprMutator):
+    """Replaces each call and ``If`` by ``rule(builder, new, old)``. ``new`` has the new parts."""
 
-    def visit_if_(self, old: Any) -> Any:
-        new = self.visit_expr_post_order(old)
-        calls_out = relax.analysis.all_global_vars(new) or relax.analysis.contains_impure_call(new)
-        if calls_out or not isinstance(new.cond.ty, relax.TensorType):
-            return new
-        sides = [(side, old.ty) for side in (new.true_branch, new.false_branch)]
-        return _spanning(call(IF, [new.cond], [], sides, old.ty, {}, self.params), old)
+    def __init__(self, rule: Callable[[Any, Any, Any], Any], mod: Any = None) -> None:
+        super().__init__(mod)
+        self.rule = rule
+
+    def visit_call_(self, old: Any) -> Any:
+        return self.rule(self.builder_, self.visit_expr_post_order(old), old)
+
+    visit_if_ = visit_call_
 
 
 def with_closed_branches(function: Any) -> Any:
@@ -112,7 +120,16 @@ def with_closed_branches(function: Any) -> Any:
     if not any(isinstance(value, relax.If) for value in values_of(function.body)):
         return function
     plain = without_dataflow(function)
-    return as_dataflow(_CloseBranches(plain.params).visit_expr(plain))
+
+    def close(_: Any, new: Any, old: Any) -> Any:
+        if not (isinstance(new, relax.If) and isinstance(new.cond.ty, relax.TensorType)):
+            return new
+        if relax.analysis.all_global_vars(new) or relax.analysis.contains_impure_call(new):
+            return new
+        sides = [(side, old.ty) for side in (new.true_branch, new.false_branch)]
+        return _spanning(call(IF, [new.cond], [], sides, old.ty, {}, plain.params), old)
+
+    return as_dataflow(Rewriting(close).visit_expr(plain))
 
 
 def _function(params: Sequence[Any], body: Any, type_: Any) -> Any:
@@ -158,10 +175,6 @@ def _loop(itself: Any, step: Any, function: Any, given: Mapping[str, Any]) -> An
     def count(_: Any) -> Any:
         return relax.op.reshape(relax.op.shape_to_tensor(relax.ShapeExpr([steps])), ())
 
-    def is_empty(stack: Any) -> bool:
-        """TVM cannot compile a scatter into it."""
-        return any(getattr(size, "value", None) == 0 for size in stack.ty.shape.values)
-
     body = functools.partial(step, sizes)
     going, more, done = blocks.recursion(
         relax.op, given, params, body, again, fields, count, _int, is_empty
@@ -169,10 +182,19 @@ def _loop(itself: Any, step: Any, function: Any, given: Mapping[str, Any]) -> An
     return _function([sizes, *params], relax.If(going, more, relax.Tuple(done)), type_)
 
 
-def _spelled_out(old: Any, reason: Unsupported | None, add: AddFunction) -> Any:
-    """A call of ordinary functions that does the same. ``add`` puts one into the module."""
+def _spelled_out(old: Any, reason: Unsupported | None, builder: Any, names: Names) -> Any:
+    """A call of ordinary functions that does the same. They are added to the builder's module."""
     name, given, functions = old.op.name, blocks.settings(old.attrs), list(old.attrs["blocks"])
     label = blocks.label_of(name, old.attrs)
+
+    def add(hint: str, make: Callable[[Any], Any]) -> Any:
+        added = relax.GlobalVar(names.fresh(hint.replace(".", "_")))
+        function = make(added)
+        if not isinstance(added.ty, relax.FuncType):
+            relax.expr._update_type(added, function.ty)
+        builder.update_func(added, function)
+        return added
+
     copy = relax.utils.copy_with_new_vars
     inner = [add(f"{label}_block", lambda _, f=f: copy(f)) for f in functions]  # type: ignore[misc]
     if name == COMPOSITE:
@@ -190,38 +212,10 @@ def _spelled_out(old: Any, reason: Unsupported | None, add: AddFunction) -> Any:
     return add(label, steering)(*old.args, *map(_int, () if name == IF else blocks.ALL_STEPS))
 
 
-def _adder(builder: Any, names: Names) -> AddFunction:
-    def add(hint: str, make: Callable[[Any], Any]) -> Any:
-        name = relax.GlobalVar(names.fresh(hint.replace(".", "_")))
-        function = make(name)
-        if not isinstance(name.ty, relax.FuncType):
-            relax.expr._update_type(name, function.ty)
-        builder.update_func(name, function)
-        return name
-
-    return add
-
-
 def _taken(mod: Any) -> list[str]:
     """The names of a module's functions, and of those that it will be merged with."""
     others = mod.attrs.get(_TAKEN, ()) if mod.attrs else ()
     return [*map(str, others), *(str(name.name_hint) for name in mod.get_global_vars())]
-
-
-@relax.expr_functor.mutator
-class _SpellOut(relax.PyExprMutator):
-    def __init__(self, mod: Any, reasons: Mapping[Any, Unsupported]) -> None:
-        super().__init__(mod)
-        self.reasons, self.composites = reasons, []  # type: ignore[var-annotated]
-        self.add = _adder(self.builder_, Names(_taken(mod)))
-
-    def visit_call_(self, old: Any) -> Any:
-        new = self.visit_expr_post_order(old)
-        if old not in self.reasons:
-            return new
-        result = _spanning(_spelled_out(new, self.reasons[old], self.add), old)
-        self.composites += [result.op] * (old.op.name == COMPOSITE)
-        return _typed_as(self.builder_, result, old.ty)
 
 
 def _typed_as(builder: Any, expr: Any, type_: Any) -> Any:
@@ -231,11 +225,21 @@ def _typed_as(builder: Any, expr: Any, type_: Any) -> Any:
 
 def spell_out(mod: Any, name: str, reasons: Mapping[Any, Unsupported]) -> Any:
     """The module with these calls of one function spelled out. A composite function is inlined."""
-    mutator = _SpellOut(mod, reasons)
-    function, mod = mutator.visit_expr(mod[name]), mutator.builder_.get()
-    if mutator.composites:
-        function = as_dataflow(function.inline_functions({f: mod[f] for f in mutator.composites}))
-    for composite in mutator.composites:
+    names, composites = Names(_taken(mod)), []
+
+    def spell(builder: Any, new: Any, old: Any) -> Any:
+        if old not in reasons:
+            return new
+        result = _spanning(_spelled_out(new, reasons[old], builder, names), old)
+        if old.op.name == COMPOSITE:
+            composites.append(result.op)
+        return _typed_as(builder, result, old.ty)
+
+    rewriting = Rewriting(spell, mod)
+    function, mod = rewriting.visit_expr(mod[name]), rewriting.builder_.get()
+    if composites:
+        function = as_dataflow(function.inline_functions({f: mod[f] for f in composites}))
+    for composite in composites:
         del mod[composite]
     mod[name] = function
     return mod
@@ -247,7 +251,7 @@ def _legalize(builder: Any, old: Any) -> Any:
     kernels = {name: f for name, f in outer.functions.items() if not isinstance(f, relax.Function)}
     taken = _taken(outer)  # with the kernels, so that new ones get other names
     own = relax.BlockBuilder(tvm.IRModule(kernels, attrs={_TAKEN: taken}))
-    result = _spelled_out(old, None, _adder(own, Names(taken)))
+    result = _spelled_out(old, None, own, Names(taken))
     mod = relax.transform.LegalizeOps()(relax.backend.DispatchSortScan()(own.get()))
     for name, function in mod.functions.items():
         builder.update_func(name, function)

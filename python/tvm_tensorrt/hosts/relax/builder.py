@@ -20,8 +20,8 @@ from ...operators.padded import PaddingBuilder
 from .. import kernels
 from ..emitters import common_emitters
 from ..expressions import span_of
+from ..tensors import to_constant
 from . import blocks, operators
-from .constants import to_constant
 
 _SAME_NAME = "round floor_mod argmax argmin argsort gather_elements tile matmul"
 
@@ -46,10 +46,6 @@ class RelaxBuilder(PaddingBuilder):
                 while self.open_blocks:
                     self._end_block()
 
-    def _begin_block(self) -> None:
-        self.open_blocks += 1
-        self.blocks._begin_binding_block()
-
     def _end_block(self) -> Any:
         self.open_blocks -= 1
         return self.blocks._end_block()
@@ -70,7 +66,7 @@ class RelaxBuilder(PaddingBuilder):
     def start(self, inputs: Sequence[tuple[str, Shape, str]]) -> list[Tensor]:
         params = super().start(inputs)
         self.blocks.begin_scope([param.expr for param in params])
-        self._begin_block()
+        self.open()
         return params
 
     def finish(self, outputs: Sequence[Tensor]) -> Any:
@@ -130,15 +126,15 @@ class RelaxBuilder(PaddingBuilder):
         return self.call("reshape", [tensor], shape, tensor.dtype, source=tensor.shape, shape=shape)
 
     def open(self) -> None:
-        self._begin_block()
+        self.open_blocks += 1
+        self.blocks._begin_binding_block()
 
     def close(self, results: Sequence[Tensor]) -> Any:
         return self._close(relax.Tuple([x.expr for x in results]))
 
     def choose(self, test: Any, sides: Sequence[Block], types: Sequence[Type]) -> list[Tensor]:
-        return self._adopt(
-            relax.If(test, *(side.body for side in sides), span_of(self.origin)), types
-        )
+        chosen = relax.If(test, *(side.body for side in sides), span_of(self.origin))
+        return self._adopt(chosen, types)
 
     def hold(
         self,
@@ -187,15 +183,10 @@ def _variable(name: str) -> Any:
     return tirx.Var(name, "int64")
 
 
-def _windowed(name: str, *operands: Any, **attrs: Any) -> Any:
-    attrs = {key: value for key, value in attrs.items() if key not in ("kernel_size", "channels")}
-    return getattr(op.nn, name.format(len(attrs["strides"])))(*operands, **attrs)
-
-
 def _emitters(builder: RelaxBuilder) -> dict[str, Callable[..., Any]]:
     call, sizes = operators.call, builder.shape
     return {
-        **common_emitters(op, call, _windowed),
+        **common_emitters(op, call, "kernel_size", "channels"),
         **{name: getattr(op, name) for name in _SAME_NAME.split()},
         **{name: getattr(op.nn, name) for name in ("gelu", "gelu_tanh", "layer_norm", "rms_norm")},
         "cast": op.astype,

@@ -13,40 +13,30 @@ from ...ir.program import SHAPE
 from ..expressions import calls
 from ..kernels import TRIM
 from . import operators
-from .blocks import bindings_of, values_of
-from .runs import read_runs
+from .blocks import Rewriting, bindings_of, called_by, is_empty, values_of
+from .reader import read_runs
 from .tir_calls import as_operators
 
 _SUPPRESSION = "relax.vision.all_class_non_max_suppression"
 
 
-@relax.expr_functor.mutator
-class _RestoreOperators(relax.PyExprMutator):
-    def __init__(self, mod: Any) -> None:
-        super().__init__(mod)
-        self.mod = mod
-        self.replaced: set[Any] = set()
-
-    def visit_call_(self, call: Any) -> Any:
-        call = self.builder_.normalize(self.visit_expr_post_order(call))
-        if not calls(call, "relax.call_tir") or (restored := as_operators(call, self.mod)) is None:
-            return call
-        restored = self.builder_.normalize(restored)
-        if not call.ty.is_base_of(restored.ty):
-            return call
-        self.replaced.add(call.args[0])
-        return restored
-
-
 def _restore_operators(mod: Any, functions: Collection[str]) -> None:
     if not any(isinstance(function, tvm.tirx.PrimFunc) for function in mod.functions.values()):
         return
-    restore = _RestoreOperators(mod)
+    replaced = set()
+
+    def restore(builder: Any, call: Any, _: Any) -> Any:
+        if calls(call, "relax.call_tir"):
+            call = builder.normalize(call)
+            restored = as_operators(call, mod)
+            if restored is not None and call.ty.is_base_of((new := builder.normalize(restored)).ty):
+                replaced.add(call.args[0])
+                return new
+        return call
+
     for name in functions:
-        mod[name] = restore.visit_expr(mod[name])
-    callers = [f for f in mod.functions.values() if isinstance(f, relax.Function)]
-    used = {name for function in callers for name in relax.analysis.all_global_vars(function)}
-    for name in restore.replaced - used:
+        mod[name] = Rewriting(restore, mod).visit_expr(mod[name])
+    for name in replaced - called_by(mod.functions.values()):
         if "global_symbol" not in (mod[name].attrs or {}):
             del mod[name]
 
@@ -83,9 +73,7 @@ def _known_shapes(mod: Any, function: Any) -> dict[Any, Any]:
             if value in used and value in tensors and value.dtype == SHAPE:
                 known = np.asarray(tensors[value].data).tolist()
                 if all(map(symbols.knows, sizes.symbols(known))):
-                    shapes[operator.source.binding.var] = relax.ShapeExpr(
-                        [*map(symbols.expr, known)]
-                    )
+                    shapes[operator.source.binding.var] = symbols.shape(known)
     return shapes
 
 
@@ -123,40 +111,27 @@ def _settle_shapes(mod: Any, name: str) -> None:
         mod[name] = relax.transform.CanonicalizeBindings()(mod.clone())[name]
 
 
-@relax.expr_functor.mutator
-class _TrimSuppressions(relax.PyExprMutator):
-    """TVM types these rows as if every box were kept, and legalizes them to as many as are."""
-
-    def visit_call_(self, call: Any) -> Any:
-        call, emit = self.visit_expr_post_order(call), self.builder_.emit
-        if not _has_false_type(call):
-            return call
-        pair, count = emit(call), tvm.ir.Var("kept", "int64")
-        rows, total = (emit(relax.TupleGetItem(pair, index)) for index in (0, 1))
-        self.builder_.match_cast(emit(relax.op.tensor_to_shape(total)), relax.ShapeType([count]))
-        reason = "it cuts the boxes to as many as are kept"
-        kept = operators.call(TRIM, rows, relax.ShapeExpr([count, 3]), reason=reason)
-        return relax.Tuple([emit(kept), total])
+def _repaired(builder: Any, call: Any, _: Any) -> Any:
+    if _is_idle_scatter(call):
+        return call.args[0]
+    if not _has_false_type(call):
+        return call
+    pair, count, emit = builder.emit(call), tvm.ir.Var("kept", "int64"), builder.emit
+    rows, total = (emit(relax.TupleGetItem(pair, index)) for index in (0, 1))
+    builder.match_cast(emit(relax.op.tensor_to_shape(total)), relax.ShapeType([count]))
+    reason = "it cuts the boxes to as many as are kept"
+    kept = operators.call(TRIM, rows, relax.ShapeExpr([count, 3]), reason=reason)
+    return relax.Tuple([emit(kept), total])
 
 
 def _has_false_type(expr: Any) -> bool:
+    """TVM types these rows as if every box were kept, and legalizes them to as many as are."""
     return calls(expr, _SUPPRESSION) and expr.attrs.output_format == "onnx"
 
 
-@relax.expr_functor.mutator
-class _DropIdleScatters(relax.PyExprMutator):
-    """TVM divides by zero while it compiles a scatter of no updates."""
-
-    def visit_call_(self, call: Any) -> Any:
-        call = self.visit_expr_post_order(call)
-        return call.args[0] if _is_idle_scatter(call) else call
-
-
 def _is_idle_scatter(expr: Any) -> bool:
-    if not (calls(expr, "relax.scatter_nd") or calls(expr, "relax.scatter_elements")):
-        return False
-    dims = getattr(expr.args[2].ty.shape, "values", ())
-    return any(getattr(size, "value", None) == 0 for size in dims)
+    """TVM divides by zero while it compiles a scatter of no updates."""
+    return calls(expr, "relax.scatter_nd", "relax.scatter_elements") and is_empty(expr.args[2])
 
 
 def _nested_values(body: Any) -> Iterator[Any]:
@@ -170,9 +145,7 @@ def clean_up(mod: Any, functions: Collection[str]) -> Any:
     """Changes ``mod``, which must be the caller's own."""
     _restore_operators(mod, functions)
     for name in functions:
-        if any(map(_has_false_type, _nested_values(mod[name].body))):
-            mod[name] = _TrimSuppressions(mod).visit_expr(mod[name])
-        if any(map(_is_idle_scatter, _nested_values(mod[name].body))):
-            mod[name] = _DropIdleScatters(mod).visit_expr(mod[name])
+        if any(_has_false_type(x) or _is_idle_scatter(x) for x in _nested_values(mod[name].body)):
+            mod[name] = Rewriting(_repaired, mod).visit_expr(mod[name])
         _settle_shapes(mod, name)
     return mod

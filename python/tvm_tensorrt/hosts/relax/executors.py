@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import tvm
 import tvm_ffi
 from tvm.runtime import vm
 
@@ -30,11 +29,8 @@ class VirtualMachine(Executor):
     def _call(self, tensors: list[Any]) -> Any:
         return self.native["main"](*tensors)
 
-    def _device_numbers(self) -> tuple[int, int]:
-        return self.device.dlpack_device_type(), self.device.index
-
-    def _empty(self, shape: tuple[int, ...], dtype: str) -> Any:
-        return tvm.runtime.empty(shape, dtype, self.device)
+    def _index(self) -> int:
+        return self.device.index
 
     def _address(self, tensor: Any) -> int:
         return tensor.data_ptr()

@@ -100,11 +100,8 @@ register(
     lambda call, _: relax.TensorType(*noise.KEY_TYPE, call.args[0].ty.vdevice),
     _one_kernel(_new_key, {"op_pattern": _OPAQUE, "tirx.is_scheduled": True}),
 )
-register(
-    noise.SCRAMBLE,
-    _same_type,
-    _one_kernel(lambda _, x: noise.scramble(tirx, x), {"op_pattern": _OPAQUE}),
-)
+_scramble = _one_kernel(lambda _, x: noise.scramble(tirx, x), {"op_pattern": _OPAQUE})
+register(noise.SCRAMBLE, _same_type, _scramble)
 _quantize = _one_kernel(lambda call, *xs: quantizing.compute(call.op.name, call.attrs, *xs))
 for _name in quantizing.OPERATORS:
     register(_name, _quantized_type, _quantize)

@@ -31,6 +31,10 @@ def with_padding(mod: Any, function: Any, options: Options) -> Any:
     return padding.pad(program, _Rewriter(plain, reader, program), options) or function
 
 
+def _has_known_sizes(value: Value) -> bool:
+    return value.dtype != SHAPE and None not in (value.shape or ())
+
+
 class _Rewriter(RelaxBuilder, padding.Rewriter):
     def __init__(self, function: Any, reader: Reader, program: Program) -> None:
         super().__init__()
@@ -43,15 +47,11 @@ class _Rewriter(RelaxBuilder, padding.Rewriter):
         self.symbols.update({str(new.name): old for old, new in self._own.renamed().items()})
         self._names.reserve(self.symbols)
         for var, value in reader.outside.items():
-            if (
-                isinstance(value, Value)
-                and value.dtype != SHAPE
-                and None not in (value.shape or ())
-            ):
+            if isinstance(value, Value) and _has_known_sizes(value):
                 self._inputs.append(value.name)
                 self.params.append(Tensor(str(value.dtype), value.shape or (), expr=var))  # type: ignore[arg-type]
         self.blocks.begin_scope(list(function.params))
-        self._begin_block()
+        self.open()
 
     def _read_patterns(self, program: Program) -> None:
         """Tells each match_cast the sizes that it asks for, and which symbols it introduces."""
@@ -88,7 +88,7 @@ class _Rewriter(RelaxBuilder, padding.Rewriter):
             self.blocks.match_cast(self.shape([named[name] for name in new]), pattern)
         for value in operator.inputs:
             shape = value.shape or ()
-            if value.dtype != SHAPE and sizes.symbols(shape) & named.keys() and None not in shape:
+            if _has_known_sizes(value) and sizes.symbols(shape) & named.keys():
                 declared = relax.TensorType(self.shape(shape), value.dtype)  # type: ignore[arg-type]
                 self._scope.define(value, self.blocks.match_cast(self._scope.expr(value), declared))
         self.origin, old = padding.origin_of(operator), operator.source.binding

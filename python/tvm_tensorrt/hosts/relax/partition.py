@@ -4,32 +4,51 @@ import dataclasses
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-import tvm
 from tvm import relax
 
 from ...compiler import partitioning
 from ...compiler.options import Options
-from ...compiler.parameters import matching_parameters
-from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec
+from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec, output_names
 from ...errors import OptionError, Unsupported
 from ...ir.profiles import as_list
 from ...ir.program import Names, Operator, Program, leaves
 from ...operators.blocks import OPERATORS
 from ..blocks import DECLINED
 from ..expressions import calls
-from .blocks import spell_out, values_of, with_closed_branches
+from ..tensors import given_constants
+from .blocks import bindings_of, spell_out, values_of, with_closed_branches
 from .branches import BRANCH, with_lifted_branches
 from .cleanup import clean_up
-from .constants import named
 from .inlining import inline_private, inlined
 from .padding import with_padding
-from .reader import Reader, describe, is_region
-from .results import named_results
-from .runs import read_runs
+from .reader import Reader, describe, is_region, read_runs
 from .symbols import Symbols
 from .writer import write
 
 _NO_HOST = ("Codegen", "Primitive", "Composite", BRANCH, DECLINED)
+
+
+def _tensor_count(type_: Any) -> int:
+    return sum(map(_tensor_count, type_.fields)) if isinstance(type_, relax.TupleType) else 1
+
+
+def _named_results(function: Any) -> list[tuple[Any, list[str]]]:
+    """The variables that hold the outputs, in whichever block, with the model's names for them."""
+    values = {binding.var: binding.value for binding in bindings_of(function.body)}
+    found = []
+
+    def follow(expr: Any, names: list[str]) -> None:
+        while isinstance(expr, relax.Var):
+            found.append((expr, names))
+            expr = values.get(expr)
+        for field in expr.fields if isinstance(expr, relax.Tuple) else ():
+            count = _tensor_count(field.ty)
+            follow(field, names[:count])
+            names = names[count:]
+
+    result = function.body.body
+    follow(result, output_names(function, _tensor_count(result.ty)))
+    return found
 
 
 def _partition_function(
@@ -37,7 +56,7 @@ def _partition_function(
 ) -> Any:
     mod = builder.get()
     inputs = list(leaves(tuple(Reader(mod, Symbols(), function.params).outside.values())))
-    results = named_results(function)
+    results = _named_results(function)
     namer = RegionNamer(name, names, options, inputs, [n for _, own in results for n in own])
     builder.begin_scope(list(function.params))
     blocks = []
@@ -54,9 +73,7 @@ def _partition_function(
                 namer.name_tensors((v, v.name) for v in run.program.inputs[: len(inputs)])
                 for var, own in results:
                     namer.name_tensors(zip(run.reader.values_of(var), own, strict=False))
-                write(
-                    builder, run.reader, run.results, partitioning.plan(run.program, options), namer
-                )
+                write(builder, run, partitioning.plan(run.program, options), namer)
         blocks.append(builder._end_block())
     body = builder.normalize(relax.SeqExpr(blocks, function.body.body))
     builder.end_scope()
@@ -83,15 +100,7 @@ def _bind(name: str, function: Any, params: Mapping[Any, Any]) -> Any:
         # As relax.frontend.detach_params returns them: in order, after the model's own inputs.
         names = [value.name for value in values[int(function.attrs["num_input"]) :]]
         by_name = dict(zip(names, weights, strict=True))
-    given = matching_parameters(values, by_name)
-    pairs = zip(function.params, values, strict=True)
-    return function.bind_params(
-        {var: named(relax.const(given[v], v.dtype), v.name) for var, v in pairs if v in given}
-    )
-
-
-def _copy(mod: Any) -> Any:
-    return tvm.IRModule(dict(mod.functions.items()), mod.attrs, mod.global_infos)
+    return function.bind_params(given_constants(function.params, values, by_name))
 
 
 def _entries(mod: Any) -> dict[str, Any]:
@@ -120,23 +129,22 @@ def _with_offloadable_blocks(mod: Any, options: Options) -> Any:
     """Each branch and loop as one call if a region can take it whole, and else spelled out."""
     settled: set[str] = set()
     while pending := sorted(host_functions(mod).keys() - settled):
-        function = mod[pending[0]] = with_closed_branches(
-            with_padding(mod, mod[pending[0]], options)
-        )
+        name = pending[0]
+        function = mod[name] = with_closed_branches(with_padding(mod, mod[name], options))
         declined: dict[Operator, Unsupported] = {}
         if any(calls(value, *OPERATORS) for value in values_of(function.body)):
             for program in host_programs(mod, function):
                 declined |= partitioning.plan(program, options).declined
         if declined:
             reasons = {op.source.binding.value: reason for op, reason in declined.items()}
-            mod = spell_out(mod, pending[0], reasons)
+            mod = spell_out(mod, name, reasons)
         else:
-            settled.add(pending[0])
+            settled.add(name)
     return mod
 
 
 def partition(mod: Any, params: Mapping[str, Any] | None, options: Options) -> Any:
-    mod = _copy(mod)
+    mod = mod.clone()
     if params:
         for name, function in _entries(mod).items():
             mod[name] = _bind(name, function, params)
@@ -155,7 +163,7 @@ def partition(mod: Any, params: Mapping[str, Any] | None, options: Options) -> A
 
 
 def annotate(mod: Any, name: str, key: str, text: str) -> Any:
-    mod = _copy(mod)
+    mod = mod.clone()
     mod[name] = mod[name].with_attr(key, text)
     return mod
 
@@ -169,7 +177,6 @@ def regions(mod: Any) -> dict[str, Any]:
 
 
 def host_functions(mod: Any) -> dict[str, Any]:
-    """The functions that are no regions, and may call them."""
     return {
         str(name.name_hint): function
         for name, function in mod.functions.items()
@@ -184,7 +191,7 @@ def host_programs(mod: Any, function: Any) -> Iterator[Program]:
 
 
 def read_main(mod: Any) -> tuple[Any, Program]:
-    mod = clean_up(tvm.IRModule(dict(mod.functions.items())), ["main"])
+    mod = clean_up(mod.clone(), ["main"])
     return mod, Reader(mod, Symbols(), mod["main"].params).read_function(mod["main"])
 
 
@@ -194,7 +201,7 @@ def region_program(function: Any) -> Program:
 
 
 def inline(mod: Any, symbols: Collection[str]) -> Any:
-    mod = _copy(mod)
+    mod = mod.clone()
     if symbols:
         bodies = {mod.get_global_var(symbol): inlined(mod[symbol], {}) for symbol in symbols}
         for name, function in host_functions(mod).items():

@@ -1,5 +1,6 @@
-"""Reads a run of Relax bindings as a program."""
+"""Splits a Relax function into runs of bindings, and reads each as a program."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +14,9 @@ from ...ir.program import SHAPE, Names, Operator, Program, Tree, Value, leaves
 from ...operators.blocks import OPERATORS
 from ..blocks import apply_note, label_of, settings
 from ..expressions import calls, is_precise, origin_of
+from ..tensors import read_constant
 from .attributes import read_attributes
 from .blocks import bindings_of
-from .constants import is_tensor_constant, read_constant
 from .symbols import Symbols
 
 
@@ -26,6 +27,10 @@ class Source:
     binding: Any
     uses: dict[Any, Tree]
     result: Tree
+
+
+def is_tensor_constant(expr: Any) -> bool:
+    return isinstance(expr, tvm.ir.Constant) and isinstance(expr.ty, relax.TensorType)
 
 
 def is_region(function: Any) -> bool:
@@ -194,3 +199,39 @@ def _variables(exprs: Iterable[Any]) -> list[Any]:
         elif isinstance(expr, relax.Var):
             found.append(expr)
     return found
+
+
+@dataclass
+class Run:
+    """Bindings that may be reordered, or else one that has an effect and so has no program."""
+
+    bindings: list[Any]
+    reader: Reader
+    results: list[Any]
+    program: Program
+    has_effect: bool
+
+
+def _has_effect(binding: Any, in_dataflow: bool) -> bool:
+    value = binding.value
+    if isinstance(value, relax.Call) and "inplace" in getattr(value.op, "name", ""):
+        return True
+    return not in_dataflow and relax.analysis.contains_impure_call(value)
+
+
+def read_runs(mod: Any, function: Any) -> list[list[Run]]:
+    """Each block's runs. They are read from the last, to know what is used later."""
+    symbols = Symbols()
+    needed = set(relax.analysis.all_vars(function.body.body))
+    blocks: list[list[Run]] = []
+    for block in reversed(list(function.body.blocks)):
+        in_dataflow = isinstance(block, relax.DataflowBlock)
+        groups = itertools.groupby(block.bindings, lambda b: _has_effect(b, in_dataflow))  # noqa: B023
+        blocks.insert(0, [])
+        for has_effect, bindings in reversed([(key, list(group)) for key, group in groups]):
+            reader = Reader(mod, symbols, function.params)
+            results = [b.var for b in bindings if has_effect or b.var in needed]
+            program = reader.read(bindings, results)
+            needed.update(reader.outside, reader.mentioned)
+            blocks[0].insert(0, Run(bindings, reader, results, program, has_effect))
+    return blocks

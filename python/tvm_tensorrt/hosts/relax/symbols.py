@@ -1,11 +1,11 @@
 """Relax's symbolic sizes as ours, and back."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import tvm
-from tvm import tirx
+from tvm import relax, tirx
 
 from ...ir import float_sizes, sizes
 from ...ir.program import Names
@@ -133,3 +133,6 @@ class Symbols:
 
     def expr(self, size: Size) -> Any:
         return size_expr(size, self._variables.__getitem__)
+
+    def shape(self, shape: Iterable[Size]) -> Any:
+        return relax.ShapeExpr([*map(self.expr, shape)])

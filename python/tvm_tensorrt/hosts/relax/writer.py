@@ -1,6 +1,6 @@
 """Writes a plan back as Relax."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tvm
@@ -10,8 +10,9 @@ from ...compiler.partitioning import Partition, Region
 from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec
 from ...ir import sizes
 from ...ir.program import SHAPE, Operator, Tree, Value, pack, unpack
-from .constants import copy_of, is_tensor_constant, to_constant
-from .reader import Reader
+from ..expressions import source_name
+from ..tensors import named_constant, to_constant
+from .reader import Run, is_tensor_constant
 from .symbols import Symbols
 
 
@@ -49,7 +50,8 @@ class Scope:
 
     def _literal(self, value: Value) -> Any:
         if is_tensor_constant(value.source):
-            return copy_of(value.source)
+            # A node of its own, so that TVM's name for it is never shared with another backend.
+            return named_constant(value.source.value, source_name(value.source))
         if value.source is not None:
             return value.source
         data = self.plan.constant(value)
@@ -57,7 +59,7 @@ class Scope:
 
     def type(self, value: Value, vdevice: Any) -> Any:
         x = self.plan.tensor(value)
-        return relax.TensorType([self.symbols.expr(size) for size in x.shape], x.dtype, vdevice)
+        return relax.TensorType(self.symbols.shape(x.shape), x.dtype, vdevice)
 
     def keep(self, var: Any, tree: Tree) -> None:
         """Bind an old variable again, for code that is not rewritten."""
@@ -157,12 +159,10 @@ def _region_function(
     return function.bind_symbolic_vars(renamed)
 
 
-def write(
-    builder: Any, reader: Reader, results: Iterable[Any], plan: Partition, namer: RegionNamer
-) -> None:
+def write(builder: Any, run: Run, plan: Partition, namer: RegionNamer) -> None:
     """Emit a plan into the builder's open block, and its regions into the builder's module."""
-    scope = Scope(builder, plan, reader.symbols)
-    scope.adopt(reader.outside)
+    scope = Scope(builder, plan, run.reader.symbols)
+    scope.adopt(run.reader.outside)
     for step in plan.steps:
         if isinstance(step, Operator):
             scope.run(step)
@@ -172,8 +172,8 @@ def write(
         function = _region_function(scope, step, arguments, symbol, settings)
         call = relax.Call(builder.add_func(function, symbol), arguments)
         scope.define(step.result, builder.emit(call, symbol))
-    for var in results:
-        scope.keep(var, reader.tree(var))
+    for var in run.results:
+        scope.keep(var, run.reader.tree(var))
 
 
 def write_part(

@@ -18,8 +18,8 @@ from ...operators.padded import PaddingBuilder
 from .. import kernels
 from ..emitters import common_emitters
 from ..expressions import span_of
+from ..tensors import to_constant
 from . import blocks, operators
-from .constants import to_constant
 from .output_shapes import relay_type
 
 _ARITHMETIC = {
@@ -69,13 +69,12 @@ class RelayBuilder(PaddingBuilder):
         functions = {name: once(function) for name, function in _ARITHMETIC.items()}
         lookup = self.symbols.__getitem__
         parts = [evaluate(n, lookup, functions, once(_number), once(_in_float32)) for n in sizes]
-        return once(_joined)(*parts) if len(parts) > 1 else parts[0]
+        return once(relay.concatenate)(tuple(parts), 0) if len(parts) > 1 else parts[0]
 
     def bind(self, expr: Any, shape: Shape) -> Any:
         if isinstance(expr, relay.Call):
-            expr = relay.Call(
-                expr.op, expr.args, expr.attrs, span=span_of(self.origin, self.precise)
-            )
+            span = span_of(self.origin, self.precise)
+            expr = relay.Call(expr.op, expr.args, expr.attrs, span=span)
         self._bound[-1][blocks.identity(expr)] = expr
         return expr
 
@@ -110,10 +109,8 @@ class RelayBuilder(PaddingBuilder):
         return bound
 
     def choose(self, test: Any, sides: Sequence[Block], types: Sequence[Type]) -> list[Tensor]:
-        chosen = relay.If(
-            test, *(self._tuple(side.results, types) for side in sides), span_of(self.origin)
-        )
-        return self._adopt(chosen, types)
+        bodies = (self._tuple(side.results, types) for side in sides)
+        return self._adopt(relay.If(test, *bodies, span_of(self.origin)), types)
 
     def hold(
         self,
@@ -198,6 +195,9 @@ class RelayBuilder(PaddingBuilder):
         return relay.arange(start, relay.reshape(self.vector([size]), ()), step, "int64")
 
 
+_round_even = functools.partial(operators.call, operators.ROUND_EVEN)
+
+
 def _number(number: int) -> Any:
     return relay.const([number], "int64")
 
@@ -207,17 +207,9 @@ def _in_float32(operation: str, *operands: Any) -> Any:
     x = operands[0]
     if operation == "float32":
         return relay.const([x], "float32") if isinstance(x, float) else relay.cast(x, "float32")
-    is_round = operation == "round"
-    result = (
-        operators.call(operators.ROUND_EVEN, x)
-        if is_round
-        else getattr(relay, operation)(*operands)
-    )
+    function = _round_even if operation == "round" else getattr(relay, operation)
+    result = function(*operands)
     return relay.cast(result, "int64") if operation in ROUNDINGS else result
-
-
-def _joined(*parts: Any) -> Any:
-    return relay.concatenate(parts, 0)
 
 
 def _element(vector: Any, index: int) -> Any:
@@ -230,13 +222,9 @@ def _restore(expr: Any, shape: Sequence[Size | None]) -> Any:
     return relay.reshape(expr, code) if any(code) else expr
 
 
-def _windowed(name: str, *operands: Any, **attrs: Any) -> Any:
-    return getattr(relay.nn, name.format(len(attrs["strides"])))(*operands, **attrs)
-
-
 def _emitters(builder: RelayBuilder) -> dict[str, Callable[..., Any]]:
     return {
-        **common_emitters(relay, operators.call, _windowed),
+        **common_emitters(relay, operators.call),
         **{name: getattr(relay.nn, name) for name in ("leaky_relu", "dense", "batch_matmul")},
         "cast": relay.cast,
         "transpose": relay.transpose,

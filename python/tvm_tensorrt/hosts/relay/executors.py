@@ -19,19 +19,12 @@ from .adapter import load_adapter
 
 
 class _RelayExecutor(Executor):
-    def _device_numbers(self) -> tuple[int, int]:
-        return self.device.device_type, self.device.device_id
-
-    def _empty(self, shape: tuple[int, ...], dtype: str) -> Any:
-        return tvm.nd.empty(shape, dtype, self.device)
+    def _index(self) -> int:
+        return self.device.device_id
 
     def _address(self, tensor: Any) -> int:
         described = tensor.handle.contents
         return (described.data or 0) + described.byte_offset
-
-    def fill(self, tensor: Any, array: np.ndarray) -> Any:
-        # This TVM takes bfloat16 only as its bits.
-        return tensor.copyfrom(array.view(np.uint16) if array.dtype.name == "bfloat16" else array)
 
 
 class GraphExecutor(_RelayExecutor):

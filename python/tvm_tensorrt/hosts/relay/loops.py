@@ -105,10 +105,8 @@ def _as_stack(param: Any, update: Any, start: Any, steps: int) -> _Stack | None:
     shape = list(start.checked_type.shape)
     axis = int(joining.attrs.axis) % len(shape)
     is_empty = not relay.ty.is_dynamic(start.checked_type) and shape[axis] == 0
-    if is_empty and calls(
-        old, "dyn.broadcast_to"
-    ):  # it gives the empty stack the shape of its rows
-        old = old.args[0]
+    if is_empty and calls(old, "dyn.broadcast_to"):
+        old = old.args[0]  # it only gave the empty stack the shape of its rows
     if not old.same_as(param) or relay.ty.is_dynamic(piece.checked_type):
         return None
     if joining.same_as(update):

@@ -1,5 +1,6 @@
 """The importer's own operators in Relay. kernels.py, noise.py and quantizing.py describe them."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -38,9 +39,8 @@ def _asserted(vector: Any, holds: Callable[[Any], Any], message: str) -> Any:
 
     def body(inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
         store = tir.BufferStore(outputs[0], tir.const(0, "int64"), [0])
-        return tir.AssertStmt(
-            holds(inputs[0][0]), tir.StringImm(kernels.error_text(message)), store
-        )
+        text = tir.StringImm(kernels.error_text(message))
+        return tir.AssertStmt(holds(inputs[0][0]), text, store)
 
     return te.extern((1,), [vector], body, dtype="int64", name="asserted")
 
@@ -58,17 +58,13 @@ def _verified_shape(attrs: Any, inputs: Sequence[Any], _: Any) -> list[Any]:
     return [shape]
 
 
-def _on_cpu() -> bool:
-    """A GPU kernel cannot raise an error."""
-    return "cpu" in tvm.target.Target.current().keys
-
-
 def _compute_check_size(attrs: Any, _: Any, x: Any, size: Any) -> Any:
-    return kernels.after(x, _size_asserted(size, attrs)) if _on_cpu() else tvm.topi.identity(x)
+    """A GPU kernel cannot raise an error."""
+    return tvm.topi.identity(x) if noise.on_gpu() else kernels.after(x, _size_asserted(size, attrs))
 
 
 def _compute_index(attrs: Any, _: Any, indices: Any, size: Any) -> Any:
-    if not _on_cpu():
+    if noise.on_gpu():
         return _index_on_gpu(indices, size, attrs["message"])
     zero = _asserted(kernels.strays(indices, size), lambda count: count == 0, attrs["message"])
     return kernels.after(kernels.from_start(indices, size), zero)
@@ -120,10 +116,6 @@ def _copy_of(index: int) -> Callable[..., list[Any]]:
     return lambda _, xs, __: [te.compute(xs[index].shape, lambda *at: xs[index](*at), name="shape")]
 
 
-def _same_type(types: Sequence[Any], _: Any) -> Any:
-    return types[0]
-
-
 def _quantized_type(types: Sequence[Any], attrs: Any) -> Any:
     return relay.TensorType(quantizing.result_shape(types[0].shape, attrs), str(attrs["dtype"]))
 
@@ -149,7 +141,7 @@ def _register(
     name: str,
     count: int,
     compute: Callable[..., Any],
-    type_: Any = _same_type,
+    type_: Any = lambda types, _: types[0],
     shape: Any = None,
     reads_vector: bool = False,
     vectorizes: bool = True,
@@ -180,6 +172,10 @@ def _filled(shape: Sequence[Any], value: int) -> Any:
 
 def _checked_shape(attrs: Any, inputs: Sequence[Any], _: Any) -> list[Any]:
     return [kernels.after(inputs[0], _size_asserted(inputs[1], attrs))]
+
+
+def _quantized(name: str, attrs: Any, _: Any, *operands: Any) -> Any:
+    return quantizing.compute(name, attrs, *operands)
 
 
 def _rounded(attrs: Any, _: Any, x: Any) -> Any:
@@ -215,10 +211,4 @@ _register(
 # of indices that an expression repeats.
 _register(noise.SCRAMBLE, 1, lambda _, __, x: noise.scramble(tir, x), vectorizes=False)
 for _name in quantizing.OPERATORS:
-    _register(
-        _name,
-        3,
-        lambda attrs, _, *xs, name=_name: quantizing.compute(name, attrs, *xs),
-        _quantized_type,
-        vectorizes=False,
-    )
+    _register(_name, 3, functools.partial(_quantized, _name), _quantized_type, vectorizes=False)

@@ -99,8 +99,7 @@ def without_operators(function: Any) -> Any:
     body = function.body
     if unsealed(body).same_as(body):
         return function
-    own = body.op.params[1:]
-    empty = relay.Function([relay.Var("original"), *own], body.op.body)
+    empty = relay.Function([relay.Var("original"), *body.op.params[1:]], body.op.body)
     body = empty(relay.Tuple([]), *function.params)
     return relay.Function(function.params, body, function.ret_type, attrs=function.attrs)
 

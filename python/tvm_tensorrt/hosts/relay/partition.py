@@ -9,13 +9,12 @@ from tvm import relay
 
 from ...compiler import padding, partitioning
 from ...compiler.options import Options
-from ...compiler.parameters import matching_parameters
 from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec, output_names
 from ...errors import Unsupported
 from ...ir.program import Names, Operator, Program, Value, pack
 from ..blocks import DECLINED, apply_note
+from ..tensors import given_constants
 from .blocks import nodes, spelled_out, typed
-from .constants import named, to_ndarray
 from .inlining import Inliner, can_inline, features
 from .loops import as_loop, as_operator
 from .notes import put_away, with_notes
@@ -40,17 +39,6 @@ def _is_ordinary(function: Any) -> bool:
     return not (
         function.attrs and any(key in function.attrs for key in ("Compiler", "Primitive", DECLINED))
     )
-
-
-def _bind(function: Any, params: Mapping[str, Any]) -> Any:
-    values = [describe(var.name_hint, var.type_annotation) for var in function.params]
-    given = matching_parameters(values, params)
-    constants = {
-        var: named(data if isinstance(data, tvm.nd.NDArray) else to_ndarray(data), value.name)
-        for var, value in zip(function.params, values, strict=True)
-        if (data := given.get(value)) is not None
-    }
-    return relay.bind(function, constants)
 
 
 def _adding(functions: dict[Any, Any], names: Names) -> Callable[[str, Any], Any]:
@@ -133,12 +121,10 @@ def _callers_first(mod: Any) -> list[Any]:
 def _reader(mod: Any, function: Any) -> Reader:
     reader = Reader(list(function.params), function.body, mod)
     reader.name_sizes(function)
-    if calls := [
-        op for op in reader.program.operators if op.label.startswith("@") and not op.region
-    ]:
-        functions = with_notes(mod)
-        for operator in calls:
-            apply_note(operator, functions[operator.source.expr.op].attrs)
+    calls = [op for op in reader.program.operators if op.label.startswith("@") and not op.region]
+    functions = with_notes(mod) if calls else {}
+    for operator in calls:
+        apply_note(operator, functions[operator.source.expr.op].attrs)
     return reader
 
 
@@ -179,7 +165,9 @@ def partition(mod: Any, params: Mapping[str, Any] | None, options: Options) -> A
     functions = with_notes(mod)
     if params:
         main = mod.get_global_var("main")
-        functions[main] = _bind(functions[main], params)
+        own = functions[main].params
+        values = [describe(var.name_hint, var.type_annotation) for var in own]
+        functions[main] = relay.bind(functions[main], given_constants(own, values, params))
     names = Names(str(name.name_hint) for name in mod.get_global_vars())
     mod = _flattened(_module(mod, functions), names)
     written: dict[Any, Any] = {}
@@ -221,7 +209,6 @@ def regions(mod: Any) -> dict[str, Any]:
 
 
 def host_functions(mod: Any) -> dict[str, Any]:
-    """The functions that are no regions, and may call them."""
     return {str(name.name_hint): f for name, f in with_notes(mod).items() if _is_ordinary(f)}
 
 
@@ -245,14 +232,9 @@ def region_program(function: Any) -> Program:
 
 
 def inline(mod: Any, symbols: Collection[str]) -> Any:
-    functions, names = {}, []
-    for name, function in mod.functions.items():
-        if name.name_hint in symbols:
-            names.append(name)
-            function = relay.Function(
-                function.params, unsealed(function.body), function.ret_type, attrs=function.attrs
-            )
-        functions[name] = function
-    return infer_types(
-        relay.transform.InlineCompilerFunctionsBoundTo(names)(_module(mod, functions))
-    )
+    functions, names = dict(mod.functions.items()), [*map(mod.get_global_var, symbols)]
+    for name in names:
+        f = functions[name]
+        functions[name] = relay.Function(f.params, unsealed(f.body), f.ret_type, attrs=f.attrs)
+    inlining = relay.transform.InlineCompilerFunctionsBoundTo(names)
+    return infer_types(inlining(_module(mod, functions)))

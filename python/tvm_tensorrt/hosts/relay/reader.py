@@ -14,9 +14,9 @@ from ...ir.program import Names, Operator, Program, Tree, Value, leaves
 from ...operators.blocks import IF, OPERATORS
 from ..blocks import label_of, settings
 from ..expressions import calls, is_precise, origin_of, source_name
+from ..tensors import read_constant
 from .attributes import read_attributes
 from .blocks import call, children, close, identity, nodes
-from .constants import read_constant
 
 DIM_NAMES = "tensorrt.dim_names"  # load_model's names for the inputs' unknown dimensions
 
@@ -152,9 +152,7 @@ class Reader:
         callee = expr.op if isinstance(expr, relay.Call) else None
         region, refusal = None, ""
         if isinstance(callee, tvm.ir.Op):
-            label = (
-                label_of(callee.name, expr.attrs) if calls(expr, *OPERATORS) else str(callee.name)
-            )
+            label = label_of(str(callee.name), expr.attrs)
         elif isinstance(callee, relay.GlobalVar):
             label, refusal = f"@{callee.name_hint}", "it calls another function"
             if self._mod is not None and is_region(self._mod[callee]):

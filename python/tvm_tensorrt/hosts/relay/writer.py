@@ -9,7 +9,7 @@ from tvm import relay
 from ...compiler.partitioning import Partition, Region
 from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec
 from ...ir.program import Operator, Tree, Value, pack, unpack
-from .constants import to_constant
+from ..tensors import to_constant
 from .output_shapes import relay_type, seal
 from .reader import Reader
 
@@ -17,14 +17,9 @@ from .reader import Reader
 class Scope:
     """The expression for each value, inside one function."""
 
-    def __init__(
-        self,
-        trees: Iterable[Tree],
-        params: Iterable[Any],
-        folded: Callable[[Value], Any] | None = None,
-    ) -> None:
-        """`params` stand for `trees`, and `folded` gives the constants that no expression has."""
-        self._folded: Callable[[Value], Any] = folded or (lambda value: value.data)
+    def __init__(self, trees: Iterable[Tree], params: Iterable[Any], plan: Any = None) -> None:
+        """`params` stand for `trees`, and a `plan` has the constants that were folded."""
+        self._folded = plan.constant if plan else lambda value: value.data
         self.exprs: dict[Value, Any] = {}
         for tree, var in zip(trees, params, strict=True):
             self.exprs.update(unpack(tree, var, relay.TupleGetItem))
@@ -71,11 +66,7 @@ def write_part(
 
 
 def _region_function(
-    plan: Partition,
-    region: Region,
-    symbol: str,
-    settings: RegionSpec,
-    as_declared: Collection[Value],
+    plan: Partition, region: Region, symbol: str, spec: RegionSpec, as_declared: Collection[Value]
 ) -> Any:
     """The results in ``as_declared`` keep TVM's type, though we may know more of their sizes."""
     inputs, outputs = ([*map(plan.tensor, side)] for side in (region.inputs, region.outputs))
@@ -83,7 +74,7 @@ def _region_function(
         relay.Var(value.name, relay_type(x.dtype, x.shape))
         for value, x in zip(region.inputs, inputs, strict=True)
     ]
-    scope = Scope(region.inputs, params, plan.constant)
+    scope = Scope(region.inputs, params, plan)
     for operator in region.operators:
         scope.run(operator)
     body = pack(region.result, scope.expr, relay.Tuple)
@@ -94,7 +85,7 @@ def _region_function(
     if relay.ty.is_dynamic(result_type) or any(None in (v.shape or ()) for v in region.outputs):
         required = (one for op in region.operators for one in plan.analysis.conditions[op])
         body = seal(body, params, inputs, outputs, required, result_type)
-    attrs = {"Compiler": "tensorrt", "global_symbol": symbol, ATTRIBUTE: settings.to_json()}
+    attrs = {"Compiler": "tensorrt", "global_symbol": symbol, ATTRIBUTE: spec.to_json()}
     attrs |= {flag: tvm.tir.IntImm("int32", 1) for flag in ("Primitive", "Inline")}
     return relay.Function(params, body, result_type, attrs=tvm.ir.make_node("DictAttrs", **attrs))
 
@@ -103,17 +94,15 @@ def write(
     params: list[Any], reader: Reader, plan: Partition, namer: RegionNamer, keep_type: bool
 ) -> tuple[Any, dict[Any, Any]]:
     """A function's new body, and the regions that it calls."""
-    scope = Scope(reader.parameters, params, plan.constant)
-    regions, whole = {}, None
+    scope = Scope(reader.parameters, params, plan)
+    regions, whole, as_declared = {}, None, reader.program.outputs if keep_type else ()
     for step in plan.steps:
         if isinstance(step, Operator):
             scope.run(step)
             continue
         symbol, settings = namer.describe(plan, step, name_sizes=True)
         name = relay.GlobalVar(symbol)
-        regions[name] = _region_function(
-            plan, step, symbol, settings, reader.program.outputs if keep_type else ()
-        )
+        regions[name] = _region_function(plan, step, symbol, settings, as_declared)
         call = name(*map(scope.expr, step.inputs))
         scope.exprs.update(unpack(step.result, call, relay.TupleGetItem))
         if step.result == reader.result:

@@ -8,27 +8,16 @@ from collections.abc import Callable
 from typing import Any
 
 from . import library
-from .layers import Refused, Request
+from .layers import Request, added
 
 trt = library.load()
 
-# Adds a block's layers on these inputs, and returns its outputs.
+# Adds a block's layers on these inputs. Like the functions here, it returns the outputs.
 AddBlock = Callable[[dict[str, Any], list[Any]], list[Any]]
 
 
-def add_control(r: Request, entry: dict[str, Any], add_block: AddBlock) -> list[Any]:
-    """Returns the layer's outputs."""
-    return (_conditional if r.kind == "conditional" else _loop)(r, entry, add_block)
-
-
-def _added(layer: Any) -> Any:
-    if layer is None:
-        raise Refused
-    return layer
-
-
 def _output(layer: Any) -> Any:
-    tensor = _added(layer).get_output(0)
+    tensor = added(layer).get_output(0)
     # A type that is first asked for once a recurrence has closed its cycle cannot be inferred.
     _ = tensor.dtype
     return tensor
@@ -43,10 +32,10 @@ def _varying(block: dict[str, Any], count: int) -> set[str]:
     return names
 
 
-def _conditional(r: Request, entry: dict[str, Any], add_block: AddBlock) -> list[Any]:
+def add_conditional(r: Request, entry: dict[str, Any], add_block: AddBlock) -> list[Any]:
     conditional = r.add("add_if_conditional")
     conditional.name = entry["name"]
-    _added(conditional.set_condition(r.inputs[0]))
+    added(conditional.set_condition(r.inputs[0]))
     sides = [
         add_block(block, [_output(conditional.add_input(x)) for x in r.inputs[1:]])
         for block in entry["blocks"]
@@ -62,19 +51,19 @@ def _row(r: Request, loop: Any, rows: Any, reverse: bool) -> Any:
     return _output(r.add("add_cast", _row(r, loop, wide, reverse), trt.bool))
 
 
-def _loop(r: Request, entry: dict[str, Any], add_block: AddBlock) -> list[Any]:
+def add_loop(r: Request, entry: dict[str, Any], add_block: AddBlock) -> list[Any]:
     loop = r.add("add_loop")
     loop.name = entry["name"]
     scans, reverse = r.kind == "scan", r.attrs.get("reverse", False)
     carried, operands = r.attrs["carried"], r.inputs[scans:]
     captured = carried + r.attrs.get("scanned", 0)
-    recurrences = [_added(loop.add_recurrence(x)) for x in operands[:carried]]
+    recurrences = [added(loop.add_recurrence(x)) for x in operands[:carried]]
     states = [_output(recurrence) for recurrence in recurrences]
     rows = [_row(r, loop, x, reverse) for x in operands[carried:captured]]
     if scans:
-        _added(loop.add_trip_limit(r.inputs[0], trt.TripLimit.COUNT))
+        added(loop.add_trip_limit(r.inputs[0], trt.TripLimit.COUNT))
     else:
-        _added(loop.add_trip_limit(states[0], trt.TripLimit.WHILE))
+        added(loop.add_trip_limit(states[0], trt.TripLimit.WHILE))
 
     (block,) = entry["blocks"]
     results = add_block(block, states + rows + operands[captured:])
@@ -89,7 +78,7 @@ def _loop(r: Request, entry: dict[str, Any], add_block: AddBlock) -> list[Any]:
             fixed = loop.add_recurrence(result)
             row = _output(fixed)
             fixed.set_input(1, result)
-        stack = _added(loop.add_loop_output(row, order, 0))
+        stack = added(loop.add_loop_output(row, order, 0))
         stack.set_input(1, r.inputs[0])
         outputs.append(_output(stack))
     return outputs

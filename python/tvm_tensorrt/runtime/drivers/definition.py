@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import library
-from .control import add_control
+from .control import add_conditional, add_loop
 from .diagnostics import LOGGER, Errors
 from .layers import Constant, Refused, Request, add_layer
 
@@ -30,6 +30,7 @@ class Definition:
             for entry, data in zip(document["constants"], constants, strict=True)
         }
         self.tensors: dict[str, Any] = {}
+        self.weights: dict[str, dict[str, Constant]] = {}  # by layer name and role
         self._keep_alive: list[np.ndarray] = []
         self.errors = Errors()
         with self.errors:
@@ -72,9 +73,11 @@ class Definition:
             output=entry["outputs"][0],
             keep_alive=self._keep_alive,
         )
+        self.weights[entry["name"]] = request.constants
         try:
             if "blocks" in entry:
-                results = add_control(request, entry, self._add_block)
+                add = add_conditional if request.kind == "conditional" else add_loop
+                results = add(request, entry, self._add_block)
             else:
                 layer = add_layer(request)
                 layer.name = entry["name"]

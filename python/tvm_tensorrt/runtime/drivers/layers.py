@@ -22,6 +22,12 @@ class Refused(Exception):
     """TensorRT returned no layer; the reason is in its error recorder."""
 
 
+def added(layer: Any) -> Any:
+    if layer is None:
+        raise Refused
+    return layer
+
+
 class Constant(NamedTuple):
     dtype: str
     shape: tuple[int, ...]
@@ -41,10 +47,7 @@ class Request:
     keep_alive: list[np.ndarray]
 
     def add(self, method: str, *arguments: Any) -> Any:
-        layer = getattr(self.network, method)(*arguments)
-        if layer is None:
-            raise Refused
-        return layer
+        return added(getattr(self.network, method)(*arguments))
 
     def weights(self, constant: Constant) -> Any:
         """A view of the bytes, which TensorRT reads as late as the end of the build."""
@@ -90,7 +93,6 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "axes": lambda axes: sum(1 << axis for axis in set(axes)),
     "permutation": lambda order: trt.Permutation([*order, *range(len(order), trt.Dims.MAX_DIMS)]),
 }
-_IRREGULAR: dict[str, Callable[[Request], Any]] = {}
 
 
 def add_layer(r: Request) -> Any:
@@ -108,11 +110,6 @@ def add_layer(r: Request) -> Any:
     return layer if "inputs" in kind.add else r.connect(layer, kind.min_inputs)
 
 
-def _irregular(*kinds: str) -> Callable[[Callable[[Request], Any]], None]:
-    return lambda add: _IRREGULAR.update(dict.fromkeys(kinds, add))
-
-
-@_irregular("activation")
 def _activation(r: Request) -> Any:
     layer = r.add("add_activation", r.inputs[0], r.argument("type"))
     for name in ("alpha", "beta"):
@@ -125,12 +122,10 @@ def _activation(r: Request) -> Any:
     return layer
 
 
-@_irregular("constant")
 def _constant(r: Request) -> Any:
     return r.add("add_constant", trt.Dims(r.output["shape"]), r.weights(r.constants["values"]))
 
 
-@_irregular("convolution", "deconvolution")
 def _convolution(r: Request) -> Any:
     if r.has_input(1):
         shape, kernel = tuple(r.inputs[1].shape), trt.Weights(r.dtype)
@@ -141,13 +136,11 @@ def _convolution(r: Request) -> Any:
     return r.add(f"add_{r.kind}_nd", r.inputs[0], channels, trt.Dims(shape[2:]), kernel, bias)
 
 
-@_irregular("fill")
 def _fill(r: Request) -> Any:
     placeholder = trt.Dims([1] * len(r.output["shape"]))
     return r.connect(r.add("add_fill", placeholder, r.argument("operation"), r.dtype), 0)
 
 
-@_irregular("gather", "scatter")
 def _gather(r: Request) -> Any:
     method = "add_gather_v2" if r.kind == "gather" else "add_scatter"
     layer = r.add(method, *r.inputs, r.argument("mode"))
@@ -156,7 +149,6 @@ def _gather(r: Request) -> Any:
     return layer
 
 
-@_irregular("normalization")
 def _normalization(r: Request) -> Any:
     if hasattr(r.network, "add_normalization_v2"):
         return _normalize(r, "add_normalization_v2", r.inputs)
@@ -183,7 +175,6 @@ def _normalize(r: Request, method: str, inputs: list[Any]) -> Any:
     return layer
 
 
-@_irregular("resize")
 def _resize(r: Request) -> Any:
     layer = r.add("add_resize", r.inputs[0])
     if "scales" in r.attrs:
@@ -191,14 +182,12 @@ def _resize(r: Request) -> Any:
     return layer
 
 
-@_irregular("shuffle")
 def _shuffle(r: Request) -> Any:
     layer = r.add("add_shuffle", r.inputs[0])
     layer.zero_is_placeholder = False
     return layer
 
 
-@_irregular("slice")
 def _slice(r: Request) -> Any:
     window = [
         trt.Dims([1] * len(r.output["shape"])) if r.has_input(slot) else r.argument(name)
@@ -220,3 +209,11 @@ def _attention(r: Request) -> Any:
     if r.has_input(3):
         attention.mask = r.inputs[3]
     return r.network.get_layer(r.network.num_layers - 1)
+
+
+# By the kinds that the schema gives no `add`.
+_IRREGULAR = {
+    "activation": _activation, "constant": _constant, "convolution": _convolution,
+    "deconvolution": _convolution, "fill": _fill, "gather": _gather, "scatter": _gather,
+    "normalization": _normalization, "resize": _resize, "shuffle": _shuffle, "slice": _slice,
+}  # fmt: skip

@@ -1,12 +1,12 @@
 """Finds TensorRT's Python bindings."""
 
-import ctypes
 import functools
 import importlib
 import importlib.util
 from typing import Any
 
 from ...ir.layer_schema import DTYPES
+from .. import cuda
 from ..library import function
 
 # The first and the first unsupported version of each flavour.
@@ -54,12 +54,7 @@ def package_folder(name: str) -> str:
 
 
 def has_gpu() -> bool:
-    try:
-        cuda = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return False
-    count = ctypes.c_int()
-    return not cuda.cuInit(0) and not cuda.cuDeviceGetCount(ctypes.byref(count)) and count.value > 0
+    return not cuda.why_unavailable()
 
 
 def is_rtx(trt: Any) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ir.context import setting
 from .reader import Layer
 from .steps import Block, Step, typed
 
@@ -96,11 +97,8 @@ def _loop(boundary: list[Layer], inside: Inside) -> tuple[Callable, list[str]]:
             return [shape for _, shape, _, _ in layouts]
         for (name, source), (axis, _) in zip(scanned.items(), walks, strict=True):
             values[name] = np.zeros(np.delete(values[source].shape, axis), values[source].dtype)
-        token = SHAPES_ONLY.set(True)
-        try:
+        with setting(SHAPES_ONLY, True):
             return [row.shape for row in body.run(values)[len(states) :]]
-        finally:
-            SHAPES_ONLY.reset(token)
 
     def run(values: dict[str, np.ndarray]) -> list[np.ndarray]:
         values |= {name: values[source] for name, source in states.items()}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.graph import all_layers, numpy_dtype
+from ...ir.graph import numpy_dtype
 from ...ir.profiles import of_input
 from ..drivers.definition import Definition
 from .program import Program, Watch
@@ -20,22 +20,16 @@ class SimulatedEngine:
         self, document: dict[str, Any], constants: Sequence[Any], watch: Watch | None = None
     ) -> None:
         self.document = document
+        self.is_dynamic = any(-1 in entry["shape"] for entry in document["inputs"])
         self._constants = list(constants)
         self._definition = Definition(document, self._constants)
-        weights = {
-            layer["name"]: {
-                role: self._definition.constants[name] for role, name in layer["weights"].items()
-            }
-            for layer in all_layers(document)
-            if "weights" in layer
-        }
         with self._definition.errors:
-            self.program = Program(self._definition.network, weights, watch)
+            self.program = Program(self._definition.network, self._definition.weights, watch)
 
     def output_shapes(self, inputs: list[list[int]]) -> list[list[int]]:
         """Asks TensorRT, so that its checks apply and `enqueue` can compare NumPy's shapes."""
         definition = self._definition
-        if any(-1 in entry["shape"] for entry in self.document["inputs"]):
+        if self.is_dynamic:
             definition = Definition(self.document, self._constants, inputs)
         shapes = [list(definition.tensors[name].shape) for name in self.document["outputs"]]
         if any(-1 in shape for shape in shapes):  # it leaves some arithmetic until run time
@@ -86,18 +80,16 @@ class SimulatedContext:
 
     def enqueue(self, addresses: Sequence[int], stream: int) -> None:
         if not self._shapes:
-            if any(-1 in entry["shape"] for entry in self._engine.document["inputs"]):
+            if self._engine.is_dynamic:
                 raise RuntimeError("the inputs' shapes have not been set")
             self.set_shapes([entry["shape"] for entry in self._engine.document["inputs"]])
-        tensors = self._engine.program.inputs + self._engine.program.outputs
+        program = self._engine.program
+        tensors = program.inputs + program.outputs
         arrays = {
             name: _array_at(address, shape, numpy_dtype(dtype))
             for (name, dtype), address, shape in zip(tensors, addresses, self._shapes, strict=True)
         }
-        results = self._engine.program.run(
-            {name: arrays[name] for name, _ in self._engine.program.inputs}
-        )
-        for (name, _), result in zip(self._engine.program.outputs, results, strict=True):
+        for (name, _), result in zip(program.outputs, program.run(arrays), strict=True):
             if result.shape != arrays[name].shape:
                 raise RuntimeError(
                     f"output {name} simulates to shape {list(result.shape)}, "

@@ -55,16 +55,10 @@ _ACTIVATIONS: dict[str, Callable] = {
     "GELU_TANH": lambda x, a, b: _gelu_tanh(x),
 }
 
+_SAME_NAME = """exp log sqrt abs ceil floor sign isinf isnan sin cos tan sinh cosh tanh asin acos
+    atan asinh acosh atanh"""
 _UNARY: dict[str, Callable] = {
-    **{
-        name.upper(): getattr(np, name)
-        for name in ("exp", "log", "sqrt", "abs", "ceil", "floor", "sign", "isinf", "isnan")
-    },
-    **{
-        prefix.upper() + name.upper(): getattr(np, numpy_prefix + name)
-        for prefix, numpy_prefix in (("", ""), ("a", "arc"))
-        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
-    },
+    **{name.upper(): getattr(np, name) for name in _SAME_NAME.split()},
     "RECIP": np.reciprocal,
     "NEG": np.negative,
     "ERF": erf,
@@ -77,10 +71,6 @@ def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if a.dtype.kind == "f":
         return a / b
     return (a - np.fmod(a, b)) // b  # toward zero
-
-
-def _floor_divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.floor(a / b) if a.dtype.kind == "f" else a // b
 
 
 def _power(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -97,7 +87,7 @@ _ELEMENTWISE: dict[str, Callable] = {
     "SUB": np.subtract,
     "DIV": _divide,
     "POW": _power,
-    "FLOOR_DIV": _floor_divide,
+    "FLOOR_DIV": lambda a, b: np.floor(a / b) if a.dtype.kind == "f" else a // b,
     "AND": np.logical_and,
     "OR": np.logical_or,
     "XOR": np.logical_xor,

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ...ir.context import setting
 from ...ir.graph import numpy_dtype
-from . import attention, contraction, movement, pointwise, reduction, resize, windows  # noqa: F401
+from . import contraction, movement, pointwise, reduction, resize, windows  # noqa: F401
 from .control import BOUNDARIES, ENTRIES, EXITS, SHAPES_ONLY, control_step, owner_of
 from .reader import Kernel, Layer, Weights
 from .steps import Block, Step, rounded, typed
@@ -38,12 +39,9 @@ class Program:
     def run(self, inputs: Mapping[str, np.ndarray], shapes_only: bool = False) -> list[np.ndarray]:
         """With `shapes_only`, the results have the right shapes and any values."""
         values = {name: rounded(inputs[name], dtype) for name, dtype in self.inputs}
-        token = SHAPES_ONLY.set(shapes_only)
-        try:
-            with np.errstate(all="ignore"):  # a GPU yields inf and nan in silence
-                results = self._block.run(self._folded | values)
-        finally:
-            SHAPES_ONLY.reset(token)
+        # A GPU yields inf and nan in silence.
+        with setting(SHAPES_ONLY, shapes_only), np.errstate(all="ignore"):
+            results = self._block.run(self._folded | values)
         pairs = zip(results, self.outputs, strict=True)
         return [result.astype(numpy_dtype(dtype)) for result, (_, dtype) in pairs]
 

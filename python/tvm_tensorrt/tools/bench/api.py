@@ -1,10 +1,10 @@
 """`bench`: checks what is asked for, and runs the sweep."""
 
-import contextlib
 import itertools
 import numbers
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,7 @@ def bench(
     repeat: int | None = None,
     tolerance: float | None = None,
     rpc: str | None = None,
-    progress: Progress = contextlib.nullcontext,
+    progress: Progress = nullcontext,
     **options: Any,
 ) -> Benchmark:
     """Times a model file, or a library from `tvm-tensorrt compile`. See docs/reference/commands.md.
@@ -73,7 +73,7 @@ def bench(
 
     cuts = {key: options.pop(key) for key in READING if key in options}
     subject = Subject(Path(model), shapes, arrays, options.get("shape_ranges"), cuts, progress)
-    swept: list[str | None] = [*precisions]
+    swept: Sequence[str | None] = precisions
     if subject.is_library:
         given = {"precisions": swept, "against": rivals, "target": target, **cuts, **options}
         if fixed := [name for name, value in given.items() if value not in (None, [])]:
@@ -81,17 +81,12 @@ def bench(
             raise Error(f"{model}: {problem}")
         swept, target = [None], read_metadata(subject.path).target
     elif not swept:
-        swept = [
-            next((name for name in reversed(PRECISIONS) if options.get(f"use_{name}")), "fp32")
-        ]
+        swept = [name for name in PRECISIONS if name == "fp32" or options.get(f"use_{name}")][-1:]
     target = target or "llvm"
     cases = [subject.at(size) for size in dict.fromkeys(batches or [None])]
 
-    with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(scratch_folder())
-        remote = (
-            None if rpc is None else stack.enter_context(contextlib.closing(Remote(rpc, folder)))
-        )
+    with scratch_folder() as folder, ExitStack() as stack:
+        remote = None if rpc is None else stack.enter_context(closing(Remote(rpc, folder)))
         result = Benchmark(str(model), str(target), (remote or machine).describe())
         run = remote.run if remote else run_job
         base = Job("", "", 1, warmup, repeat, bool(profile), streams)

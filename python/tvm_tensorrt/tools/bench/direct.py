@@ -28,8 +28,7 @@ def build_plan(
 
     trt = library.load()
     builder = trt.Builder(LOGGER)
-    typed = getattr(trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED", None)
-    network = builder.create_network(0 if typed is None else 1 << int(typed))
+    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, LOGGER)
     if not parser.parse(onnx, path and str(path)):
         cause = parser.get_error(0).desc() if parser.num_errors else "it gives no cause"

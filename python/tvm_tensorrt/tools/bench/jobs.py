@@ -11,12 +11,14 @@ import numpy as np
 from ...compiler.calibration.agreement import difference
 from ...errors import Error
 from ...library.inputs import read_arrays
-from ...library.metadata import read_metadata
+from ...library.metadata import Metadata, read_metadata
 from ...runtime import cuda
+from ..check.tolerance import why_blank
 from . import direct, machine
-from .agreement import why_blank
 from .measure import Measurement
 from .timing import Effort
+
+Outputs = list[np.ndarray] | None  # None where a runner could not run
 
 OURS = "tvm-tensorrt"
 PLAIN = "plain TVM"
@@ -69,11 +71,8 @@ def run_job(job: Job, folder: Path) -> dict[str, Any]:
         rows.append({"runner": PLAIN, **plain.row, **verdict})
         del plain
     if job.onnx:
-        names = [spec.name for spec in metadata.outputs]
         try:
-            rows += _direct_rows(
-                job, (folder / job.onnx).read_bytes(), inputs, names, expected, metadata.options
-            )
+            rows += _direct_rows(job, (folder / job.onnx).read_bytes(), metadata, inputs, expected)
         except (Error, RuntimeError) as error:
             notes.append(f"{DIRECT} is left out: {error}")
     if (job.plain or job.onnx) and expected is None:
@@ -91,9 +90,7 @@ def run_job(job: Job, folder: Path) -> dict[str, Any]:
     return {"rows": rows, "profile": profile, "notes": notes}
 
 
-def _compare(
-    ours: list[np.ndarray] | None, theirs: list[np.ndarray] | None, tolerance: float
-) -> dict[str, Any]:
+def _compare(ours: Outputs, theirs: Outputs, tolerance: float) -> dict[str, Any]:
     if ours is None or theirs is None:
         return {"agrees": None}
     gap = difference(ours, theirs)
@@ -103,20 +100,15 @@ def _compare(
 
 
 def _direct_rows(
-    job: Job,
-    onnx: bytes,
-    inputs: dict[str, np.ndarray],
-    names: list[str],
-    expected: list[np.ndarray] | None,
-    options: dict[str, Any],
+    job: Job, onnx: bytes, metadata: Metadata, inputs: dict[str, np.ndarray], expected: Outputs
 ) -> list[dict[str, Any]]:
+    options, effort = metadata.options, Effort(job.warmup, job.repeat)
     tf32, workspace = options.get("use_tf32", False), options.get("max_workspace_size")
     start = time.perf_counter()
     plan = direct.build_plan(onnx, tf32, workspace, options=options)
     row: dict[str, Any] = {"runner": DIRECT, "ran_on": None, "agrees": None}
     row |= {"build_s": time.perf_counter() - start, "plan_bytes": len(plan), "regions": 1}
     rows = [row]
-    effort = Effort(job.warmup, job.repeat)
 
     def measure(stream: int) -> None:
         used, start = cuda.function("memory")(0)[0], time.perf_counter()
@@ -124,7 +116,7 @@ def _direct_rows(
         outputs = engine.run()
         row["cold_start_s"] = time.perf_counter() - start
         row["gpu_memory_bytes"] = cuda.function("memory")(0)[0] - used
-        theirs = [outputs[name] for name in names if name in outputs]
+        theirs = [outputs[spec.name] for spec in metadata.outputs if spec.name in outputs]
         row.update(_compare(expected, theirs, job.tolerance), ran_on="gpu")
         if expected is not None and row["agrees"] is not False:
             row.update(engine.enqueue_speed(effort, job.batch))

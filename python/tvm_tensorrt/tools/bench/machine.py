@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -48,9 +49,6 @@ def describe() -> dict[str, Any]:
 
 
 def _processor() -> str:
-    try:
-        lines = Path("/proc/cpuinfo").read_text().splitlines()
-    except OSError:
-        lines = []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.machine())
+    path = Path("/proc/cpuinfo")
+    name = path.exists() and re.search(r"^model name\s*:(.*)", path.read_text(), re.MULTILINE)
+    return name[1].strip() if name else platform.machine()

@@ -6,13 +6,13 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ... import runtime
-from ...hosts.executor import Trial
 from ...hosts.loading import load_module
 from ...library import load_library
 from ...library.metadata import read_metadata
@@ -55,7 +55,7 @@ class Measurement:
             self.row["gpu_memory_bytes"] = _memory() - used
 
         module = self._library.module if self._library else load_module(path)
-        modules = runtime.region_modules(module)
+        self._modules = modules = runtime.region_modules(module)
         signatures = [json.loads(each["get_signature"]()) for each in modules]
         self._regions = {each["name"]: len(each["inputs"]) for each in signatures}
         self.row["regions"] = len(modules)
@@ -78,7 +78,7 @@ class Measurement:
         if self._regions:
             self.row["graph_replay"] = all(each["replayed"] for each in self._traces[-1])
         if self._on_cuda:
-            self.row |= self._transfers()
+            self.row |= self._transfers(self._library.runner)
 
     def time_streams(self, batch: int, streams: int) -> None:
         """The throughput of that many callers at once. To follow `time_runs`."""
@@ -94,9 +94,7 @@ class Measurement:
         calls = max(self.row["latency_ms"]["samples"] // streams, 3)
         seconds = overlap.seconds(caller, streams, calls)
         self.row |= {"streams": streams, "streams_throughput": batch * streams * calls / seconds}
-        used = [
-            runtime.stats(each)["contexts"] for each in runtime.region_modules(self._library.module)
-        ]
+        used = [runtime.stats(each)["contexts"] for each in self._modules]
         if used and max(used) < streams:
             self.notes.append(
                 f"At most {max(used)} of the {streams} streams were in an engine at once: the "
@@ -105,12 +103,13 @@ class Measurement:
 
     def operators(self) -> list[dict[str, Any]]:
         """The operators left in TVM, each timed alone. Adds their sum to the row."""
+        from ...hosts.executor import Trial  # It imports TVM.
+
         if self._library is None:
             self.notes.append("TVM's operators were compiled for cuda, so they are not timed.")
             return []
         clock = event_clock(0) if self._on_cuda else host_clock
-        brief = Effort(self._effort.warmup, self._effort.repeat, seconds=0.02)
-        timer = functools.partial(brief.median, clock=clock)
+        timer = functools.partial(replace(self._effort, seconds=0.02).median, clock=clock)
         trial = Trial(self._arrays, self._regions, self.outputs is not None, timer)
         try:
             times = self._library.runner.kernel_times(trial)
@@ -150,25 +149,17 @@ class Measurement:
             for (region, layer), times in samples.items()
         ]
 
-    def _transfers(self) -> dict[str, float]:
+    def _transfers(self, runner: Any) -> dict[str, float]:
         """For a cuda target the caller makes the copies, so they are timed by themselves."""
-        library: Any = self._library
-        inputs = [(library.runner.tensor(array), array) for array in self._arrays]
-        outputs = [library.runner.tensor(array) for array in self.outputs or ()]
+        inputs = [(runner.tensor(array), array) for array in self._arrays]
+        outputs = [runner.tensor(array) for array in self.outputs or ()]
 
-        def copy_in() -> None:
-            for target, array in inputs:
-                library.runner.fill(target, array)
-
-        def copy_out() -> None:
-            for output in outputs:
-                output.numpy()
-
-        brief = Effort(self._effort.warmup, self._effort.repeat, seconds=0.2)
-        return {
-            "copy_in_ms": brief.median(copy_in, self._clock),
-            "copy_out_ms": brief.median(copy_out, self._clock),
+        copies = {
+            "copy_in_ms": lambda: [runner.fill(target, array) for target, array in inputs],
+            "copy_out_ms": lambda: [output.numpy() for output in outputs],
         }
+        brief = replace(self._effort, seconds=0.2)
+        return {phase: brief.median(work, self._clock) for phase, work in copies.items()}
 
 
 def _memory() -> int:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import tvm_ffi
 
-from ... import runtime
 from ...library import Library
 from ...library.calls import WholeModel
 from ...runtime import cuda, exchange
@@ -24,10 +23,18 @@ Caller = Callable[[Callable[[Work, Work], None]], Any]
 
 def caller_of(library: Library, arrays: Sequence[np.ndarray]) -> Caller | None:
     """Its calls are those whose latency is measured. None where they cannot overlap."""
-    if library.runner.gpu is None:
-        return functools.partial(_through_tvm, library, arrays, threading.Lock())
-    whole, gpu = library.whole, library.runner.gpu
-    return functools.partial(on_the_gpu, library, whole, arrays, gpu) if whole else None
+    making, gpu = threading.Lock(), library.runner.gpu
+
+    def through_tvm(repeat: Callable[[Work, Work], None]) -> None:
+        """A call on host tensors runs on its execution context's own stream, and waits."""
+        with making:
+            executor = library.runner.another()
+        executor.run(arrays)
+        repeat(executor.steady_call(arrays), lambda: None)
+
+    if gpu is None:
+        return through_tvm
+    return functools.partial(on_the_gpu, library.whole, arrays, gpu) if library.whole else None
 
 
 def seconds(caller: Caller, threads: int, calls: int) -> float:
@@ -60,34 +67,17 @@ def seconds(caller: Caller, threads: int, calls: int) -> float:
     return max(moments) - min(moments)
 
 
-def _through_tvm(
-    library: Library,
-    arrays: Sequence[np.ndarray],
-    making: threading.Lock,
-    repeat: Callable[[Work, Work], None],
-) -> None:
-    """A call on host tensors runs on its execution context's own stream, and waits."""
-    with making:
-        executor = library.runner.another()
-    executor.run(arrays)
-    repeat(executor.steady_call(arrays), lambda: None)
-
-
 def on_the_gpu(
-    library: Library,
-    whole: WholeModel,
-    arrays: Sequence[np.ndarray],
-    gpu: int,
-    repeat: Callable[[Work, Work], None],
+    whole: WholeModel, arrays: Sequence[np.ndarray], gpu: int, repeat: Callable[[Work, Work], None]
 ) -> None:
     """Calls the region alone, on tensors that stay on the GPU."""
-    function = runtime.region_modules(library.module)[0][whole.region.name]
 
     def use(stream: int) -> None:
         with tvm_ffi.use_raw_stream(tvm_ffi.device("cuda", gpu), stream):
             inputs = [cuda.upload(array, gpu) for array in arrays]
             outputs = whole.run(inputs, {}, exchange.borrow(inputs[0], writable=False))
-            call = functools.partial(function, *whole.arguments(inputs), *outputs.values())
+            tensors = *whole.arguments(inputs), *outputs.values()
+            call = functools.partial(whole.region.function, *tensors)
             repeat(call, functools.partial(cuda.function("synchronize"), gpu, stream))
 
     cuda.function("with_stream")(gpu, use)

@@ -10,14 +10,11 @@ from typing import Any
 from ...errors import Error
 from ...library.files import atomic_write, check_output
 from ...messages import install_hint
-from .text import conditions, number
+from .text import conditions, latency, number
 
 _FORMATS = (".png", ".svg", ".pdf")
 _PANELS: list[tuple[str, Callable[[dict[str, Any]], float | None]]] = [
-    (
-        "Median latency, with a line to p99 (ms)",
-        lambda r: r["latency_ms"] and r["latency_ms"]["median"],
-    ),
+    ("Median latency, with a line to p99 (ms)", latency("median")),
     ("Throughput (items/s)", lambda r: r["throughput"]),
     ("Build time (s)", lambda r: r["build_s"]),
     ("Plan size (MiB)", lambda r: r["plan_bytes"] and r["plan_bytes"] / 2**20),
@@ -53,20 +50,17 @@ def write_plot(result: dict[str, Any], path: str | os.PathLike) -> None:
             if value and get is _PANELS[0][1]:
                 end = row["latency_ms"]["p99"]
                 axes.plot([value, end], [place, place], color="black", linewidth=1)
-            if value:
-                _annotate(axes, number(float(value)), (end, place), "data")
-            else:
-                _annotate(axes, "not measured", (0, place), ("axes fraction", "data"))
+            text = number(float(value)) if value else "not measured"
+            system = "data" if value else ("axes fraction", "data")
+            axes.annotate(text, (end, place), (4, 0), system, "offset points", va="center")
         axes.set_xlabel(title)
         axes.margins(x=0.15)
         axes.spines[["top", "right"]].set_visible(False)
     grid[0].set_yticks(range(len(rows)), map(_label, rows))
     grid[0].invert_yaxis()
-    heading = Path(result["model"]).name + (
-        "" if timed else ": no GPU was used, so no engine was timed"
-    )
+    caveat = "" if timed else ": no GPU was used, so no engine was timed"
     # Names are text: a $ in one must not start a formula.
-    figure.suptitle(heading, parse_math=False)
+    figure.suptitle(Path(result["model"]).name + caveat, parse_math=False)
     lines = [textwrap.fill(line, 150) for line in conditions(result["machine"]).splitlines()]
     figure.supxlabel("\n".join(lines), fontsize="small", parse_math=False)
     with atomic_write(path) as partial:
@@ -76,7 +70,3 @@ def write_plot(result: dict[str, Any], path: str | os.PathLike) -> None:
 def _label(row: dict[str, Any]) -> str:
     runner = row["runner"] + (" (CPU)" if row["ran_on"] == "cpu" else "")
     return ", ".join(filter(None, [f"batch {row['batch']}", row["precision"], runner]))
-
-
-def _annotate(axes: Any, text: str, point: tuple[float, int], system: Any) -> None:
-    axes.annotate(text, point, (4, 0), xycoords=system, textcoords="offset points", va="center")

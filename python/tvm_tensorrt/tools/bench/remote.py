@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import Error
-from ...hosts import installed_host, rpc
+from ...hosts import detection, rpc
 from ...messages import gist
 from . import machine
 from .jobs import Job, run_job
@@ -96,9 +96,10 @@ class Remote:
             return self._session.get_function(_ENTRY)
         except Exception as error:
             self.close()
+            generation = str(detection.generation()).title()
             raise Error(
                 f"{self._address}: the RPC server cannot import tvm_tensorrt ({gist(error)})\n"
-                f"It must be TVM's Python server, with {installed_host().NAME} and this "
+                f"It must be TVM's Python server, with {generation} and this "
                 "package installed, on this processor architecture."
             ) from error
 

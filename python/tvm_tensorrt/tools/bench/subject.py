@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from ...errors import Error, naming
-from ...hosts.slicing import Slicer
+from ...hosts import installed_host
 from ...importers import Model, formats, read_model
 from ...importers.model import Shapes, by_input_name
 from ...ir.profiles import Profiles, as_list
+from ...ir.specs import order_inputs
 from ...library.compiling import Progress
 from ...library.indices import IndexSupply, index_limits
-from ...library.inputs import order_inputs, read_arrays, sample_inputs
+from ...library.inputs import read_arrays, sample_inputs
 from ...library.metadata import read_metadata
 from ...library.ranges import bounds_of, usual_shapes
 
@@ -65,17 +66,16 @@ class Subject:
     def at(self, batch: int | None) -> tuple[Any, dict[str, np.ndarray]]:
         """A `Model` or a library's path, and its inputs. None leaves the batch as it was given."""
         usual = usual_shapes(self._specs, self._bounds, self._shapes, batch=1)
-        inputs = self._arrays or sample_inputs(self._specs, usual)
-        batched = [
-            spec for spec in self._specs if spec.shape and not isinstance(spec.shape[0], int)
-        ]
+        inputs = dict(self._arrays or sample_inputs(self._specs, usual))
+        batched = [x.name for x in self._specs if x.shape and not isinstance(x.shape[0], int)]
         if batch is not None and not batched and batch != batch_of(inputs):
             raise Error(
                 f"{self.path}: the batch is fixed at {batch_of(inputs)}, so it cannot be {batch}\n"
                 "A sweep needs an input whose first dimension is unknown."
             )
         if batch is not None:
-            inputs = inputs | {spec.name: _rows(inputs[spec.name], batch) for spec in batched}
+            # Their rows are cut or repeated.
+            inputs |= {x: np.resize(inputs[x], (batch, *inputs[x].shape[1:])) for x in batched}
         with naming(self.path):
             order_inputs(inputs, self._specs, self._bounds)
         if not (self._arrays or self.is_library):
@@ -98,13 +98,8 @@ def _with_real_indices(model: Model, inputs: dict[str, np.ndarray]) -> dict[str,
     def run(arrays: dict[str, np.ndarray]) -> None:
         model.frameworks[-1].run([*arrays.values()])
 
-    if limits := index_limits(Slicer(model.module).program, inputs, run):
+    if limits := index_limits(installed_host().read_main(model.module)[1], inputs, run):
         with contextlib.suppress(Error):
             run(filled := IndexSupply(0).fill(inputs, limits))
             return filled
     return inputs
-
-
-def _rows(array: np.ndarray, count: int) -> np.ndarray:
-    """`array`'s rows, cut or repeated to `count`."""
-    return np.resize(array, (count, *array.shape[1:]))

@@ -17,7 +17,6 @@ from ...library.compiling import Progress
 from ...library.inputs import sample_inputs, write_arrays
 from ...library.metadata import read_metadata
 from . import onnx_copy
-from .agreement import TOLERANCES
 from .jobs import DIRECT, OURS, PLAIN, Job
 from .result import Benchmark
 from .subject import batch_of
@@ -28,6 +27,10 @@ PRECISIONS: dict[str, dict[str, bool]] = {
     "fp16": {"use_fp16": True},
     "bf16": {"use_bf16": True},
 }
+
+
+# Of a value's scale, between two runners. Each rounds in its own way, through every layer.
+TOLERANCES = {"fp32": 1e-3, "tf32": 2e-2, "fp16": 5e-2, "bf16": 0.15}
 
 
 @dataclasses.dataclass
@@ -83,12 +86,7 @@ class Sweep:
             (self.folder / name).unlink()
 
     def _with_rivals(
-        self,
-        job: Job,
-        model: Any,
-        inputs: Mapping[str, np.ndarray],
-        precision: str,
-        build_s: dict[str, float],
+        self, job: Job, model: Any, inputs: Mapping, precision: str, build_s: dict[str, float]
     ) -> Job:
         plain = onnx = None
         if "tvm" in self.rivals:
@@ -124,9 +122,7 @@ class Sweep:
             else:
                 library, _ = self._compile(model, offload=False, target="llvm")
             inputs = self._write(sample_inputs(model.inputs))
-            job = dataclasses.replace(
-                self.base, library=library, inputs=inputs, profile=False, streams=1
-            )
+            job = Job(library, inputs, 1, self.base.warmup, self.base.repeat)
             row = self.run(job, self.folder)["rows"][0]
         if "compute_ms" in row:
             return {**entry, "ran_on": "tensorrt", "ms": row["compute_ms"]}

@@ -12,7 +12,7 @@ def _key(name: str, scale: float = 1) -> Callable[[dict[str, Any]], Any]:
     return lambda row: row[name] if row[name] is None or scale == 1 else row[name] * scale
 
 
-def _latency(name: str) -> Callable[[dict[str, Any]], Any]:
+def latency(name: str) -> Callable[[dict[str, Any]], Any]:
     return lambda row: row["latency_ms"] and row["latency_ms"][name]
 
 
@@ -25,10 +25,10 @@ _COPIES: list[Column] = [
 ]
 _RUNS: list[Column] = [
     ("On", lambda row: row["latency_ms"] and row["ran_on"].upper()),
-    ("Median", _latency("median")),
-    ("p90", _latency("p90")),
-    ("p99", _latency("p99")),
-    ("Samples", _latency("samples")),
+    ("Median", latency("median")),
+    ("p90", latency("p90")),
+    ("p99", latency("p99")),
+    ("Samples", latency("samples")),
     ("Items/s", _key("throughput")),
     ("Streams", _key("streams")),
     ("Their items/s", _key("streams_throughput")),
@@ -107,12 +107,6 @@ def _slowest(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
     cases: dict[Any, list[dict[str, Any]]] = {}
     for entry in entries:
         cases.setdefault((entry["batch"], entry["precision"]), []).append(entry)
-    return [
-        entry
-        for case in cases.values()
-        for entry in sorted(case, key=_time, reverse=True)[:_MOST_ENTRIES]
-    ]
-
-
-def _time(entry: dict[str, Any]) -> float:
-    return entry["ms" if "ms" in entry else "compute_ms"]
+    for case in cases.values():
+        case.sort(key=lambda entry: entry["ms" if "ms" in entry else "compute_ms"], reverse=True)
+    return [entry for case in cases.values() for entry in case[:_MOST_ENTRIES]]

@@ -1,34 +1,29 @@
 """Compares a library's results with plain TVM's and with those of the model's own framework."""
 
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ...compiler.calibration.agreement import Agreement
-from ...ir.program import Program
-from ...library import Library
+from ...compiler.calibration.data import DataSet, batches
+from ...errors import Error
 from ...library.compiling import Progress
 from ...messages import gist
-from ..bench.agreement import why_blank
-from .references import TVM, Arrays, References
-from .tolerance import DEFAULTS, Tolerance, rounding
-
-_IMPLIED = {"use_tf32": "tf32", "use_bf16": "bfloat16"}
+from .runners import TVM, Arrays, Runners
+from .tolerance import rounding, why_blank
 
 
 @dataclass(frozen=True)
 class Comparison:
-    reference: str
     output: str
     shape: tuple[int, ...]
+    reference: str
     difference: float
+    cosine_similarity: float | None
+    top1_agreement: float | None
     passed: bool
     inputs: Arrays = field(repr=False)
-    cosine: float | None = None
-    top1: float | None = None
 
 
 @dataclass
@@ -44,57 +39,26 @@ class Outcome:
         return [comparison for comparison in self.comparisons if not comparison.passed]
 
 
-def uses_fp16(options: Mapping[str, Any]) -> bool:
-    is_set = os.environ.get("TVM_TENSORRT_USE_FP16", "0") not in ("", "0")
-    return bool(options.get("use_fp16") or is_set) and not options.get("use_bf16")
-
-
-def default_tolerance(program: Program, options: Mapping[str, Any]) -> Tolerance:
-    types = {str(value.dtype) for operator in program.operators for value in operator.outputs}
-    if uses_fp16(options):
-        types.add("float16")
-    types |= {type_ for key, type_ in _IMPLIED.items() if options.get(key)}
-    types |= {"float32", options.get("precision", "")}
-    usual = [DEFAULTS[name] for name in DEFAULTS if name in types][-1]
-    if "max_error" not in options:
-        return usual
-    on_own_scale = max(usual.on_own_scale, 2 * options["max_error"])
-    return replace(usual.replaced(options["max_error"], None), on_own_scale=on_own_scale)
-
-
 def compare(
-    runs: References,
-    library: Library,
-    cases: Sequence[Arrays],
-    tolerance: Tolerance,
-    progress: Progress,
-    strict: bool = False,
-    made_up: bool = False,
+    runners: Runners, cases: Sequence[Arrays], progress: Progress, strict: bool, made_up: bool
 ) -> Outcome:
     """With `strict`, the tolerance holds even where the model amplifies rounding."""
-    outcome = Outcome()
-    references: dict[str, list[list[np.ndarray]]] = {}
+    outcome, tolerance = Outcome(), runners.tolerance
     with progress("Running the offloaded model"):
-        results = [library.run(case) for case in cases]
-
-    def against(reference: str, run: Any) -> bool:
-        try:
-            references[reference] = [[*map(np.asarray, run([*case.values()]))] for case in cases]
-        except Exception as error:
-            outcome.skipped[reference] = gist(error)
-            return False
-        return True
-
-    with progress(f"Compiling and running with {TVM}"):
-        against(TVM, runs.plain)
-    for framework in runs.model.frameworks:
-        with progress(f"Running with {framework.name}"):
-            if against(framework.name, framework.run):
-                break
+        results = [runners.library.run(case) for case in cases]
+    references: dict[str, list[list[np.ndarray]]] = {}
+    for name, run in (TVM, runners.plain), *((x.name, x.run) for x in runners.model.frameworks):
+        with progress(f"{'Compiling and running' if name == TVM else 'Running'} with {name}"):
+            try:
+                references[name] = [[*map(np.asarray, run([*case.values()]))] for case in cases]
+            except Exception as error:
+                outcome.skipped[name] = gist(error)
+        if references.keys() - {TVM}:  # One framework is enough.
+            break
     if not references:
-        raise runs.none_ran(outcome.skipped)
+        raise runners.none_ran(outcome.skipped)
     amplified: dict[str, None] = {}
-    evidence = Evidence(tolerance, made_up)
+    evidence = Evidence(runners, made_up)
     for reference, expected in references.items():
         for number, (case, ours, theirs) in enumerate(zip(cases, results, expected, strict=True)):
             for index, ((name, array), wanted) in enumerate(zip(ours.items(), theirs, strict=True)):
@@ -104,14 +68,11 @@ def compare(
                     both = (each[number][index] for each in references.values())
                     if passed := gap <= rounding(array, *both):
                         amplified[name] = None
-                agreement = Agreement()
-                agreement.add(array, wanted)
-                figures = agreement.cosine, agreement.top1
-                outcome.comparisons.append(
-                    Comparison(reference, name, array.shape, gap, passed, case, *figures)
-                )
+                one = Agreement().add(array, wanted)
+                figures = array.shape, reference, gap, one.cosine, one.top1
+                outcome.comparisons.append(Comparison(name, *figures, passed, case))
     if not outcome.failures:
-        evidence.conclude(outcome, runs)
+        evidence.conclude(outcome)
         outcome.warnings += (
             f"{name!r} is outside the tolerance, but the two references differ about as much, so "
             "the model amplifies rounding on these inputs; give real data with --inputs or "
@@ -121,11 +82,43 @@ def compare(
     return outcome
 
 
+def compare_all(runners: Runners, data: DataSet) -> Outcome:
+    """Over a data set: for each output one comparison, with the batch on which it differs most."""
+    library, tolerance = runners.library, runners.tolerance
+    names = [spec.name for spec in library.inputs]
+    runners.choose(dict(zip(names, next(batches(data.samples())).arrays, strict=True)))
+    outcome = Outcome(samples=data.count, skipped=runners.skipped)
+    evidence = Evidence(runners)
+    agreements = {spec.name: Agreement(tolerance.floor) for spec in library.outputs}
+    worst: dict[str, tuple[float, Arrays, tuple[int, ...]]] = {}
+    for batch in data.announced("Comparing", batches(data.samples())):
+        case = dict(zip(names, batch.arrays, strict=True))
+        results = list(library.run(case).values())
+        try:
+            expected = runners.run(case)
+        except Exception as error:
+            raise Error(f"{runners.name} fails on the data: {gist(error)}") from error
+        pairs = zip(batch.trimmed(results), batch.trimmed(expected), strict=True)
+        for name, whole, (ours, theirs) in zip(agreements, results, pairs, strict=True):
+            agreements[name].add(ours, theirs)
+            gap = tolerance.difference(ours, theirs)
+            evidence.add(name, theirs, gap)
+            if name not in worst or gap > worst[name][0]:
+                worst[name] = gap, case, whole.shape
+    for name, one in agreements.items():
+        _, case, shape = worst[name]
+        figures = shape, runners.name, one.error, one.cosine, one.top1
+        outcome.comparisons.append(Comparison(name, *figures, tolerance.allows(one), case))
+    if not outcome.failures:
+        evidence.conclude(outcome)
+    return outcome
+
+
 class Evidence:
     """Notes whether each output ever had values that a wrong library would have got wrong."""
 
-    def __init__(self, tolerance: Tolerance, made_up: bool = False) -> None:
-        self._tolerance, self._made_up = tolerance, made_up
+    def __init__(self, runners: Runners, made_up: bool = False) -> None:
+        self._tolerance, self._varying, self._made_up = runners.tolerance, runners.varying, made_up
         self._blank: dict[str, str] = {}
         self._whole: set[str] = set()  # of integers, for which 0 may be a class like any other
 
@@ -138,9 +131,9 @@ class Evidence:
         if wanted.size and wanted.dtype.kind in "biu":
             self._whole.add(name)
 
-    def conclude(self, outcome: Outcome, references: References) -> None:
+    def conclude(self, outcome: Outcome) -> None:
         names = list(self._blank)
-        verdicts = {names[index]: self._blank[names[index]] for index in references.varying}
+        verdicts = {names[index]: self._blank[names[index]] for index in self._varying}
         for name, why in verdicts.items():
             if why and name in self._whole and not all(verdicts.values()):
                 outcome.warnings.append(f"{name!r} {why} on these inputs, which proves little")

@@ -4,7 +4,7 @@ import contextlib
 import math
 import shlex
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,10 @@ from ...ir.option_schema import QUANTIZED
 from ...library.data_sets import open_data_set
 from ...messages import gist
 from . import reproducer
-from .compare import Comparison, Outcome, uses_fp16
+from .compare import Comparison, Outcome
 from .locate import Culprit, locate
-from .references import TVM
-from .tolerance import Tolerance
+from .runners import TVM, Runners
+from .tolerance import uses_fp16
 
 _LARGEST_FP16 = 65504
 
@@ -37,7 +37,7 @@ _WITH_NO_OPERATOR = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Diagnosis:
     stage: str  # "offload", "overflow", "import", or a key of _WITH_NO_OPERATOR
     explanation: str
@@ -47,19 +47,11 @@ class Diagnosis:
     name: str | None = None
 
 
-def diagnose(
-    model: Model,
-    outcome: Outcome,
-    options: Mapping[str, Any],
-    tolerance: Tolerance,
-    folder: Path,
-    plugins: Sequence[Path],
-) -> Diagnosis:
-    folder = reproducer.unused_name(folder)
-    failure = outcome.failures[0]
+def diagnose(runners: Runners, outcome: Outcome, folder: Path, plugins: list[Path]) -> Diagnosis:
+    model, options, tolerance = runners.model, runners.options, runners.tolerance
+    folder, failure = reproducer.unused_name(folder), outcome.failures[0]
     try:
-        peaks = _peaks(model, failure, options)
-        if peaks:
+        if peaks := _peaks(model, failure, options):
             options = {**options, "keep_in_fp32": [*options.get("keep_in_fp32", ()), *peaks]}
         # Calibration may have kept these in fp32 already.
         is_suspect = "calibration" not in options or failure.difference == math.inf

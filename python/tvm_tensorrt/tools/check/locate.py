@@ -37,17 +37,9 @@ class Culprit:
         return f"The first operator that differs is {name}, by {self.difference:.3g}."
 
 
-def _is_tensor(value: Value) -> bool:
-    return value.dtype not in (None, SHAPE)
-
-
 class _Search:
     def __init__(
-        self,
-        module: Any,
-        arrays: list[np.ndarray],
-        options: Mapping[str, Any],
-        tolerance: Tolerance,
+        self, module: Any, arrays: list[np.ndarray], options: Mapping, tolerance: Tolerance
     ) -> None:
         self.slicer, self.tolerance = Slicer(module), tolerance
         self.program = self.slicer.program
@@ -62,7 +54,8 @@ class _Search:
                 self.operators.append(operator)
         used = {value for operator in self.operators for value in operator.inputs}
         used.update(self.program.outputs)
-        self.values = [v for o in self.operators for v in o.outputs if _is_tensor(v) and v in used]
+        made = (value for operator in self.operators for value in operator.outputs)
+        self.values = [v for v in made if v in used and v.dtype not in (None, SHAPE)]
         plain = api.run(api.build(self.part(self.values).module), arrays)
         self.expected = self.inputs | dict(zip(self.values, plain, strict=True))
 
@@ -132,8 +125,7 @@ def locate(
 ) -> Culprit | None:
     """None where the module, offloaded afresh with these options, agrees with plain TVM."""
     search = _Search(module, arrays, options, tolerance)
-    found = search.first()
-    if found is None:
+    if (found := search.first()) is None:
         return None
     index, gaps = found
     operator = search.operators[index]

@@ -38,12 +38,8 @@ sys.exit(reproduce(Path(__file__).parent))
 def unused_name(wanted: Path) -> Path:
     """`wanted`, or it with a number, so that nothing already there is replaced."""
     numbered = (wanted.with_name(f"{wanted.name}-{n}") for n in itertools.count(2))
-    for path in itertools.chain([wanted], numbered):
-        if not path.is_symlink() and (
-            not path.exists() or (path.is_dir() and not any(path.iterdir()))
-        ):
-            break
-    return path
+    paths = (path for path in itertools.chain([wanted], numbered) if not path.is_symlink())
+    return next(p for p in paths if not p.exists() or (p.is_dir() and not any(p.iterdir())))
 
 
 def save_part(path: Path, part: Part, tolerance: Tolerance, plugins: Sequence[Path]) -> None:
@@ -74,9 +70,8 @@ def reproduce(folder: Path) -> int:
         pairs = zip(arrays.values(), case["dtypes"], strict=True)
         inputs = [array.view(numpy_dtype(dtype)) for array, dtype in pairs]
     plain = api.run(api.build(module), inputs)
-    partitioned = api.partition_for_tensorrt(
-        module, **api.options_for_part(module, case["options"])
-    )
+    options = api.options_for_part(module, case["options"])
+    partitioned = api.partition_for_tensorrt(module, **options)
     offloaded = api.run(api.build(partitioned), inputs)
     limits = case["tolerance"], case["absolute_tolerance"], case.get("on_own_scale", 0)
     tolerance = Tolerance(*limits)

@@ -15,9 +15,8 @@ from ...library import Library
 from ...library.indices import IndexSupply, index_limits, is_mask
 from ...library.inputs import ValueRanges, sample_inputs
 from ...library.ranges import usual_shapes
-from ..bench.agreement import why_blank
-from .references import Arrays, References
-from .tolerance import Tolerance
+from .runners import Arrays, Runners
+from .tolerance import why_blank
 
 # Of the runs that go through the rest of a table: their number, and their multiplications.
 _MOST_RUNS, _MOST_WORK = 4096, 2e10
@@ -38,24 +37,20 @@ _VARIANTS: list[Callable[[np.ndarray], np.ndarray]] = [
 
 
 def sample_cases(
-    library: Library,
-    references: References,
-    ranges: Profiles,
-    seed: int,
-    values: ValueRanges,
-    tolerance: Tolerance,
+    runners: Runners, seed: int, values: ValueRanges
 ) -> tuple[list[Arrays], list[str]]:
     """Seeded inputs, and warnings of what they leave untried."""
+    library = runners.library
     values = by_input_name(values, [spec.name for spec in library.inputs])
     masks = {spec.name for spec in library.inputs if is_mask(spec.name, spec.dtype)} - {*values}
     supply, cases = IndexSupply(seed), []
     widest: tuple[Arrays, dict[str, int]] = ({}, {})
-    for shapes in _shapes(library, ranges):
+    for shapes in _shapes(library, runners.options.get("shape_ranges")):
         plain = sample_inputs(library.inputs, shapes, seed, values)
         plain |= {name: _mask(plain[name]) for name in masks}
-        limits = index_limits(references.program, plain, references.run, values)
+        limits = index_limits(runners.program, plain, runners.run, values)
         case = supply.fill(plain, limits)
-        if limits and references.try_run(case) is None:
+        if limits and runners.try_run(case) is None:
             case, limits = plain, {}  # The indices depend on one another.
         cases.append(case)
         if _count(case, limits) > _count(*widest):
@@ -63,17 +58,15 @@ def sample_cases(
 
     usual = max(cases, key=lambda case: (all(x.size for x in case.values()), -_count(case, case)))
     flags = {name: ~x for name, x in usual.items() if _is_flag(x) and name not in values}
-    if flags and references.try_run(usual | flags) is not None:
+    if flags and runners.try_run(usual | flags) is not None:
         cases.append(usual | flags)
-    cases += _enlivening(library, references, cases, {*values, *widest[1], *masks})
+    cases += _enlivening(runners, cases, {*values, *widest[1], *masks})
 
     case, limits = widest
-    warnings = []
-    for other in _rest_of_tables(references, supply, case, limits):
-        expected = references.try_run(other)
-        if expected is not None and not all(
-            map(tolerance.accepts, library.run(other).values(), expected)
-        ):
+    warnings, accepts = [], runners.tolerance.accepts
+    for other in _rest_of_tables(runners, supply, case, limits):
+        expected = runners.try_run(other)
+        if expected and not all(map(accepts, library.run(other).values(), expected)):
             return [*cases, other], []
     for name, limit in limits.items():
         if left := supply.left(name, limit):
@@ -84,7 +77,7 @@ def sample_cases(
     return cases, warnings
 
 
-def _shapes(library: Library, ranges: Profiles) -> list[dict[str, Any]]:
+def _shapes(library: Library, ranges: Profiles | None) -> list[dict[str, Any]]:
     """The smallest, best and largest where there are ranges."""
     if ranges:
         ends = dict.fromkeys(
@@ -114,13 +107,11 @@ def _is_flag(x: np.ndarray) -> bool:
     return x.dtype == bool and x.ndim < 2 and len(np.unique(x)) == 1
 
 
-def _enlivening(
-    library: Library, references: References, cases: list[Arrays], fixed: set[str]
-) -> Iterator[Arrays]:
+def _enlivening(runners: Runners, cases: list[Arrays], fixed: set[str]) -> Iterator[Arrays]:
     """Further cases, each of which gives values to an output that had none worth comparing."""
-    blank = set(references.varying)
+    blank = set(runners.varying)
     for case in cases:
-        blank -= _lively(references, case) if blank else set()
+        blank -= _lively(runners, case) if blank else set()
     last = cases[-1]
     floats = [name for name, x in last.items() if "float" in x.dtype.name and name not in fixed]
     for change in _VARIANTS if floats else ():
@@ -128,22 +119,22 @@ def _enlivening(
             return
         with np.errstate(over="ignore"):
             case = last | {n: np.asarray(change(last[n]), last[n].dtype) for n in floats}
-        if found := blank & _lively(references, case):
+        if found := blank & _lively(runners, case):
             with contextlib.suppress(ModelError):  # It may keep more boxes than there is room for.
-                library.run(case)
+                runners.library.run(case)
                 blank -= found
                 yield case
 
 
-def _lively(references: References, case: Arrays) -> set[int]:
-    results = references.try_run(case) or ()
+def _lively(runners: Runners, case: Arrays) -> set[int]:
+    results = runners.try_run(case) or ()
     return {index for index, x in enumerate(results) if not why_blank(x, made_up=True)}
 
 
 def _rest_of_tables(
-    references: References, supply: IndexSupply, case: Arrays, limits: dict[str, int]
+    runners: Runners, supply: IndexSupply, case: Arrays, limits: dict[str, int]
 ) -> Iterator[Arrays]:
-    operators = [op for op in nested(references.program.operators) if op.kind != "take"]
+    operators = [op for op in nested(runners.program.operators) if op.kind != "take"]
     weights = sum(v.data.size for op in operators for v in op.inputs if v.data is not None)
     work = (weights + 10_000) * max((x.size for x in case.values()), default=0)
     sizes = {name: case[name].size for name in limits if case[name].size}

@@ -1,10 +1,14 @@
 """How far a result may be from its reference."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ...compiler.calibration.agreement import FLOOR, Agreement, difference
+from ...ir.program import Program
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,8 @@ class Tolerance:
 
     def drowns(self, theirs: np.ndarray) -> bool:
         """Whether the absolute tolerance would let an output of this size be a tenth off."""
-        return theirs.dtype.kind not in "biu" and magnitude(theirs) < 10 * self.absolute
+        largest = np.abs(_finite(theirs)).max(initial=0)
+        return theirs.dtype.kind not in "biu" and largest < 10 * self.absolute
 
     def replaced(self, relative: float | None, absolute: float | None) -> "Tolerance":
         """With the user's values. A stricter relative one alone tightens the absolute one too."""
@@ -61,12 +66,25 @@ DEFAULTS = {
 }
 
 _MOST_ROUNDING = 1e-2
+_IMPLIED = {"use_tf32": "tf32", "use_bf16": "bfloat16"}
 
 
-def magnitude(array: np.ndarray) -> float:
-    """The largest among the finite values."""
-    values = array.astype("float64")
-    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
+def uses_fp16(options: Mapping[str, Any]) -> bool:
+    is_set = os.environ.get("TVM_TENSORRT_USE_FP16", "0") not in ("", "0")
+    return bool(options.get("use_fp16") or is_set) and not options.get("use_bf16")
+
+
+def default_tolerance(program: Program, options: Mapping[str, Any]) -> Tolerance:
+    types = {str(value.dtype) for operator in program.operators for value in operator.outputs}
+    if uses_fp16(options):
+        types.add("float16")
+    types |= {type_ for key, type_ in _IMPLIED.items() if options.get(key)}
+    types |= {"float32", options.get("precision", "")}
+    usual = [DEFAULTS[name] for name in DEFAULTS if name in types][-1]
+    if "max_error" not in options:
+        return usual
+    on_own_scale = max(usual.on_own_scale, 2 * options["max_error"])
+    return replace(usual.replaced(options["max_error"], None), on_own_scale=on_own_scale)
 
 
 def rounding(ours: np.ndarray, plain: np.ndarray, framework: np.ndarray) -> float:
@@ -79,3 +97,20 @@ def rounding(ours: np.ndarray, plain: np.ndarray, framework: np.ndarray) -> floa
     if framework.dtype.kind in "biu" or not spread <= _MOST_ROUNDING:
         return 0.0
     return min(4 * spread, _MOST_ROUNDING) if difference([ours], [plain]) >= spread / 4 else 0.0
+
+
+def why_blank(reference: np.ndarray, made_up: bool = False) -> str:
+    """Why agreeing with this output says nothing of what computed it, or ""."""
+    if not reference.size:
+        return "is empty"
+    if not (values := _finite(reference)).size:
+        return "has no finite value"
+    is_saturated = made_up and reference.dtype.kind not in "biu" and values.size > 1
+    if not values.any() or (is_saturated and values.min() == values.max()):
+        return f"is {values[0] + 0:g} throughout"
+    return ""
+
+
+def _finite(array: np.ndarray) -> np.ndarray:
+    values = array.astype(np.float64)
+    return values[np.isfinite(values)]

@@ -90,7 +90,7 @@ def _add_option(group: Any, name: str) -> None:
         option_schema.COUNT: flags.natural,
         option_schema.BYTES: _bytes,
     }
-    read = readers.get(option.type, lambda given: _option(name, given.lower()))
+    read = readers.get(option.type, flags.checked(lambda x: parse_given({name: x.lower()})[name]))
     action = "extend" if default == [] else "store"
     group.add_argument(flag, dest=name, type=read, action=action, metavar=metavar, help=text)
 
@@ -109,7 +109,11 @@ def reading_options(args: argparse.Namespace) -> dict[str, Any]:
 def read_model(args: argparse.Namespace) -> importers.Model:
     """Runs the plugins and reads the model."""
     options = reading_options(args)
-    _check_calibration(args)
+    given = {key: getattr(args, key) for key in ("precision", *CALIBRATION_OPTIONS)}
+    try:
+        check_calibration(parse(**given), args.calibration is not None)
+    except OptionError as error:
+        raise console.UsageError(str(error)) from None
     importers.formats.detect(args.model)
     load_plugins(args.plugin)
     with console.step(f"Reading {args.model}"):
@@ -120,27 +124,18 @@ def read_model(args: argparse.Namespace) -> importers.Model:
     return model
 
 
-def _check_calibration(args: argparse.Namespace) -> None:
-    if hasattr(args, "calibration"):
-        given = {key: getattr(args, key) for key in ("precision", *CALIBRATION_OPTIONS)}
-        try:
-            check_calibration(parse(**given), args.calibration is not None)
-        except OptionError as error:
-            raise console.UsageError(str(error)) from None
+def offloading_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Those of the partitioner's options that are given, but for the precision."""
+    options = {key: getattr(args, key, None) for key in OPTIONS}
+    options["shape_ranges"] = shape_ranges(args.shape)
+    return {key: value for key, value in options.items() if value is not None}
 
 
 def partition_options(args: argparse.Namespace, model: importers.Model) -> dict[str, Any]:
     """The keywords of `partition_for_tensorrt` that the arguments ask for."""
-    options = {key: getattr(args, key, None) for key in OPTIONS}
-    options["shape_ranges"] = shape_ranges(args.shape)
-    precision = getattr(args, "precision", None)
-    if isinstance(precision, str):
-        options |= PRECISIONS.get(precision, {})
-    options["calibration"] = getattr(args, "calibration", None)
-    options = checked_options(
-        model, {key: value for key, value in options.items() if value is not None}
-    )
-    return with_data_set(model, options, console.step)
+    options = offloading_options(args) | PRECISIONS.get(args.precision, {})
+    options |= {"calibration": args.calibration} if args.calibration else {}
+    return with_data_set(model, checked_options(model, options), console.step)
 
 
 def load_plugins(paths: list[Path]) -> None:
@@ -169,13 +164,6 @@ def _constant(text: str) -> list[tuple[str, Any]]:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE with a number, true or false")
-
-
-def _option(name: str, text: str) -> Any:
-    try:
-        return parse_given({name: text})[name]
-    except OptionError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _bytes(text: str) -> int:

@@ -7,7 +7,6 @@ that outputs differ.
 
 import argparse
 
-from ...errors import Error
 from ...library.files import check_output
 from ..bench import bench
 from ..bench.api import RIVALS
@@ -15,7 +14,6 @@ from ..bench.plot import check_plot
 from ..bench.remote import parse_address
 from ..bench.sweep import PRECISIONS
 from . import arguments, console, flags
-from .shapes import shape_ranges
 
 EXAMPLES = """
 tvm-tensorrt bench model.so
@@ -53,7 +51,7 @@ REPORTING = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser, f"{arguments.MODEL}; or a library that `compile` wrote")
     arguments.add_partitioning(parser, precision=False)
-    flags.add(parser, flags.TARGET | flags.JSON)  # No default: a library takes no target.
+    flags.add(parser, flags.TARGET)  # No default: a library takes no target.
     flags.add(
         parser.add_argument_group("measuring"),
         MEASURING,
@@ -63,15 +61,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         streams={"default": 1},
         against={"nargs": "?", "const": RIVALS, "type": lambda text: _among(text, list(RIVALS))},
         tolerance={"type": float},
-        rpc={"type": _address},
+        rpc={"type": flags.checked(lambda text: parse_address(text) and text)},
     )
     flags.add(parser.add_argument_group("reporting"), REPORTING)
 
 
 def run(args: argparse.Namespace) -> int:
-    options = arguments.reading_options(args)
-    options["shape_ranges"] = shape_ranges(args.shape)
-    options |= {key: getattr(args, key, None) for key in arguments.OPTIONS}
+    options = arguments.reading_options(args) | arguments.offloading_options(args)
     for path in filter(None, (args.output, args.plot)):
         check_output(path, args.model, args.inputs)
     if args.plot:
@@ -84,10 +80,8 @@ def run(args: argparse.Namespace) -> int:
     given = {key: value for key, value in options.items() if value is not None}
     result = bench(args.model, progress=console.step, **given)
     # Printed first, so that a full disk does not lose a long measurement.
-    if args.json:
-        console.print_json(result.to_dict())
-    else:
-        console.say(str(result))
+    console.as_json(result.to_dict())
+    console.say(str(result))
     if args.output:
         result.save(args.output)
     if args.plot:
@@ -100,11 +94,3 @@ def _among(text: str, valid: list[str]) -> list[str]:
     if unknown := [name for name in chosen if name not in valid]:
         raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(valid)}")
     return chosen
-
-
-def _address(text: str) -> str:
-    try:
-        parse_address(text)
-    except Error as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-    return text

@@ -21,6 +21,10 @@ from ...library.inputs import read_arrays, sample_inputs
 from ...library.metadata import read_metadata
 from ...messages import count_of
 from ...scratch import scratch_folder
+from ..check.compare import compare, compare_all
+from ..check.diagnose import diagnose
+from ..check.runners import Runners
+from ..check.samples import sample_cases
 from . import arguments, console, engines, flags
 from .shapes import ShapeArgument, parse_value_range
 
@@ -55,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
     flags.add(
         parser,
-        FLAGS | flags.SIMULATE | flags.TARGET | flags.JSON,
+        FLAGS | flags.SIMULATE | flags.TARGET,
         seed={"type": flags.natural, "default": 0},
         value_range=flags.many(parse_value_range),
         rtol={"type": _tolerance},
@@ -95,43 +99,30 @@ def run(args: argparse.Namespace) -> int:
     # A mistake in the ranges shows before the long work.
     sample_inputs([dataclasses.replace(s, shape=()) for s in model.inputs], value_ranges=values)
 
-    from ..check import compare, data_set, diagnose, samples
-    from ..check.references import References
-
     with engines.running(args.simulate) as ran_on, scratch_folder() as folder:
         path = args.library or Path(folder, "model.so")
         if not stored:
             compile_model(model, path, target=args.target, progress=_compiling, **options)
-        library = load_library(path)
-        references = References(model)
-        tolerance = compare.default_tolerance(references.program, options)
-        tolerance = tolerance.replaced(args.rtol, args.atol)
-        strict = args.rtol is not None
+        runners = Runners(model, load_library(path), options)
+        runners.tolerance = runners.tolerance.replaced(args.rtol, args.atol)
         if data:
-            outcome = suspect = data_set.compare_all(references, library, data, tolerance)
+            outcome = suspect = compare_all(runners, data)
             if outcome.failures and options.get("precision") not in QUANTIZED:
                 worst = [outcome.failures[0].inputs]  # Only both references tell the stage.
-                suspect = compare.compare(references, library, worst, tolerance, console.step, True)
+                suspect = compare(runners, worst, console.step, strict=True, made_up=False)
             if not args.data:
                 outcome.warnings.append("these are the samples of calibration; --data gives others")
         else:
-            ranges = options.get("shape_ranges", {})
-            cases = [given]
-            untried: list[str] = []
+            cases, untried = [given], list[str]()
             if not given:
                 with console.step("Making up inputs"):
-                    cases, untried = samples.sample_cases(
-                        library, references, ranges, args.seed, values, tolerance
-                    )
-            outcome = suspect = compare.compare(
-                references, library, cases, tolerance, console.step, strict, made_up=not given
-            )
+                    cases, untried = sample_cases(runners, args.seed, values)
+                if options.get("precision") in ("int8", "fp8"):
+                    untried.append("seeded inputs are unlike those of calibration; give --data")
+            strict = args.rtol is not None
+            outcome = suspect = compare(runners, cases, console.step, strict, made_up=not given)
             outcome.warnings += untried
-            if options.get("precision") in ("int8", "fp8") and not given:
-                outcome.warnings.append(
-                    "seeded inputs are unlike those of calibration; give --data"
-                )
-        if not library.regions:
+        if not runners.library.regions:
             ran_on = "tvm"
             outcome.warnings.append("nothing is offloaded, so TensorRT was not checked")
         diagnosis = None
@@ -139,14 +130,13 @@ def run(args: argparse.Namespace) -> int:
             failed = suspect if suspect.failures else outcome
             place = args.reproducer or Path(f"{args.model.absolute().stem}-mismatch")
             with console.step("Looking for the first operator that differs"):
-                diagnosis = diagnose.diagnose(model, failed, options, tolerance, place, args.plugin)
-    if diagnosis and diagnosis.command and ran_on == "simulator":
-        diagnosis = dataclasses.replace(
-            diagnosis, command=f"TVM_TENSORRT_SIMULATE=1 {diagnosis.command}"
-        )
+                diagnosis = diagnose(runners, failed, place, args.plugin)
+            if diagnosis.command and ran_on == "simulator":
+                diagnosis.command = f"TVM_TENSORRT_SIMULATE=1 {diagnosis.command}"
     for warning in outcome.warnings:
         console.warn(warning)
-    (_print_json if args.json else _print)(outcome, diagnosis, tolerance, ran_on)
+    console.as_json(_as_data(outcome, diagnosis, runners.tolerance, ran_on))
+    _print(outcome, diagnosis, runners.tolerance, ran_on)
     return 1 if diagnosis or outcome.unproven else 0
 
 
@@ -169,16 +159,15 @@ def _print(outcome: Any, diagnosis: Any, tolerance: Any, ran_on: str) -> None:
             c.output,
             shape_text(c.shape),
             c.reference,
-            _gap(c.difference),
-            "-" if c.cosine is None else f"{c.cosine:.5f}",
-            "-" if c.top1 is None else f"{c.top1:.1%}",
+            f"{c.difference:.1e}" if math.isfinite(c.difference) else "shape, NaN or inf",
+            "-" if c.cosine_similarity is None else f"{c.cosine_similarity:.5f}",
+            "-" if c.top1_agreement is None else f"{c.top1_agreement:.1%}",
             "DIFFERS" if not c.passed else "UNPROVEN" if c.output in outcome.unproven else "ok",
         )
         for c in outcome.comparisons
     ]
-    console.say(
-        console.table(rows, ("Output", "Shape", "Against", "Difference", "Cosine", "Top-1", ""))
-    )
+    header = "Output", "Shape", "Against", "Difference", "Cosine", "Top-1", ""
+    console.say(console.table(rows, header))
     for reference, why in outcome.skipped.items():
         console.say(f"Not compared with {reference}: {why}")
     verdict = "Failed" if diagnosis else "Inconclusive" if outcome.unproven else "Passed"
@@ -202,36 +191,23 @@ def _print(outcome: Any, diagnosis: Any, tolerance: Any, ran_on: str) -> None:
             console.say(f"  {diagnosis.command}")
 
 
-def _gap(difference: float) -> str:
-    return f"{difference:.1e}" if math.isfinite(difference) else "shape, NaN or inf"
-
-
-def _print_json(outcome: Any, diagnosis: Any, tolerance: Any, ran_on: str) -> None:
+def _as_data(outcome: Any, diagnosis: Any, tolerance: Any, ran_on: str) -> dict[str, Any]:
     comparisons = [
-        {
-            "output": c.output,
-            "shape": c.shape,
-            "reference": c.reference,
-            "difference": c.difference if math.isfinite(c.difference) else None,
-            "cosine_similarity": c.cosine,
-            "top1_agreement": c.top1,
-            "passed": c.passed,
-        }
+        {key: value for key, value in vars(c).items() if key != "inputs"}
+        | {"difference": c.difference if math.isfinite(c.difference) else None}
         for c in outcome.comparisons
     ]
-    console.print_json(
-        {
-            "passed": diagnosis is None and not outcome.unproven,
-            "ran_on": ran_on,
-            "samples": outcome.samples,
-            "tolerance": tolerance.relative,
-            "absolute_tolerance": tolerance.absolute,
-            "comparisons": comparisons,
-            "skipped": outcome.skipped,
-            "unproven": outcome.unproven,
-            "mismatch": diagnosis and dataclasses.asdict(diagnosis),
-        }
-    )
+    return {
+        "passed": diagnosis is None and not outcome.unproven,
+        "ran_on": ran_on,
+        "samples": outcome.samples,
+        "tolerance": tolerance.relative,
+        "absolute_tolerance": tolerance.absolute,
+        "comparisons": comparisons,
+        "skipped": outcome.skipped,
+        "unproven": outcome.unproven,
+        "mismatch": diagnosis and dataclasses.asdict(diagnosis),
+    }
 
 
 def _tolerance(text: str) -> float:

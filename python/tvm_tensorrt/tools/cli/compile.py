@@ -34,7 +34,7 @@ FLAGS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
-    flags.add(parser, FLAGS | flags.JSON, output={"required": True}, target={"default": "llvm"})
+    flags.add(parser, FLAGS, output={"required": True}, target={"default": "llvm"})
     arguments.add_partitioning(parser)
 
 
@@ -44,35 +44,27 @@ def run(args: argparse.Namespace) -> int:
     if args.save_plans:
         check_folder(args.save_plans)
     model = arguments.read_model(args)
-    report = compile_model(
-        model,
-        args.output,
-        target=args.target,
-        save_plans=args.save_plans,
-        progress=console.step,
-        export=args.export,
-        **arguments.partition_options(args, model),
-    )
+    options = arguments.partition_options(args, model)
+    options |= {key: getattr(args, key) for key in ("target", "save_plans", "export")}
+    report = compile_model(model, args.output, progress=console.step, **options)
     size = args.output.stat().st_size
     plans = [str(args.save_plans / f"{r.name}.plan") for r in report.regions if args.save_plans]
     if not report.regions:
         console.warn("nothing is offloaded, so the library does not use TensorRT")
-    if args.json:
-        console.print_json(
-            {
-                "library": str(args.output),
-                "bytes": size,
-                "target": args.target,
-                "inputs": [asdict(spec) for spec in model.inputs],
-                "outputs": [asdict(spec) for spec in model.outputs],
-                "regions": len(report.regions),
-                "offloaded": sum(len(region.operators) for region in report.regions),
-                "left_in_tvm": len(report.left_in_tvm),
-                "plans": plans,
-                "calibration": report.calibration and asdict(report.calibration),
-            }
-        )
-        return 0
+    console.as_json(
+        {
+            "library": str(args.output),
+            "bytes": size,
+            "target": args.target,
+            "inputs": [asdict(spec) for spec in model.inputs],
+            "outputs": [asdict(spec) for spec in model.outputs],
+            "regions": len(report.regions),
+            "offloaded": sum(len(region.operators) for region in report.regions),
+            "left_in_tvm": len(report.left_in_tvm),
+            "plans": plans,
+            "calibration": report.calibration and asdict(report.calibration),
+        }
+    )
     console.say(f"Wrote {args.output} ({size / 1e6:.2f} MB): {console.summary(report)}.")
     rows = [("input", spec) for spec in model.inputs] + [("output", s) for s in model.outputs]
     console.say(console.table([("", *row) for row in rows + [("plan", plan) for plan in plans]]))

@@ -15,7 +15,7 @@ from ...errors import Error
 from ...messages import count_of
 from .quiet import hiding_tvm_warnings
 
-_quiet = False
+_quiet = _as_json = False
 _SECONDS_BETWEEN_LINES = 30
 _steps: list[threading.Event] = []  # those under way; only the innermost counts aloud
 
@@ -25,10 +25,10 @@ class UsageError(Error):
 
 
 @contextlib.contextmanager
-def configured(quiet: bool, verbose: bool) -> Iterator[None]:
+def configured(quiet: bool, verbose: bool, wants_json: bool = False) -> Iterator[None]:
     """Unless `verbose`, our warnings take one line, and TVM's own are left out."""
-    global _quiet
-    _quiet = quiet
+    global _quiet, _as_json
+    _quiet, _as_json = quiet, wants_json
     news = logging.getLogger("tvm_tensorrt")
     with warnings.catch_warnings(), contextlib.ExitStack() as stack:
         news.disabled = quiet
@@ -38,7 +38,7 @@ def configured(quiet: bool, verbose: bool) -> Iterator[None]:
         try:
             yield
         finally:
-            _quiet = news.disabled = False
+            _quiet = _as_json = news.disabled = False
 
 
 def printable(text: str) -> str:
@@ -47,8 +47,10 @@ def printable(text: str) -> str:
 
 
 def say(text: str = "") -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    print(printable(text).encode(encoding, "backslashreplace").decode(encoding))
+    """A part of the report as text, which --json leaves out."""
+    if not _as_json:
+        encoding = sys.stdout.encoding or "utf-8"
+        print(printable(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def note(text: str) -> None:
@@ -59,8 +61,10 @@ def warn(text: str) -> None:
     note(f"warning: {text}")
 
 
-def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+def as_json(value: Any) -> None:
+    """The whole report as data, which only --json prints."""
+    if _as_json:
+        print(json.dumps(value, indent=2))
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ A subcommand is a module of this package with a docstring, `EXAMPLES`, `add_argu
 
 import argparse
 import importlib
+import json
 import os
 import re
 import signal
@@ -59,6 +60,7 @@ def make_parser() -> argparse.ArgumentParser:
         summary = text.partition("\n")[0]
         command = commands.add_parser(name, help=summary, **_layout(text, module.EXAMPLES))
         module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print the report as JSON")
         command.set_defaults(command=module.run, parser=command)
         parsers.append(command)
     for each in parsers:  # These two may stand before or after the subcommand.
@@ -88,7 +90,7 @@ def _run(args: argparse.Namespace) -> int:
     is_main = threading.current_thread() is threading.main_thread()
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143)) if is_main else None
     try:
-        with console.configured(args.quiet, args.verbose):
+        with console.configured(args.quiet, args.verbose, args.json):
             status = args.command(args)
         sys.stdout.flush()
         return status
@@ -106,8 +108,8 @@ def _run(args: argparse.Namespace) -> int:
             traceback.print_exc()
         message = _describe(error, args)
         console.note("error: " + message.replace("\n", "\n  "))
-        if getattr(args, "json", False):
-            console.print_json({"error": message})
+        if args.json:
+            print(json.dumps({"error": message}, indent=2))
         return 1
     finally:
         if previous is not None:

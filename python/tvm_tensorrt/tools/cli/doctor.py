@@ -12,14 +12,13 @@ import platform
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
 from dataclasses import asdict
 
 from ... import runtime
 from ...hosts.installation import Finding, probe_runtime, probe_tvm, probe_tvm_cuda
 from ...messages import gist, install_command
 from ...runtime.library import function
-from . import console, flags
+from . import console
 
 EXAMPLES = """
 tvm-tensorrt doctor
@@ -30,20 +29,25 @@ _ENGINE = "Test engine"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flags.add(parser, flags.JSON)
+    """It has none of its own."""
 
 
 def run(args: argparse.Namespace) -> int:
     with console.step("Looking"):
-        findings = [probe() for probe in _PROBES]
+        findings = [
+            Finding("Python", True, f"{platform.python_version()} on {platform.machine()}"),
+            *(probe_tvm(), _compiler(), probe_runtime(), _tensorrt(), _native_driver()),
+            *(_gpu(), _nvidia_driver(), _engine(), probe_tvm_cuda()),
+            _package("ONNX files", "onnx", install_command("onnx")),
+            _tensorflow(),
+            _package(".pt2 files", "torch", install_command("torch")),
+            _package("Checking ONNX", "onnxruntime", "pip install onnxruntime"),
+        ]
     ready = all(finding.found for finding in findings if finding.required)
     on_gpu = ready and any(finding.found for finding in findings if finding.name == _ENGINE)
     settings = {key: value for key, value in os.environ.items() if key.startswith("TVM_TENSORRT_")}
-    if args.json:
-        report = {"can_compile": ready, "can_run_on_gpu": on_gpu, "environment": settings}
-        console.print_json({**report, "findings": [asdict(finding) for finding in findings]})
-        return 0 if ready else 1
-
+    report = {"can_compile": ready, "can_run_on_gpu": on_gpu, "environment": settings}
+    console.as_json({**report, "findings": [asdict(finding) for finding in findings]})
     rows = []
     for finding in findings:
         status = "ok" if finding.found else "MISSING" if finding.required else "absent"
@@ -53,17 +57,10 @@ def run(args: argparse.Namespace) -> int:
     console.say(console.table(rows) + "\n")
     for key, value in sorted(settings.items()):
         console.say(f"{key}={value}")
-    if not ready:
-        console.say("Models cannot be compiled until what is MISSING is installed.")
-    else:
-        console.say(
-            f"Models compile here, and run {'on the GPU' if on_gpu else 'with --simulate'}."
-        )
+    where = "on the GPU" if on_gpu else "with --simulate"
+    missing = "Models cannot be compiled until what is MISSING is installed."
+    console.say(f"Models compile here, and run {where}." if ready else missing)
     return 0 if ready else 1
-
-
-def _python() -> Finding:
-    return Finding("Python", True, f"{platform.python_version()} on {platform.machine()}")
 
 
 def _compiler() -> Finding:
@@ -127,16 +124,13 @@ def _engine() -> Finding:
     return Finding(_ENGINE, False, crash + said)
 
 
-def _package(title: str, module: str, fix: str) -> Callable[[], Finding]:
-    def probe() -> Finding:
-        if importlib.util.find_spec(module) is None:
-            return Finding(title, False, f"{module} is not installed", fix)
-        try:
-            return Finding(title, True, f"{module} {importlib.metadata.version(module)}")
-        except importlib.metadata.PackageNotFoundError:  # such as onnxruntime-gpu
-            return Finding(title, True, module)
-
-    return probe
+def _package(title: str, module: str, fix: str) -> Finding:
+    if importlib.util.find_spec(module) is None:
+        return Finding(title, False, f"{module} is not installed", fix)
+    try:
+        return Finding(title, True, f"{module} {importlib.metadata.version(module)}")
+    except importlib.metadata.PackageNotFoundError:  # such as onnxruntime-gpu
+        return Finding(title, True, module)
 
 
 def _tensorflow() -> Finding:
@@ -158,21 +152,3 @@ def _tensorflow() -> Finding:
     if done.returncode:
         return Finding(name, False, f"{interpreter()} lacks tensorflow or tf2onnx", fix)
     return Finding(name, True, done.stdout.strip())
-
-
-_PROBES: list[Callable[[], Finding]] = [
-    _python,
-    probe_tvm,
-    _compiler,
-    probe_runtime,
-    _tensorrt,
-    _native_driver,
-    _gpu,
-    _nvidia_driver,
-    _engine,
-    probe_tvm_cuda,
-    _package("ONNX files", "onnx", install_command("onnx")),
-    _tensorflow,
-    _package(".pt2 files", "torch", install_command("torch")),
-    _package("Checking ONNX", "onnxruntime", "pip install onnxruntime"),
-]

@@ -28,7 +28,7 @@ FLAGS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
-    flags.add(parser, FLAGS | flags.JSON, html={"nargs": "?", "const": True})
+    flags.add(parser, FLAGS, html={"nargs": "?", "const": True})
     arguments.add_partitioning(parser)
 
 
@@ -49,8 +49,6 @@ def run(args: argparse.Namespace) -> int:
         with atomic_write(path) as partial:
             partial.write_text(text, encoding="utf-8", errors="replace")
         console.note(f"Wrote {path}.")
-    if args.json:
-        console.print_json(report.to_dict())
-    else:
-        console.say(str(report))
+    console.as_json(report.to_dict())
+    console.say(str(report))
     return 0

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ...errors import Error
+
 # The flags that several commands have.
-JSON = {"--json": "print the report as JSON"}
 SIMULATE = {"--simulate": "run regions in the simulator, which needs no GPU"}
 TARGET = {
     "--target TARGET": "TVM's target for the operators left in TVM: llvm (the default) or cuda. "
@@ -37,6 +38,18 @@ def add(parser: Any, flags: Mapping[str, str], **settings: Mapping[str, Any]) ->
 def many(read: Callable[[str], list[Any]]) -> dict[str, Any]:
     """The settings of a flag that may be repeated, and gives a list each time."""
     return {"type": read, "action": "extend", "default": []}
+
+
+def checked(read: Callable[[str], Any]) -> Callable[[str], Any]:
+    """A reader whose errors count as mistakes in the arguments."""
+
+    def reader(text: str) -> Any:
+        try:
+            return read(text)
+        except Error as error:
+            raise ArgumentTypeError(str(error)) from None
+
+    return reader
 
 
 def names(text: str) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 from ...ir.specs import TensorSpec
 from ...messages import count_of
 from ..inspect import describe
-from . import console, flags
+from . import console
 
 EXAMPLES = """
 tvm-tensorrt inspect model.so
@@ -23,14 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "model", metavar="LIBRARY", type=Path, help="what `compile` or TVM's export_library wrote"
     )
-    flags.add(parser, flags.JSON)
 
 
 def run(args: argparse.Namespace) -> int:
     library = describe(args.model)
-    if args.json:
-        console.print_json(library)
-        return 0
+    console.as_json(library)
     parts = (_heading, _tensors, _regions, _left_in_tvm, _verdict)
     console.say("\n\n".join(filter(None, ("\n".join(part(library)) for part in parts))))
     return 0

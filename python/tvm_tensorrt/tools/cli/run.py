@@ -31,7 +31,7 @@ FLAGS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="LIBRARY", type=Path, help="what `compile` wrote")
-    flags.add(parser, FLAGS | flags.SIMULATE | flags.JSON)
+    flags.add(parser, FLAGS | flags.SIMULATE)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -58,17 +58,12 @@ def run(args: argparse.Namespace) -> int:
     if args.output:
         write_arrays(args.output, outputs)
 
-    if args.json:
-        specs = [{"name": n, "shape": a.shape, "dtype": a.dtype.name} for n, a in outputs.items()]
-        written = args.output and str(args.output)
-        console.print_json({"ran_on": ran_on, "outputs": specs, "file": written})
-        return 0
+    specs = [{"name": n, "shape": a.shape, "dtype": a.dtype.name} for n, a in outputs.items()]
+    console.as_json({"ran_on": ran_on, "outputs": specs, "file": args.output and str(args.output)})
     rows = []
-    for name, array in outputs.items():
-        first = " ".join(f"{float(value):.6g}" for value in array.flat[:4])
-        rows.append(
-            (name, f"{array.dtype}{shape_text(array.shape)}", first + " ..." * (array.size > 4))
-        )
+    for name, x in outputs.items():
+        first = " ".join(f"{float(value):.6g}" for value in x.flat[:4]) + " ..." * (x.size > 4)
+        rows.append((name, f"{x.dtype}{shape_text(x.shape)}", first))
     console.say(console.table(rows))
     if args.output:
         console.say(f"Wrote {args.output}.")

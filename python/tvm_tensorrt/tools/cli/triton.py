@@ -15,9 +15,9 @@ from ...errors import Error
 from ...importers.model import shape_text
 from ...library.files import check_new_folder
 from ...library.metadata import Metadata, read_metadata, verify_checksum
-from ..triton import batching, plan
-from ..triton.config import Config
-from ..triton.repository import write_model
+from ..triton import batching
+from ..triton.plan import plain_plan
+from ..triton.repository import Config, write_model
 from . import console, flags
 
 EXAMPLES = """
@@ -44,7 +44,7 @@ FLAGS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="LIBRARY", type=Path, help="what `compile` wrote")
-    flags.add(parser, FLAGS | flags.JSON, output={"required": True}, name={"type": _name})
+    flags.add(parser, FLAGS, output={"required": True}, name={"type": _name})
     parser.set_defaults(instances=1)
 
 
@@ -55,16 +55,14 @@ def run(args: argparse.Namespace) -> int:
     name = args.name or re.sub(_UNSAFE, "_", args.model.stem, flags=re.ASCII)
     folder = args.output / name
     check_new_folder(folder)
-    if metadata.checksum is not None:
-        verify_checksum(args.model)
-    region = plan.whole_region(args.model, metadata) if args.backend == "tensorrt" else None
-    faults = [] if region is None else plan.fault_outputs(region)
+    verify_checksum(args.model, metadata)
+    plan, faults = plain_plan(args.model, metadata) if args.backend == "tensorrt" else (None, [])
     served = dataclasses.replace(metadata, outputs=[*metadata.outputs, *faults])
     size, why_not = _max_batch_size(args, served)
     profiles = len(metadata.profiles)
     config = Config(args.backend, served.inputs, served.outputs, size, args.instances, profiles)
     with console.step(f"Writing {folder}"):
-        write_model(folder, config, args.model, region)
+        write_model(folder, config, args.model, plan)
 
     is_dynamic = any(not isinstance(n, int) for spec in metadata.inputs for n in spec.shape or ())
     if is_dynamic and metadata.regions and not metadata.profiles:
@@ -76,12 +74,8 @@ def run(args: argparse.Namespace) -> int:
         role: [{"name": s.name, "dtype": s.dtype, "shape": config.served_shape(s)} for s in specs]
         for role, specs in (("inputs", config.inputs), ("outputs", config.outputs))
     }
-    if args.json:
-        console.print_json(
-            {"repository": str(args.output), "name": name, "backend": args.backend}
-            | {"max_batch_size": size, "why_no_batching": why_not or None, **tensors}
-        )
-        return 0
+    report = {"repository": str(args.output), "name": name, "backend": args.backend}
+    console.as_json(report | {"max_batch_size": size, "why_no_batching": why_not or None} | tensors)
     batches = f"batches of up to {size}" if size else f"no batching, since {why_not}"
     console.say(f"Wrote {folder} for Triton's {args.backend} backend, with {batches}.")
     rows = [

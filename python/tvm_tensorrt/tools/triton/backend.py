@@ -19,7 +19,7 @@ from ...library import load_library
 from ...library.metadata import read_metadata
 from ...messages import gist
 from ...runtime import cuda
-from ...runtime.status import gpu_status, is_simulating
+from ...runtime.status import is_simulating
 from .repository import LIBRARY_FILE
 
 Arrays = dict[str, np.ndarray]
@@ -31,8 +31,7 @@ class LibraryModel:
     def initialize(self, args: Mapping[str, str]) -> None:
         path = Path(args["model_repository"], args["model_version"], LIBRARY_FILE)
         metadata = read_metadata(path)
-        why = metadata.regions and not is_simulating() and gpu_status()["why_not"]
-        if why:
+        if why := metadata.regions and not is_simulating() and cuda.why_unavailable():
             raise Error(
                 f"there is no GPU to run on: {why}. To compute on the CPU, start Triton with "
                 "TVM_TENSORRT_SIMULATE=1"

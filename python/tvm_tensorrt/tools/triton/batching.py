@@ -4,15 +4,12 @@ Shapes cannot tell: a softmax over the rows, or a recurrence along them, has the
 Joining requests would then mix clients' data, so it takes a proof, which compiling makes.
 """
 
-import json
 from pathlib import Path
 
 from ...compiler.rows import why_stored_rows_depend
-from ...errors import Error
-from ...hosts import loading
-from ...library.calls import WholeModel
-from ...library.metadata import Metadata
-from ...runtime import region_modules
+from ...ir.graph import Graph
+from ...library.metadata import Metadata, reading_library
+from ...library.stored_regions import stored_regions
 
 
 def largest_batch(metadata: Metadata) -> int | None:
@@ -22,8 +19,6 @@ def largest_batch(metadata: Metadata) -> int | None:
 
 def against_by_shapes(metadata: Metadata) -> str:
     """Why the first dimension cannot be a batch, or ""."""
-    if not metadata.inputs:
-        return "the model has no input"
     for spec in (*metadata.inputs, *metadata.outputs):
         if not spec.shape or isinstance(spec.shape[0], int):
             return f"{spec} has no unknown first dimension"
@@ -39,8 +34,12 @@ def against_by_shapes(metadata: Metadata) -> str:
 def against_by_proof(path: Path, metadata: Metadata) -> str:
     """Why a row's results may depend on more than that row, or ""."""
     why = metadata.why_no_batching
-    if why is None and (graph := _whole_graph(path, metadata)):
-        why = why_stored_rows_depend(json.loads(graph))
+    # From version 2 on, a region's tensor has a name of the model's only if it is that tensor.
+    if why is None and metadata.regions == 1 and metadata.checksum is not None:
+        with reading_library(path):
+            (region,) = stored_regions(path)
+        if region.graph and _is_whole(Graph(region.graph, []), metadata):
+            why = why_stored_rows_depend(region.graph)
     if why is None:
         return (
             "an earlier release compiled it, with no proof that its rows are independent: "
@@ -49,14 +48,6 @@ def against_by_proof(path: Path, metadata: Metadata) -> str:
     return why
 
 
-def _whole_graph(path: Path, metadata: Metadata) -> str:
-    """The layer graph of a library that is one region and has one, else ""."""
-    try:
-        loading.check_generation(path, metadata.executor)
-    except Error:
-        return ""
-    module = loading.load_module(path)
-    whole = WholeModel.find(module, metadata, gpu=None)
-    if not whole or len(whole.region.inputs) != len(metadata.inputs):
-        return ""
-    return str(region_modules(module)[0]["get_graph"]() or "")
+def _is_whole(graph: Graph, metadata: Metadata) -> bool:
+    inputs, outputs = ({x.name for x in specs} for specs in (metadata.inputs, metadata.outputs))
+    return {entry["name"] for entry in graph.inputs} == inputs and {*graph.outputs} == outputs

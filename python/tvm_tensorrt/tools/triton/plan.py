@@ -2,18 +2,21 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 from ... import runtime
 from ...errors import Error
 from ...hosts import loading
 from ...ir.specs import TensorSpec
+from ...library.calls import tensor_kinds
 from ...library.metadata import Metadata
 from ...messages import install_command
 
 
-def whole_region(path: Path, metadata: Metadata) -> Any:
-    """The region whose plan can stand for the library. Otherwise raises the reason."""
+def plain_plan(path: Path, metadata: Metadata) -> tuple[bytes, list[TensorSpec]]:
+    """The plan that can stand for the library, or else raises the reason.
+
+    With it comes any output that reports an index out of range. Clients must read that.
+    """
 
     def refusal(why: str, advice: str = "Use the Python backend.") -> Error:
         return Error(f"{path}: Triton cannot serve it as a plain plan, since {why}\n{advice}")
@@ -25,8 +28,7 @@ def whole_region(path: Path, metadata: Metadata) -> Any:
     # A region's tensor has a name of the model's only if it is that input or output.
     signature = json.loads(str(region["get_signature"]()))
     for role, specs in (("inputs", metadata.inputs), ("outputs", metadata.outputs)):
-        own = {(entry["name"], entry["dtype"], len(entry["shape"])) for entry in signature[role]}
-        if own != {(spec.name, spec.dtype, len(spec.shape or ())) for spec in specs}:
+        if tensor_kinds(signature[role]) != tensor_kinds(map(vars, specs)):
             raise refusal(f"part of it runs in TVM: its region's {role} are not the model's")
     if "draws" in signature:
         raise refusal("its random numbers need a new key from our runtime at each call")
@@ -35,9 +37,8 @@ def whole_region(path: Path, metadata: Metadata) -> Any:
         advice = "Compile it with ranges, as in --shape x=1..8..32,3,224,224."
         raise refusal("its unknown dimensions have no ranges", advice)
     for spec in metadata.inputs:  # The engine may fix such a size, and then differ from the config.
-        for size, (low, high) in zip(
-            spec.shape or (), metadata.bounds.get(spec.name, ()), strict=False
-        ):
+        bounds = metadata.bounds.get(spec.name, ())
+        for size, (low, high) in zip(spec.shape or (), bounds, strict=False):
             if low == high and not isinstance(size, int):
                 advice = "Compile it with that size fixed, by --shape or `shapes`."
                 raise refusal(f"an unknown dimension of {spec.name!r} can only be {low}", advice)
@@ -48,10 +49,6 @@ def whole_region(path: Path, metadata: Metadata) -> Any:
             "Use the Python backend, or compile on the server's GPU with the server's release of "
             f"TensorRT: {install_command('tensorrt')}",
         )
-    return region
-
-
-def fault_outputs(region: Any) -> list[TensorSpec]:
-    """The output that reports an index out of range, if there is one. Clients must read it."""
-    checks = json.loads(str(region["get_signature"]())).get("checks")
-    return [TensorSpec(checks["fault"], (3,), "int64")] if checks else []
+    checks = signature.get("checks")
+    faults = [TensorSpec(checks["fault"], (3,), "int64")] if checks else []
+    return runtime.plan_of(region) or b"", faults

@@ -2,7 +2,7 @@ import tvm
 from tvm import relay
 
 from tests.harness import BaseCase, T
-from tvm_tensorrt.hosts.relay.constants import to_ndarray
+from tvm_tensorrt.hosts.tensors import to_tensor
 
 
 class Case(BaseCase):
@@ -25,4 +25,4 @@ case = Case.of
 
 
 def weight(*shape, seed=100, **more):
-    return relay.const(to_ndarray(T(*shape, **{"low": -1, "high": 1, **more}).array(seed)))
+    return relay.const(to_tensor(T(*shape, **{"low": -1, "high": 1, **more}).array(seed)))

@@ -1,16 +1,17 @@
-"""The ways to run a model without offloading it."""
+"""The ways to run the model under check: its library, and the references that do not offload it."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
 from ...errors import Error
-from ...hosts import api
-from ...hosts.slicing import Slicer
+from ...hosts import api, installed_host
 from ...importers import Model
-from ...ir.program import Program
+from ...library import Library
 from ...messages import gist
+from .tolerance import default_tolerance
 
 TVM = "plain TVM"
 
@@ -20,9 +21,13 @@ Run = Callable[[list[np.ndarray]], list[np.ndarray]]
 _READ_ONLY_SHAPES = ("ones_like", "shape_of", "size", "zeros_like")
 
 
-class References:
-    def __init__(self, model: Model) -> None:
-        self.model = model
+class Runners:
+    """`options` are those that the library was compiled with. `run` uses the quickest reference."""
+
+    def __init__(self, model: Model, library: Library, options: Mapping[str, Any]) -> None:
+        self.model, self.library, self.options = model, library, options
+        self.program = installed_host().read_main(model.module)[1]
+        self.tolerance = default_tolerance(self.program, options)
         self.skipped: dict[str, str] = {}  # why those that are quicker than `name` did not run
         self.name = ""  # of the one that `run` uses, once it has run
         plain = functools.cache(lambda: api.build(model.module))
@@ -30,10 +35,6 @@ class References:
         # A stand-in stays loaded, whereas TensorFlow starts for each call.
         self._runs: dict[str, Run] = {one.name: one.run for one in reversed(model.frameworks)}
         self._runs[TVM] = self.plain
-
-    @functools.cached_property
-    def program(self) -> Program:
-        return Slicer(self.model.module).program
 
     @functools.cached_property
     def varying(self) -> list[int]:
