@@ -72,8 +72,7 @@ class Analysis:
                     f"its input {value.name} is no tensor of known rank",
                     "give that input a type with a shape",
                 )
-            self.tensors[value] = constant(value.data, _dtype(value))
-            self.tensors[value].name = value.name
+            self.tensors[value] = constant(value.data, _dtype(value), value.name)
         return self.tensors[value]
 
     def _lower(self, operator: Operator) -> None:

@@ -12,7 +12,6 @@ from ..ir.tensor import Tensor, constant
 from ..messages import index_from
 from ..operators.primitives import where
 from .layers.arithmetic import reduce, unary
-from .layers.movement import narrow
 from .layers.tensor import Check, Layer, attribute, walk
 from .lowerings.noise import KEY
 from .rewrites.sharing import share
@@ -125,7 +124,7 @@ def _no_fault() -> Tensor:
 
 
 def _is_set(fault: Tensor) -> Tensor:
-    return narrow(fault, 0, 0, 1) > 0
+    return fault.narrow(0, 0, 1) > 0
 
 
 def _fault(number: int, indices: Tensor, check: Check) -> Tensor:

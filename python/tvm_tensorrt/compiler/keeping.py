@@ -11,10 +11,10 @@ from .layers.tensor import Layer
 from .lowerings.registry import kind_of
 
 
-def is_named(operator: Operator, name: str) -> bool:
+def is_named(operator: Operator, *names: str) -> bool:
     """By either generation's name for it, its node's op type, or its name in the report."""
-    kinds = (operator.kind, kind_of(operator.label))
-    return kind_of(name) in kinds or name in (operator.origin or (operator.name,))
+    kinds, own = (operator.kind, kind_of(operator.label)), operator.origin or (operator.name,)
+    return any(kind_of(name) in kinds or name in own for name in names)
 
 
 def unmatched(names: Iterable[str], operators: Sequence[Operator]) -> list[str]:
@@ -33,7 +33,7 @@ def require_matches(option: str, names: Iterable[str], operators: Sequence[Opera
 
 def mark_float32(layers: Iterable[Layer], operators: list[Operator], names: Sequence[str]) -> None:
     """Takes the layers of the named operators out of mixed precision."""
-    named = [op for op in nested(operators) if any(is_named(op, name) for name in names)]
+    named = [op for op in nested(operators) if is_named(op, *names)]
     origins = {f"{op.kind}:{op.name}" for op in nested(named)}
     for layer in layers if origins else ():
         layer.precise |= layer.origin in origins

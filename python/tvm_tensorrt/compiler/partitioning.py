@@ -100,8 +100,7 @@ def refusing(veto: Veto) -> contextlib.AbstractContextManager:
 def plan(program: Program, options: Options) -> Partition:
     by_request = Unsupported("it is named in keep_in_tvm", "take it out of keep_in_tvm")
     operators = list(nested(program.operators))
-    kept = options.keep_in_tvm
-    refused = {op: by_request for op in operators if any(is_named(op, name) for name in kept)}
+    refused = {op: by_request for op in operators if is_named(op, *options.keep_in_tvm)}
     refused |= {op: reason for op in operators if (reason := _veto.get()(op))}
     while True:
         result = _Planner(program, Analysis(program, refused)).plan()
@@ -225,16 +224,20 @@ class _Planner:
                 self._postpone(schedule, time)
         return self._assemble(schedule)
 
-    def _reads(self, members: list[Operator]) -> set[Value]:
-        """What these operators of a region need, also through the stageless ones that they copy."""
-        found: set[Value] = set()
-        pending = list(members)
+    def _with_copies(self, members: list[Operator]) -> set[Operator]:
+        """These operators of a region, and the stageless ones that it copies for them."""
+        operators, pending = set(members), list(members)
         while pending:
-            for value in set(self._needs(pending.pop(), in_region=True)) - found:
-                found.add(value)
-                if self.producer.get(value) in self.stageless:
-                    pending.append(self.producer[value])
-        return {value for value in found if self.producer.get(value) not in self.stageless}
+            makers = {self.producer.get(v) for v in self._needs(pending.pop(), in_region=True)}
+            copies = self.stageless.intersection(makers) - operators
+            operators |= copies
+            pending += copies
+        return operators
+
+    def _reads(self, members: list[Operator]) -> set[Value]:
+        """What these operators of a region need from outside it, or from each other."""
+        needed = (v for op in self._with_copies(members) for v in self._needs(op, in_region=True))
+        return {value for value in needed if self.producer.get(value) not in self.stageless}
 
     def _postpone(self, schedule: dict[int, list[Operator]], time: int) -> None:
         """Moves the work that TVM does not wait for to the next region, if far fewer tensors then
@@ -270,16 +273,9 @@ class _Planner:
         return result
 
     def _region(self, members: list[Operator], wanted: set[Value]) -> Region:
-        operators, pending = set(members), list(members)
-        inputs: dict[Value, None] = {}
-        while pending:
-            for value in pending.pop().inputs:
-                producer = self.producer.get(value)
-                copied = producer in self.stageless and not self._is_literal(value, in_region=True)
-                if producer and copied and producer not in operators:
-                    operators.add(producer)
-                    pending.append(producer)
+        operators = self._with_copies(members)
         ordered = sorted(operators, key=self.position.__getitem__)
+        inputs: dict[Value, None] = {}
         for value in (value for op in ordered for value in op.inputs):
             if self.producer.get(value) not in operators and not self._is_literal(value, True):
                 inputs[value] = None

@@ -13,8 +13,9 @@ from ..ir.graph import Graph, Product, all_layers
 from ..ir.layer_schema import KINDS
 from ..ir.program import Program, nested
 from ..ir.tensor import Tensor
+from .layers.arithmetic import untransposed
 from .layers.tensor import Layer
-from .rewrites.quantized import CORRECTION, Dequantized, dequantized, untransposed
+from .rewrites.quantized import CORRECTION, Dequantized, dequantized
 
 _NAMES = {"float8_e4m3fn": "fp8", "float4_e2m1fn": "fp4"}
 _DEPTH = 8

@@ -6,7 +6,7 @@ those conditions, and turns each into a guard that is checked on every call.
 
 import contextlib
 import contextvars
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ..errors import Misfit
@@ -101,3 +101,8 @@ def require(size: Size, low: int | None, high: int | None, message: str) -> None
 def require_equal(a: Size, b: Size) -> None:
     if a != b:
         require(a - b, 0, 0, f"the sizes {a} and {b} do not match")
+
+
+def require_same_shape(shape: Iterable[Size], wanted: Iterable[Size]) -> None:
+    for a, b in zip(shape, wanted, strict=True):
+        require_equal(a, b)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .sizes import Size
+from .specs import shape_text
 
 SHAPE = "shape"  # the dtype of Relax's shape values, which lowerings see as int64 vectors
 
@@ -103,11 +104,7 @@ def nested(operators: Iterable[Operator]) -> Iterator[Operator]:
 
 
 def type_text(dtype: str | None, shape: tuple[Size | None, ...] | None) -> str:
-    if dtype is None:
-        return "not a tensor"
-    if shape is None:
-        return f"{dtype}[...]"
-    return f"{dtype}[{', '.join('?' if size is None else str(size) for size in shape)}]"
+    return "not a tensor" if dtype is None else dtype + shape_text(shape)
 
 
 def short_name(operator: str) -> str:

@@ -21,6 +21,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..errors import FIX_SHAPES, Unsupported
+
 LARGEST = 2**31 - 1  # TensorRT's limit on a dimension
 _TRIALS = 12  # values of each symbol, at which a claim is tried before a proof is sought
 _SPLITS = 8  # how many cases deep a proof may go
@@ -386,6 +388,13 @@ def product(sizes: Iterable[Size]) -> Size:
 
 def is_static(sizes: Iterable[Size]) -> bool:
     return not any(isinstance(size, Dim) for size in sizes)
+
+
+def static(size: Size, what: str) -> int:
+    """A size that an operator has to know while compiling."""
+    if isinstance(size, Dim):
+        raise Unsupported(f"its {what} ({size}) is unknown until run time", FIX_SHAPES)
+    return size
 
 
 def evaluate(

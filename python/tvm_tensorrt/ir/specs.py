@@ -28,7 +28,7 @@ class TensorSpec:
         return f"{self.name}: {self.dtype}{shape_text(self.shape)}"
 
 
-def shape_text(shape: Sequence[Dimension] | None) -> str:
+def shape_text(shape: Sequence[object] | None) -> str:
     if shape is None:
         return "[...]"
     return "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -158,3 +158,7 @@ def constant(value: Any, dtype: str | None = None, name: str = "") -> Tensor:
         with np.errstate(all="ignore"):
             array = array.astype(numpy_dtype(dtype), copy=False)
     return Tensor(dtype, array.shape, array, name=name)
+
+
+def size_vector(sizes: Iterable[Size]) -> Tensor:
+    return constant(np.array(list(sizes), dtype=object), "int64")

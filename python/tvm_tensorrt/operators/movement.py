@@ -39,6 +39,16 @@ def triangle(rows: Size, columns: Size, k: Operand, upper: bool) -> Tensor:
     return places > diagonal - 1 if upper else places < diagonal + 1
 
 
+def triangular(x: Tensor, k: Operand = 0, upper: bool = True) -> Tensor:
+    """Matrices with zeros outside their `triangle`."""
+    return x if 0 in x.shape else where(triangle(x.shape[-2], x.shape[-1], k, upper), x, 0)
+
+
+def rows_at(x: Tensor, places: Tensor) -> Tensor:
+    """Of (image, row, column), each image's rows at its own places."""
+    return x.gather_elements(places.unsqueeze(2).broadcast_to((*places.shape, x.shape[2])), 1)
+
+
 def reverse_sequence(x: Tensor, lengths: Tensor, time: int, batch: int) -> Tensor:
     """The start of each sequence, of that length, in reverse."""
     steps = arange(x.shape[time]).along(time, x.rank)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..ir.sizes import is_static, product
 from ..ir.tensor import Tensor, constant, current
-from .primitives import full, same_type, with_size
+from .primitives import equal, full, maximum, same_type, where, with_size
 
 
 def moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
@@ -99,6 +99,16 @@ def rms_norm(x: Tensor, scale: Tensor, axes: Sequence[int], epsilon: float) -> T
     wide = x.widened()
     normal = wide / ((wide * wide).mean(axes) + epsilon).sqrt()
     return normal.cast(scale.dtype) * scale
+
+
+def lp_norm(x: Tensor, axis: int | Sequence[int], p: int, least: float | None = None) -> Tensor:
+    """To a length of 1, for a ``p`` of 1 or 2. A total is at least ``least``, or else 0 gives 0."""
+    wide, axes = x.widened(), [axis] if isinstance(axis, int) else axis
+    total = (wide.abs() if p == 1 else wide * wide).sum(axes)
+    total = total if least is None else maximum(total, least)
+    length = total if p == 1 else total.sqrt()
+    unit = wide / length
+    return (where(equal(length, 0), 0, unit) if least is None else unit).cast(x.dtype)
 
 
 def local_response(

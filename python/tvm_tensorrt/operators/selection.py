@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ..errors import Unsupported
 from ..ir import sizes
 from ..ir.conditions import at_most, require
 from ..ir.graph import LARGEST_K
@@ -111,9 +110,7 @@ def _row_keys(x: Tensor, axis: int) -> Tensor:
 
     Each round ranks every column and joins neighbouring ranks, so d columns take log d sorts.
     """
-    width = product(x.shape[:axis] + x.shape[axis + 1 :])
-    if not isinstance(width, int):
-        raise Unsupported("the size of the slices that it compares is known only at run time")
+    width = sizes.static(product(x.shape_with(axis, 1)), "slices' size")
     keys = x.move_axis(axis, -1).reshape((width, x.shape[axis]))
     while width > 1:
         ranks, firsts = _runs(keys)[2], np.arange(0, width, 2)

@@ -34,6 +34,19 @@ class Window:
         axes = zip(sizes, self.pads, self.spans, self.strides, strict=True)
         return tuple(windowed(size, span, stride, *pads) for size, pads, span, stride in axes)
 
+    def overhangs(self, sizes: Shape, drops_last: bool) -> list[Size]:
+        """The further padding at the end of each axis that does what ceil mode does.
+
+        With ``drops_last``, there is no window that would start in the padding.
+        """
+        extras: list[Size] = []
+        axes: Any = zip(sizes, self.pads, self.spans, self.strides, strict=True)
+        for size, (before, after), span, stride in axes:
+            most = max(min(stride - 1, span - 1 - after), 0) if drops_last else stride - 1
+            needed = (span - size - before - after) % stride if isinstance(size, int) else most
+            extras.append(needed if needed <= most else 0)
+        return extras
+
     def extended(self, extras: Sequence[Size]) -> "Window":
         """With so much more padding at the end of each axis."""
         pads = [(a, b + extra) for (a, b), extra in zip(self.pads, extras, strict=True)]

@@ -11,7 +11,7 @@ from ...ir.tensor import Operand, Tensor, constant, limits
 from ...operators import primitives
 from .casting import cast, narrowed, widened
 from .movement import permutation_of, with_rank
-from .tensor import add_layer, require_float
+from .tensor import Layer, add_layer, require_float
 
 _COMPARISONS = ("equal", "greater", "less")
 _LOGIC = ("and", "or", "xor")
@@ -140,6 +140,12 @@ def softmax(x: Tensor, axis: int) -> Tensor:
 
 def swap_last_axes(x: Tensor) -> Tensor:
     return x.move_axis(-1, -2)
+
+
+def untransposed(product: Layer, *operands: Tensor) -> list[Tensor]:
+    """A product's operands, or others in their place, with its transposes written out."""
+    pairs = zip(operands or product.inputs, ("op0", "op1"), strict=True)
+    return [swap_last_axes(x) if product.attrs[name] == "transpose" else x for x, name in pairs]
 
 
 def _matrix_operand(x: Tensor) -> tuple[Tensor, str]:

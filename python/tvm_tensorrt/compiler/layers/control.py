@@ -89,8 +89,7 @@ def conditional(test: Tensor, sides: Sequence[Body], captured: Sequence[Tensor])
 
 def _keep_shapes(block: Block, carried: Sequence[Tensor]) -> list[tuple[str, Shape]]:
     for index, (before, after) in enumerate(zip(carried, block.outputs, strict=False)):
-        for a, b in zip(before.shape, after.shape, strict=True):
-            conditions.require_equal(a, b)
+        conditions.require_same_shape(before.shape, after.shape)
         block.outputs[index] = after.reshape(before.shape)
     return [(x.dtype, x.shape) for x in carried]
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from ...ir import shapes, sizes
 from ...ir.folding import foldable
-from ...ir.sizes import Dim, Size
-from ...ir.tensor import Tensor, constant
+from ...ir.sizes import Dim, Shape, Size
+from ...ir.tensor import Tensor, constant, size_vector
 from .casting import BYTES, cast, moves_values, narrowed, signed_floats, widened
-from .tensor import add_layer, size_vector
+from .tensor import add_layer
 
 
 def permutation_of(x: Tensor) -> list[int] | None:
@@ -116,12 +116,16 @@ def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     shape = x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
     if x.data is not None and indices.is_constant and foldable(shape, x, indices):
         return constant(np.take(x.data, np.asarray(indices.data, "int64"), axis), x.dtype)
+    return gather_layer(x, indices, axis, shape, "default")
+
+
+def gather_layer(x: Tensor, indices: Tensor, axis: int, shape: Shape, mode: str) -> Tensor:
     shapes.require_elements(x.shape[axis], shape)
     table = x.dtype in BYTES and x.is_constant  # stays a byte for each element in the plan
     wide = signed_floats(x) if table else widened(x)
     result = add_layer(
         "gather", [wide, as_indices(indices)], wide.dtype, shape,
-        mode="default", axis=axis, elementwise_dims=0,
+        mode=mode, axis=axis, elementwise_dims=0,
     )  # fmt: skip
     if table:
         result = cast(result + 128 * (x.dtype == "uint8"), "int32")

@@ -9,14 +9,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from ...errors import Unsupported
 from ...ir.conditions import require_equal
 from ...ir.graph import DTYPES, FLOATS, MAX_RANK
-from ...ir.shapes import normalize_axis as normalize_axis
 from ...ir.sizes import LARGEST, Shape, Size
-from ...ir.tensor import Tensor, constant
+from ...ir.tensor import Tensor
 
 _COMPARED_BY_VALUE = 1024  # elements; larger constants are the same if their memory is
 
@@ -76,10 +73,6 @@ def identity(x: Tensor | None) -> Hashable:
     if x.data.size <= _COMPARED_BY_VALUE:
         return x.dtype, x.shape, x.data.tobytes()
     return x.dtype, x.shape, x.data.ctypes.data, x.data.strides
-
-
-def size_vector(sizes: Iterable[Size]) -> Tensor:
-    return constant(np.array(list(sizes), dtype=object), "int64")
 
 
 def check_type(dtype: str, shape: Shape) -> None:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import FIX_SHAPES, Unsupported
+from ...errors import Unsupported
 from ...ir.folding import as_sizes
-from ...ir.sizes import Dim, Size
+from ...ir.shapes import normalize_axis
+from ...ir.sizes import Size, static
 from ...ir.tensor import Tensor
 from ...operators.windows import Window
-from ..layers.tensor import normalize_axis
 from .registry import Lowering
 
 BIND = "fix the value of each input that it comes from, with --constant NAME=VALUE or params="
@@ -35,12 +35,6 @@ def size_list(value: Any, what: str) -> list[Size]:
 
 def int_list(value: Any, what: str) -> list[int]:
     return [static(size, what) for size in size_list(value, what)]
-
-
-def static(size: Size, what: str) -> int:
-    if isinstance(size, Dim):
-        raise Unsupported(f"its {what} ({size}) is unknown until run time", FIX_SHAPES)
-    return size
 
 
 def axis_list(axis: int | Sequence[int] | None, rank: int, exclude: bool = False) -> list[int]:
@@ -80,10 +74,6 @@ def spatial_letters(layout: str) -> str:
     return "".join(letter for letter in "DHW" if letter in layout)
 
 
-def channels_first(layout: str) -> str:
-    return "NC" + spatial_letters(layout)
-
-
 def in_any_layout(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """Lets the lowering of an operator on channels-first images take TVM's layout attributes."""
     inner = Lowering.of(function)
@@ -91,8 +81,9 @@ def in_any_layout(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     @functools.wraps(function)
     def lowering(x: Tensor, *inputs: Any, out_layout: str = "", **attrs: Any) -> Tensor:
         layout = attrs.get("data_layout") or attrs["layout"]
-        result = inner(relayout(x, layout, channels_first(layout)), *inputs, **attrs)
-        return relayout(result, channels_first(layout), out_layout or layout)
+        channels_first = "NC" + spatial_letters(layout)
+        result = inner(relayout(x, layout, channels_first), *inputs, **attrs)
+        return relayout(result, channels_first, out_layout or layout)
 
     del lowering.__wrapped__  # so that it is given every attribute
     return lowering

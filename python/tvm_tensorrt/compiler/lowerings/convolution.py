@@ -8,19 +8,11 @@ import numpy as np
 from ...errors import Unsupported
 from ...ir import sizes
 from ...ir.conditions import require
-from ...ir.sizes import Size
+from ...ir.sizes import Size, static
 from ...ir.tensor import Tensor, constant
 from ...operators.windows import Window
 from ..layers.tensor import add_layer, require_float
-from .arguments import (
-    constant_value,
-    in_any_layout,
-    per_axis,
-    relayout,
-    spatial_letters,
-    static,
-    window_of,
-)
+from .arguments import constant_value, in_any_layout, per_axis, relayout, spatial_letters, window_of
 from .integer_products import also_of_integers
 from .registry import register_lowering
 

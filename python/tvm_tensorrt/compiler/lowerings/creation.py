@@ -1,15 +1,13 @@
 """Tensors made from sizes: fills, ranges and masks."""
 
-import functools
 import math
 from typing import Any
 
 import numpy as np
 
 from ...ir import sizes
-from ...ir.tensor import Operand, Tensor, constant
-from ...operators.movement import eye, triangle
-from ...operators.primitives import where
+from ...ir.tensor import Tensor, constant
+from ...operators.movement import eye, triangular
 from ..layers.casting import cast
 from ..layers.movement import arange, broadcast_to
 from .arguments import int_list, size_list
@@ -21,19 +19,15 @@ def full(value: Tensor, shape: Any, result_dtype: str) -> Tensor:
     return broadcast_to(cast(value.reshape([]), result_dtype), size_list(shape, "shape"))
 
 
-def _triangle(x: Tensor, k: Operand, upper: bool) -> Tensor:
-    return where(triangle(x.shape[-2], x.shape[-1], k, upper), x, 0)
-
-
 register_lowerings({
     "full_like": lambda like, value, result_dtype: full(value, like.shape, result_dtype),
     "zeros": lambda shape, result_dtype: full(constant(0), shape, result_dtype),
     "ones": lambda shape, result_dtype: full(constant(1), shape, result_dtype),
     "zeros_like": lambda like, result_dtype: full(constant(0), like.shape, result_dtype),
     "ones_like": lambda like, result_dtype: full(constant(1), like.shape, result_dtype),
-    "trilu": _triangle,
-    "triu": functools.partial(_triangle, upper=True),
-    "tril": functools.partial(_triangle, upper=False),
+    "trilu": lambda x, k, upper: triangular(x, k, upper),
+    "triu": lambda x, k: triangular(x, k, upper=True),
+    "tril": lambda x, k: triangular(x, k, upper=False),
     "eye": lambda rows, columns, k, result_dtype: eye(rows, columns, k, result_dtype),
     "eye_like": lambda like, k, result_dtype: eye(like.shape[0], like.shape[1], k, result_dtype),
 })  # fmt: skip

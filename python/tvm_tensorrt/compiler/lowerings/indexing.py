@@ -5,18 +5,16 @@ from typing import Any
 
 from ...errors import Unsupported
 from ...ir import sizes
-from ...ir.conditions import require, require_equal
-from ...ir.folding import arrays
-from ...ir.shapes import require_elements
-from ...ir.sizes import Shape, Size
+from ...ir.conditions import require, require_same_shape
+from ...ir.sizes import Shape, Size, static
 from ...ir.tensor import Tensor, constant
 from ...operators import movement, primitives
 from ..layers.arithmetic import elementwise, reduce
 from ..layers.casting import cast, narrowed, widened
 from ..layers.intervals import is_between
-from ..layers.movement import arange, as_indices, broadcast_to, gather
+from ..layers.movement import arange, as_indices, gather
 from ..layers.tensor import Check, add_layer
-from .arguments import int_list, size_list, static
+from .arguments import int_list, size_list
 from .registry import register_lowering
 
 
@@ -69,11 +67,8 @@ def take(x: Tensor, indices: Tensor, axis: int | None, mode: str, batch_dims: in
         return gather(x, indices, axis)
     batch_dims = batch_dims % indices.rank
     # Each batch's rows follow those of the batch before, so one flat gather serves them all.
-    batch, between, after = x.shape[:batch_dims], x.shape[batch_dims:axis], x.shape[axis + 1 :]
-    rows = x.move_axis(axis, batch_dims).reshape([sizes.product(batch) * size, *between, *after])
-    first = arange(sizes.product(batch)).reshape(batch + (1,) * (indices.rank - batch_dims))
-    result = gather(rows, indices + first.cast(indices.dtype) * size, 0)
-    for i in range(len(between)):
+    result = gather(*movement.flat_places(x.move_axis(axis, batch_dims), [indices], batch_dims), 0)
+    for i in range(axis - batch_dims):
         result = result.move_axis(indices.rank + i, batch_dims + i)
     return result
 
@@ -81,22 +76,10 @@ def take(x: Tensor, indices: Tensor, axis: int | None, mode: str, batch_dims: in
 @register_lowering("gather", "gather_elements")
 def checked_gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     axis = x.axis(axis)
-    return gather_elements(x, _checked(indices, x.shape[axis]), axis)
+    return x.gather_elements(_checked(indices, x.shape[axis]), axis)
 
 
-def gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    """``numpy.take_along_axis`` for indices that are in range and not negative."""
-    for other in range(x.rank):
-        if other != axis:
-            require(x.shape[other] - indices.shape[other], 0, None, "its indices exceed the tensor")
-            x = x.narrow(other, 0, indices.shape[other])
-    require_elements(x.shape[axis], indices.shape)
-    wide = widened(x)
-    result = add_layer(
-        "gather", [wide, indices], wide.dtype, indices.shape,
-        mode="element", axis=axis, elementwise_dims=0,
-    )  # fmt: skip
-    return narrowed(result, x.dtype)
+gather_elements = primitives.gather_elements
 
 
 def _in_range(shape: Shape, coordinates: Sequence[Tensor]) -> list[Tensor]:
@@ -142,16 +125,10 @@ def _combined(x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction:
     return elementwise(operation, x, reduce(operation, arriving, [axis + 1]))
 
 
-def scatter(x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str) -> Tensor:
+def scatter_layer(x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str) -> Tensor:
     if reduction != "update":
         return _combined(x, indices, updates, axis, reduction)
-    if x.rank == 1 and indices.is_constant and (known_ := arrays(x.shape, x, updates)):
-        # Relay's ONNX importer sets the bounds of a slice this way.
-        data = known_[0].copy()
-        data[indices.data] = known_[1]
-        return constant(data, x.dtype)
-    for size, count, given in zip(x.shape, indices.shape, updates.shape, strict=True):
-        require_equal(count, given)
+    for size, count in zip(x.shape, indices.shape, strict=True):
         require(size - count, 0, None, "TensorRT takes no more updates than there are places")
     wide = widened(x)
     inputs = [wide, indices, widened(updates)]
@@ -168,7 +145,8 @@ def scatter_elements(
     Without one, which of two updates to one place wins is not defined.
     """
     axis = x.axis(axis)
-    return scatter(x, _checked(indices, x.shape[axis]), updates, axis, reduction)
+    require_same_shape(indices.shape, updates.shape)
+    return x.scatter_elements(_checked(indices, x.shape[axis]), updates, axis, reduction)
 
 
 @register_lowering("scatter_nd")
@@ -189,7 +167,7 @@ def slice_scatter(x: Tensor, part: Tensor, start: Size, step: Size, axis: int) -
     if not sizes.at_most(0, start) or not sizes.at_most(1, step):
         raise Unsupported("its start or step may be negative")
     places = (arange(part.shape[axis]) * step + start).along(axis, x.rank)
-    return scatter(x, broadcast_to(places, part.shape), part, axis, "update")
+    return x.scatter_elements(places.broadcast_to(part.shape), part, axis, "update")
 
 
 @register_lowering("one_hot")
@@ -204,7 +182,7 @@ def index_put(x: Tensor, *rest: Tensor, accumulate: bool) -> Tensor:
     *indices, values = rest
     how = "add" if accumulate else "update"
     rows, places = movement.flat_places(x, _in_range(x.shape, indices))
-    return scatter(rows, places.flatten(), values.flatten(), 0, how).reshape(x.shape)
+    return rows.scatter_elements(places.flatten(), values.flatten(), 0, how).reshape(x.shape)
 
 
 @register_lowering("reverse_sequence")
@@ -226,7 +204,7 @@ def searchsorted(ordered: Tensor, values: Tensor, right: bool, result_dtype: str
     for _ in range(min(sizes.bounds(size)[1], sizes.LARGEST).bit_length()):
         middle = low + (high - low) / 2
         places = primitives.minimum(middle, size - 1)
-        pick = gather if ordered.rank == 1 else gather_elements
+        pick = gather if ordered.rank == 1 else primitives.gather_elements
         seen = pick(ordered, places, ordered.rank - 1)
         is_beyond = (seen <= values if right else seen < values) & (low < high)
         low, high = (

@@ -18,7 +18,6 @@ from ...ir.tensor import Tensor, constant
 from ..layers.casting import BYTES, cast, narrowed
 from ..layers.movement import shuffled_like
 from ..layers.quantized import bounds, converts, fits, in_float32, with_kernel_form
-from .arguments import static
 from .quantization import dequantize
 
 _EXACT = 2**24 // 255  # the total of the weights' magnitudes for which float32 holds every sum
@@ -139,7 +138,7 @@ def integer_product(
     (x, w), (x_zero, w_zero) = operands, zeros or (None, None)
     if zeros and not {x.dtype, w.dtype} <= {*BYTES}:
         raise Unsupported(f"it multiplies {x.dtype} by {w.dtype}", "quantize to 8 bits")
-    depth = static(w.shape[summed[1]], "summed size")
+    depth = sizes.static(w.shape[summed[1]], "summed size")
 
     def of_bytes(a: Bytes, b: Bytes) -> Tensor:
         data = b.values.data if b.values.is_constant else None
@@ -181,7 +180,7 @@ def also_of_integers(convolve: Callable[..., Tensor]) -> Callable[..., Tensor]:
         return integer_product(
             functools.partial(convolve, **attrs | {"out_dtype": None}), (x, kernel),
             attrs["out_dtype"], zeros, (data.index("C"), weights.index("I")), weights.index("O"),
-            math.prod(static(size, "kernel's shape") for size in window), attrs["groups"] == 1,
+            math.prod(sizes.static(n, "kernel's shape") for n in window), attrs["groups"] == 1,
         )  # fmt: skip
 
     return lowering

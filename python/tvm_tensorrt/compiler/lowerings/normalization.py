@@ -5,7 +5,6 @@ from typing import Any
 
 from ...ir.tensor import Tensor, constant
 from ...operators import norms
-from ...operators.primitives import maximum
 from ..layers.norm import standardize
 from ..layers.tensor import require_float
 from .arguments import axis_list
@@ -68,9 +67,7 @@ def rms_norm(x: Tensor, weight: Tensor, axes: Sequence[int], epsilon: float) -> 
 @register_lowering("l2_normalize", precise=True)
 def l2_normalize(x: Tensor, axis: Sequence[int] | None, eps: float) -> Tensor:
     require_float(x)
-    wide = x.widened()
-    total = (wide * wide).sum(axis_list(axis, x.rank))
-    return (wide / maximum(total, eps).sqrt()).cast(x.dtype)
+    return norms.lp_norm(x, axis_list(axis, x.rank), 2, eps)
 
 
 @register_lowering("lrn", precise=True)

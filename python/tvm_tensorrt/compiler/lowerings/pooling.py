@@ -8,7 +8,7 @@ import numpy as np
 
 from ...errors import Unsupported
 from ...ir import sizes
-from ...ir.sizes import Size
+from ...ir.sizes import Size, static
 from ...ir.tensor import Tensor, constant, limits
 from ...operators.windows import Window, average, separably
 from ..layers.arithmetic import reduce
@@ -16,15 +16,7 @@ from ..layers.casting import BYTES
 from ..layers.movement import gather
 from ..layers.quantized import fits
 from ..layers.tensor import add_layer, require_float
-from .arguments import (
-    channels_first,
-    in_any_layout,
-    per_axis,
-    relayout,
-    spatial_letters,
-    static,
-    window_of,
-)
+from .arguments import in_any_layout, per_axis, window_of
 from .registry import register_lowering
 
 LARGEST_WINDOW = 100_000  # TensorRT's limit on a window's volume
@@ -47,35 +39,23 @@ def _layer(type: str, x: Tensor, window: Window, count_padding: bool = False) ->
     )  # fmt: skip
 
 
-def _overhang(size: Size, span: int, step: int, before: int, after: int, drops_last: bool) -> int:
-    """How far ceil mode's last window reaches past the padding."""
-    if not isinstance(size, int):
-        return step - 1
-    reach = -(size + before + after - span) % step
-    starts_outside = after + reach >= span
-    return 0 if drops_last and starts_outside else reach
-
-
 def _is_too_wide(window: Window) -> bool:
     return any(max(pads) >= span for pads, span in zip(window.pads, window.spans, strict=True))  # type: ignore[type-var, operator]
 
 
-def _pool(
-    type: str, x: Tensor, pool_size: Sequence[int], layout: str, out_layout: str, **attrs: Any
-) -> Tensor:
-    dtype, window = x.dtype, window_of(per_axis(pool_size, len(spatial_letters(layout))), **attrs)
+@in_any_layout
+def _pool(x: Tensor, type: str, pool_size: Sequence[int], **attrs: Any) -> Tensor:
+    dtype, window = x.dtype, window_of(per_axis(pool_size, x.rank - 2), **attrs)
     # Relay's quantized models average their bytes in int32, which drops the fraction.
     truncates = type == "average" and dtype == "int32" and any(fits(x, own) for own in BYTES)
     truncates = truncates and bool(np.prod(window.kernel) <= 1024)
     if (type == "max" and dtype in BYTES) or truncates:
         x = x.cast("float32")
-    x = relayout(x, layout, channels_first(layout))
     (before, after), is_dilated = window.sides, window.spans != window.kernel
-    axes = zip(x.shape[2:], window.spans, window.strides, before, after, strict=True)
-    drops_last = attrs.get("drops_empty_window", False)
-    extras = [_overhang(*axis, drops_last) if attrs["ceil_mode"] else 0 for axis in axes]
+    overhangs = window.overhangs(x.shape[2:], attrs.get("drops_empty_window", False))
+    extras = overhangs if attrs["ceil_mode"] else [0] * len(overhangs)
     counted = bool(type == "average" and attrs.get("count_include_pad") and max(before + after))
-    if counted and (max(extras) or is_dilated or before != after or _is_too_wide(window)):
+    if counted and (any(extras) or is_dilated or before != after or _is_too_wide(window)):
         x, counted = window.padding_written_out(x), False  # it counts, and the overhang does not
     window = window.extended(extras)
     if _is_too_wide(window):
@@ -92,7 +72,7 @@ def _pool(
         result = average(x, window)
     if truncates:
         result *= 1 + 2**-19  # a whole average must not come out just below itself
-    return relayout(result.cast(dtype), channels_first(layout), out_layout or layout)
+    return result.cast(dtype)
 
 
 def _uneven(type: str, x: Tensor, axis: int, count: int) -> Tensor:
@@ -130,6 +110,7 @@ def _adaptive(x: Tensor, type: str, output_size: Sequence[Size] | None = (1,)) -
 
 
 for _name, _type in {"max": "max", "avg": "average"}.items():
-    register_lowering(*(f"{_name}_pool{n}d" for n in (1, 2, 3)))(functools.partial(_pool, _type))
-    _names = f"global_{_name}_pool2d", *(f"adaptive_{_name}_pool{n}d" for n in (1, 2, 3))
+    _names = [f"{_name}_pool{n}d" for n in (1, 2, 3)]
+    register_lowering(*_names)(functools.partial(_pool, type=_type))
+    _names = [f"global_{_name}_pool2d", *(f"adaptive_{name}" for name in _names)]
     register_lowering(*_names)(functools.partial(_adaptive, type=_type))

@@ -94,10 +94,8 @@ def requantize(
 
 def _binary(name: str, a: Tensor, b: Tensor, *parameters: Tensor, **attrs: Any) -> Tensor:
     a_scale, a_zero, b_scale, b_zero, scale, zero_point = parameters
-    x, y = (
-        _real(a, a_scale, a_zero, attrs["lhs_axis"]),
-        _real(b, b_scale, b_zero, attrs["rhs_axis"]),
-    )
+    x = _real(a, a_scale, a_zero, attrs["lhs_axis"])
+    y = _real(b, b_scale, b_zero, attrs["rhs_axis"])
     return _stored(binary(name.replace("mul", "multiply"), x, y), scale, zero_point, a.dtype)
 
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from ...errors import Unsupported
 from ...ir import sizes
-from ...ir.sizes import Size
-from ...ir.tensor import Tensor
+from ...ir.sizes import Size, static
+from ...ir.tensor import Tensor, size_vector
 from ...operators.resize import Axis, Method, as_float, resample, whole_factor
 from ..layers.movement import arange, gather
-from ..layers.tensor import add_layer, require_float, size_vector
-from .arguments import constant_value, in_any_layout, size_list, static
+from ..layers.tensor import add_layer, require_float
+from .arguments import constant_value, in_any_layout, size_list
 from .registry import register_lowering
 
 _TRANSFORMS = {

@@ -10,10 +10,9 @@ from ...ir import sizes
 from ...ir.conditions import UNBOUNDED, require
 from ...ir.shapes import copied
 from ...ir.sizes import Size
-from ...ir.tensor import Tensor, constant
+from ...ir.tensor import Tensor, constant, size_vector
 from ...operators import movement, primitives
 from ..layers.movement import broadcast_to, with_rank
-from ..layers.tensor import size_vector
 from .arguments import axis_list, in_any_layout, int_list, relayout, size_list
 from .registry import register_lowering, register_lowerings
 
@@ -24,6 +23,8 @@ register_lowerings({
     "tensor_to_shape": lambda x: size_vector(size_list(x, "shape")),
     "flatten": lambda x: x.flatten(),
     "batch_flatten": lambda x: x.reshape([x.shape[0], sizes.product(x.shape[1:])]),
+    "contrib_reverse_reshape":
+        lambda x, newshape: x.reshape(_decode(x.shape[::-1], newshape[::-1], False)[::-1]),
     "transpose": lambda x, axes: x.transpose(axes or range(x.rank)[::-1]),
     "stack": lambda *parts, axis: primitives.stack(parts, axis or 0),
     "broadcast_to": lambda x, shape: broadcast_to(x, size_list(shape, "shape")),
@@ -65,11 +66,6 @@ def _decode(old: Sequence[Size], codes: Sequence[Size], allowzero: bool) -> list
 @register_lowering("reshape")
 def reshape_(x: Tensor, newshape: Any, allowzero: bool = True) -> Tensor:
     return x.reshape(_decode(x.shape, size_list(newshape, "new shape"), allowzero))
-
-
-@register_lowering("contrib_reverse_reshape")
-def reverse_reshape(x: Tensor, newshape: Sequence[int]) -> Tensor:
-    return x.reshape(_decode(x.shape[::-1], newshape[::-1], False)[::-1])
 
 
 @register_lowering("reshape_like")

@@ -9,11 +9,11 @@ import numpy as np
 from ...errors import Unsupported
 from ...ir import sizes
 from ...ir.shapes import sliced
-from ...ir.sizes import Size
+from ...ir.sizes import Size, static
 from ...ir.tensor import Tensor, constant
 from ..layers.casting import cast
 from ..layers.movement import gather, window
-from .arguments import axis_list, int_list, size_list, static
+from .arguments import axis_list, int_list, size_list
 from .registry import register_lowering
 
 FAR = 2**63 - 1  # a slice's bound that no size reaches
@@ -63,7 +63,7 @@ def split(x: Tensor, indices_or_sections: int | Sequence[Size], axis: int) -> li
 @register_lowering("reverse")
 def reverse(x: Tensor, axis: int | Sequence[int] | None) -> Tensor:
     for one in axis_list(axis, x.rank):
-        x = x.narrow(one, x.shape[one] - 1, x.shape[one], -1)
+        x = x.flip(one)
     return x
 
 

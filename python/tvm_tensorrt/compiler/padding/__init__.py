@@ -11,13 +11,11 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from ...errors import BugWarning, Unsupported
 from ...ir import conditions, sizes
 from ...ir.program import SHAPE, Operator, Origin, Program, Value
 from ...ir.sizes import Dim, Shape, Size
-from ...ir.tensor import Tensor, constant
+from ...ir.tensor import Tensor, size_vector
 from ...operators import padded
 from ..analysis import Analysis, check_agreement, sizes_in
 from ..keeping import is_named
@@ -49,7 +47,7 @@ class Rewriter(padded.PaddingBuilder):
 
 def _definition(operator: Operator, options: Options) -> Definition | None:
     """Of an operator whose size, or whose number of steps, depends on data."""
-    if operator.refusal or _is_kept(operator, options) or not _is_ours(operator):
+    if operator.refusal or is_named(operator, *options.keep_in_tvm) or not _is_ours(operator):
         return None
     if operator.kind == "vision.roi_align" and operator.attrs["sample_ratio"] <= 0:
         return ON_PADDED[operator.kind]
@@ -58,10 +56,6 @@ def _definition(operator: Operator, options: Options) -> Definition | None:
 
 def _is_ours(operator: Operator) -> bool:
     return operator.kind in LOWERINGS and LOWERINGS[operator.kind].is_ours
-
-
-def _is_kept(operator: Operator, options: Options) -> bool:
-    return any(is_named(operator, name) for name in options.keep_in_tvm)
 
 
 def origin_of(operator: Operator) -> Origin:
@@ -115,7 +109,7 @@ class _Padding(Analysis):
 
     def tensor(self, value: Value) -> Tensor:
         if value not in self.tensors and value.dtype == SHAPE and value.data is not None:
-            return constant(np.array(self._true(value.data.tolist()), object), "int64")
+            return size_vector(self._true(value.data.tolist()))
         return super().tensor(value)
 
     def _true(self, item: Any) -> Any:
@@ -179,7 +173,7 @@ class _Padding(Analysis):
             results = self._defined(definition, operator)
             self.has_selected = True
             return results
-        if counts & self.cut or _is_kept(operator, self.options):
+        if counts & self.cut or is_named(operator, *self.options.keep_in_tvm):
             return None
         if "pattern" in operator.attrs and self.written.keys() & operator.inputs:
             return self._matched(operator)
@@ -224,8 +218,7 @@ class _Padding(Analysis):
         for wanted, size in zip(pattern, actual, strict=True):
             if (name := sizes.symbol_name(wanted)) and name in operator.attrs["defines"]:
                 self.named.setdefault(name, size)
-        for wanted, size in zip(pattern, actual, strict=True):
-            conditions.require_equal(self._true(wanted), size)
+        conditions.require_same_shape(map(self._true, pattern), actual)
         return [x]
 
     def _lowered(self, operator: Operator) -> list[Tensor]:

@@ -3,7 +3,6 @@
 Where TVM leaves the end of a result unwritten, it is 0 here.
 """
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -13,9 +12,10 @@ from ...errors import Unsupported
 from ...ir.sizes import LARGEST, Size, product
 from ...ir.tensor import Tensor, constant
 from ...operators import padded, selection, suppression
+from ...operators.movement import rows_at
 from ...operators.primitives import arange, argsort, concat, equal, full, maximum, stack, where
 from ..lowerings.arguments import size_list
-from ..lowerings.registry import LOWERINGS
+from ..lowerings.registry import LOWERINGS, Lowering
 
 Definition = Callable[..., Any]
 
@@ -55,16 +55,11 @@ def _relay_unique(x: Tensor, sorted: bool, return_counts: bool) -> list[Tensor]:
     return [values, *(y.cast("int32") for y in numbers)]
 
 
-def _reordered(rows: Tensor, order: Tensor) -> Tensor:
-    """Each image's rows in its own order."""
-    return rows.gather_elements(order.unsqueeze(2).broadcast_to(rows.shape), 1)
-
-
 def _moved_up(rows: Tensor, chosen: Tensor, blank: int = -1) -> tuple[Tensor, Tensor]:
     """Each image's chosen rows and then blank ones, and how many it has chosen."""
     order, total = padded.true_first(chosen)
     is_chosen = (arange(rows.shape[1]) < total).unsqueeze(2)
-    return where(is_chosen, _reordered(rows, order), blank), total
+    return where(is_chosen, rows_at(rows, order), blank), total
 
 
 def _as_count(total: Tensor, most: Size, dtype: str) -> Tensor:
@@ -134,7 +129,7 @@ def _suppress_rows(
     valid = places < valid_count.cast("int64").along(0, 2)
     keys = where(valid, data.at(2, score_index), -np.inf)
     order = where(is_on, argsort(keys, descending=True), places)
-    rows = _reordered(data, order)
+    rows = rows_at(data, order)
     scores, valid = (
         rows.at(2, score_index),
         valid & ((places < (top_k if top_k > 0 else count)) | is_off),
@@ -167,8 +162,7 @@ def _relax_suppress_rows(
     if attrs["soft_nms_sigma"] > 0:
         raise Unsupported("it is a soft suppression")
     limits = constant(max_output_size or -1), constant(iou_threshold, "float32")
-    shared = attrs.keys() & inspect.signature(_suppress_rows).parameters
-    return _suppress_rows(*operands, *limits, in_relax=True, **{key: attrs[key] for key in shared})
+    return Lowering.of(_suppress_rows)(*operands, *limits, **attrs, in_relax=True)
 
 
 def _suppress_classes(

@@ -10,8 +10,9 @@ from ...ir import sizes
 from ...ir.sizes import Size, product
 from ...ir.tensor import Tensor, constant, current
 from ...operators import padded, primitives
-from ..layers.arithmetic import NUMPY_NAMES, elementwise
+from ..layers.arithmetic import NUMPY_NAMES, elementwise, untransposed
 from ..layers.tensor import Layer, walk
+from ..rows.axes import kept_axes
 
 _PADDING_MODES = {"fill": "constant", "clamp": "edge", "reflect": "reflect", "wrap": "wrap"}
 
@@ -71,12 +72,6 @@ def _reduce(layer: Layer, x: Tensor) -> Tensor:
     return x.sum(axes, keep) / count.cast(x.dtype)
 
 
-def _product(layer: Layer, *operands: Tensor) -> Tensor:
-    flips = (layer.attrs[name] == "transpose" for name in ("op0", "op1"))
-    pairs = zip(operands, flips, strict=True)
-    return primitives.matmul(*(x.move_axis(-1, -2) if flip else x for x, flip in pairs))
-
-
 def _fill(layer: Layer, _: Tensor, start: Tensor, step: Tensor) -> Tensor:
     result = layer.outputs[0]
     if layer.attrs["operation"] != "linspace" or result.rank != 1:
@@ -99,7 +94,7 @@ _PRIMITIVES: dict[str, Callable[..., Tensor]] = {
     "elementwise": lambda layer, a, b: elementwise(layer.attrs["operation"], a, b),
     "fill": _fill,
     "gather": _gather,
-    "matrix_multiply": _product,
+    "matrix_multiply": lambda layer, a, b: primitives.matmul(*untransposed(layer, a, b)),
     "reduce": _reduce,
     "scatter": _scatter,
     "select": lambda _, condition, a, b: primitives.where(condition, a, b),
@@ -142,31 +137,14 @@ def replay(outputs: Sequence[Tensor], operands: Mapping[Tensor, Tensor]) -> list
     return [computed(x) for x in outputs]
 
 
-# For each kind of layer: whether it computes each row alone, given how many axes number the rows.
-_KEEPS_ROWS_APART: dict[str, Callable[[Layer, int], bool]] = {
-    **dict.fromkeys(
-        ["activation", "cast", "parametric_relu", "reduce", "select", "shuffle", "slice", "unary"],
-        lambda layer, axes: True,
-    ),
-    **dict.fromkeys(
-        ["convolution", "deconvolution", "lrn", "pooling", "resize"], lambda layer, axes: axes == 1
-    ),
-    **dict.fromkeys(
-        ["concatenation", "dequantize", "quantize", "softmax"],
-        lambda layer, axes: layer.attrs.get("axis", axes) >= axes,
-    ),
-    "matrix_multiply": lambda layer, axes: axes < layer.outputs[0].rank,
-    "normalization": lambda layer, axes: (
-        min(layer.attrs["axes"]) >= axes and (axes == 1 or layer.attrs["groups"] == 1)
-    ),
-    # A processor stops at an integer division by 0, which padding may hold.
-    "elementwise": lambda layer, axes: (
-        "div" not in layer.attrs["operation"]
-        or layer.inputs[1].is_float
-        or layer.inputs[1].is_constant
-    ),
-}
 _SHAPE_SLOTS = {"shuffle": 1, "resize": 1, "slice": 2}
+
+
+def _may_fail(layer: Layer) -> bool:
+    """On what padding may hold: an index out of range, or an integer divisor of 0."""
+    if "div" in layer.attrs.get("operation", ""):
+        return not (layer.inputs[1].is_float or layer.inputs[1].is_constant)
+    return bool(layer.check) or layer.kind in ("gather", "scatter", "topk")
 
 
 def works_by_rows(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
@@ -184,15 +162,19 @@ def works_by_rows(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> bool:
     def is_free(x: Tensor | None) -> bool:
         return x is None or not (among(x.shape) or (x.is_symbolic and among(x.data.flat)))
 
+    def keeps_rows(layer: Layer, slot: int) -> bool:
+        return has_rows(layer.inputs[slot]) and (
+            layer.kind in ("shuffle", "slice") or kept_axes(layer, slot)[:axes] == [*range(axes)]
+        )
+
     def is_apart(layer: Layer) -> bool:
         if all(map(is_free, (*layer.inputs, *layer.outputs))):
             return True
-        operands = [x for i, x in enumerate(layer.inputs) if i != _SHAPE_SLOTS.get(layer.kind)]
+        slots = [i for i, x in enumerate(layer.inputs) if not is_free(x)]
         return (
-            all(is_free(x) or has_rows(x) for x in operands)
+            all(keeps_rows(layer, slot) for slot in slots if slot != _SHAPE_SLOTS.get(layer.kind))
             and all(map(has_rows, layer.outputs))
-            and not layer.check
-            and _KEEPS_ROWS_APART.get(layer.kind, lambda *_: False)(layer, axes)
+            and not _may_fail(layer)
         )
 
     return (

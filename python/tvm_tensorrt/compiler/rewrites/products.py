@@ -6,9 +6,10 @@ result. TensorRT recognizes attention only without those reshapes.
 
 from ...ir import sizes
 from ...ir.tensor import Tensor
-from ..layers.arithmetic import matmul, select, swap_last_axes, unary
+from ...operators.primitives import matmul, reshape
+from ..layers.arithmetic import select, unary, untransposed
 from ..layers.casting import HALVES, cast
-from ..layers.movement import before_reshape, permutation_of, reshape
+from ..layers.movement import before_reshape, permutation_of
 from ..layers.tensor import Layer, attribute
 from .matching import argument, as_affine
 from .rewriting import Uses, rule
@@ -16,11 +17,7 @@ from .rewriting import Uses, rule
 
 def _product(like: Layer, a: Tensor, b: Tensor) -> Tensor:
     """The product ``like`` on other operands."""
-    a, b = (
-        swap_last_axes(x) if like.attrs[name] == "transpose" else x
-        for x, name in ((a, "op0"), (b, "op1"))
-    )
-    result = matmul(a, b)
+    result = matmul(*untransposed(like, a, b))
     if result.layer:
         result.layer.origin, result.layer.precise = like.origin, like.precise
     return result

@@ -13,7 +13,7 @@ import numpy as np
 from ...ir import sizes
 from ...ir.tensor import Tensor, constant, limits
 from ...operators.primitives import matmul, minimum
-from ..layers.arithmetic import swap_last_axes
+from ..layers.arithmetic import untransposed
 from ..layers.casting import cast
 from ..layers.movement import gather, permutation_of, shuffled_like, window
 from ..layers.quantized import LARGEST_BLOCK, as_int8, elements, in_float32, scaling, unfused
@@ -131,11 +131,6 @@ def _along_one_axis(offset: Tensor, axis: int) -> Tensor | None:
 def _correcting(x: Tensor, layer: Layer) -> Tensor:
     x.layer.origin = CORRECTION + layer.origin.partition(":")[2]
     return x
-
-
-def untransposed(layer: Layer) -> list[Tensor]:
-    pairs = zip(layer.inputs, (layer.attrs["op0"], layer.attrs["op1"]), strict=True)
-    return [swap_last_axes(x) if operation == "transpose" else x for x, operation in pairs]
 
 
 def _sums(operand: Dequantized, x: Tensor, axis: int) -> Tensor:

@@ -7,9 +7,9 @@ from typing import Any
 
 from ...errors import Unsupported
 from ...ir import sizes
-from ...ir.tensor import Tensor
-from ..layers.movement import before_reshape, reshape
-from ..layers.tensor import Layer, size_vector, walk
+from ...ir.tensor import Tensor, size_vector
+from ..layers.movement import before_reshape
+from ..layers.tensor import Layer, walk
 
 
 def storage(x: Tensor) -> Hashable:
@@ -130,7 +130,7 @@ def resized(
 ) -> list[Tensor]:
     """The results, of this shape, of the same layer on operands of other sizes."""
     if before_reshape(layer.outputs[0]) is not layer.outputs[0]:
-        return [reshape(inputs[0], shape)]
+        return [inputs[0].reshape(shape)]
     copy = replace(layer, inputs=inputs, **fields)
     if layer.kind == "resize":
         copy.attrs = {name: value for name, value in layer.attrs.items() if name != "shape"}

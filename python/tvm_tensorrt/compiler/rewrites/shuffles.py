@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ...ir.sizes import Shape
 from ...ir.tensor import Tensor
 from ..layers.casting import BYTES
-from ..layers.movement import before_reshape, permutation_of, reshape, transpose
+from ..layers.movement import before_reshape, permutation_of
 from ..layers.tensor import Layer
 from .rewriting import Uses, rule
 
@@ -22,9 +22,9 @@ def merge(layer: Layer, uses: Uses) -> Tensor | None:
     if result.dtype in BYTES:
         return None
     if order := permutation_of(result):
-        return transpose(x, order) if permutation_of(x) else None
+        return x.transpose(order) if permutation_of(x) else None
     if before_reshape(result) is x and before_reshape(x) is not x:
-        return reshape(x, result.shape)
+        return x.reshape(result.shape)
     return None
 
 
@@ -36,7 +36,7 @@ def transpose_as_reshape(layer: Layer, uses: Uses) -> Tensor | None:
     if not order or result.dtype in BYTES:
         return None
     moving = moving_axes(x.shape, order)
-    return reshape(x, result.shape) if list(moving) == sorted(moving) else None
+    return x.reshape(result.shape) if list(moving) == sorted(moving) else None
 
 
 RULES = (merge, transpose_as_reshape)

@@ -17,8 +17,8 @@ from ...ir.specs import Dimension, TensorSpec
 from ...ir.sums import stated_sums
 from ...ir.tensor import DTYPES, Tensor, current
 from ...operators.primitives import with_shape
-from . import draws
 from .graphs import as_model
+from .operators import noise
 from .signature import Shapes, resized, shaped_inputs, signature
 from .walker import Walker
 
@@ -55,7 +55,7 @@ def convert_with_conditions(
         params = _with_sums(builder.start(typed), inputs, shapes or {})
         for condition in assumed:
             require(condition.size, condition.low, condition.high, condition.message)
-        with draws.keyed(model):
+        with noise.keyed(model):
             outputs = Walker(model).run(params)
         for value, output in zip(model.graph.outputs, outputs, strict=True):
             dtype = output.dtype if isinstance(output, Tensor) else "sequence or optional"

@@ -19,7 +19,7 @@ from .editing import SMALL, infer_types, outline
 from .graphs import nested
 from .node import CONVERTERS
 
-# TVM's importers know some operators of these domains, and refuse the others themselves.
+# The operators of these domains are no user's own, so the walker refuses those that it lacks.
 _KNOWN_DOMAINS = ("ai.onnx.", "com.microsoft", "org.pytorch")
 
 
@@ -71,17 +71,11 @@ def _definition(node: Any) -> Callable[..., Any] | None:
     return own or BUILT_IN.get(node.op_type)
 
 
-def _is_standard(operator: str) -> bool:
-    # Early exporters wrote these, which ONNX has since dropped and TVM still reads.
-    dropped = operator in ("Affine", "ATen", "ImageScaler", "Scale")
-    return dropped or onnx.defs.has(operator) or operator == "SimplifiedLayerNormalization"
-
-
 def _refuse_undefined(model: ir.Model, nodes: list[ir.Node]) -> None:
     unknown = {
         _operator(node): node
         for node in nodes
-        if (node.domain or not _is_standard(node.op_type))
+        if (node.domain or not onnx.defs.has(node.op_type))
         and not node.domain.startswith(_KNOWN_DOMAINS)
         and node.op_identifier() not in model.functions
         and (node.domain, node.op_type) not in CONVERTERS

@@ -11,14 +11,10 @@ import onnx_ir as ir
 
 from .editing import prune
 
-_STEPS = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Floor": np.floor}
-_COMPARISONS = {
-    "Greater": np.greater,
-    "GreaterOrEqual": np.greater_equal,
-    "Less": np.less,
-    "LessOrEqual": np.less_equal,
-}
-_MONOTONIC = _STEPS | _COMPARISONS
+_MONOTONIC = {
+    "Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Floor": np.floor, "Less": np.less,
+    "LessOrEqual": np.less_equal, "Greater": np.greater, "GreaterOrEqual": np.greater_equal,
+}  # fmt: skip
 
 
 def remove_idle_dropout(model: ir.Model) -> None:

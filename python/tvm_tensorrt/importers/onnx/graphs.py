@@ -48,7 +48,7 @@ def as_model(model: onnx.ModelProto | ir.Model) -> ir.Model:
     # Before version 4 each weight had to be listed as an input.
     result.ir_version = max(result.ir_version, 4)
     set_ends(result.graph.inputs, [x for x in result.graph.inputs if not x.is_initializer()])
-    for graph in (result.graph, *(function.graph for function in result.functions.values())):
+    for graph in every_graph(result):
         _sort(graph)
     return result
 
@@ -66,35 +66,28 @@ def nested(graph: ir.Graph) -> Iterator[ir.Graph]:
             yield from nested(inner)
 
 
+def every_graph(model: ir.Model) -> Iterator[ir.Graph]:
+    for root in (model.graph, *(function.graph for function in model.functions.values())):
+        yield from nested(root)
+
+
 def reads(node: ir.Node) -> list[ir.Value]:
     """The values that a node or its subgraphs take from outside."""
     values = [value for value in node.inputs if value is not None]
-    return values + [value for graph in subgraphs(node) for value in captured(graph)]
-
-
-def captured(graph: ir.Graph) -> list[ir.Value]:
-    return [value for node in graph for value in reads(node) if value.graph is not graph]
+    for graph in subgraphs(node):
+        values += [value for inner in graph for value in reads(inner) if value.graph is not graph]
+    return values
 
 
 def _sort(graph: ir.Graph) -> None:
-    for inner in nested(graph):
-        order = {node: index for index, node in enumerate(inner)}
-        needs = {
-            node: [x.producer() for x in reads(node) if x.producer() in order] for node in inner
-        }
-        if any(order[earlier] >= order[node] for node in inner for earlier in needs[node]):
-            try:
-                inner.sort()
-            except ValueError:
-                _refuse_cycle(needs)
-
-
-def _refuse_cycle(needs: dict[ir.Node, Any]) -> None:
-    try:
-        graphlib.TopologicalSorter(needs).prepare()
-    except graphlib.CycleError as error:
-        node = error.args[1][0]
-        raise ModelError(f"the graph has a cycle through {title(node)} {node.name!r}") from None
+    order = {node: index for index, node in enumerate(graph)}
+    needs = {node: [x.producer() for x in reads(node) if x.producer() in order] for node in graph}
+    if any(order[earlier] >= order[node] for node in graph for earlier in needs[node]):
+        try:
+            graph.extend(list(graphlib.TopologicalSorter(needs).static_order()))
+        except graphlib.CycleError as error:
+            node = error.args[1][0]
+            raise ModelError(f"the graph has a cycle through {title(node)} {node.name!r}") from None
 
 
 def _bodies(item: Any) -> Iterator[Any]:

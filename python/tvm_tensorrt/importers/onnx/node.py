@@ -113,6 +113,13 @@ def converts(
     return register
 
 
-def converts_to(name: str, function: Callable[..., Any], *attributes: str) -> None:
-    """For an operator that is `function` of its inputs and then of these attributes."""
-    converts(name)(lambda node, *inputs: function(*inputs, *(node[key] for key in attributes)))
+def converts_to(name: str, function: Callable[..., Any], *attributes: str, **optional: Any) -> None:
+    """For an operator that is `function` of its inputs and then of these attributes.
+
+    The `optional` ones are given with their defaults, and are passed by name.
+    """
+
+    @converts(name)
+    def convert(node: Node, *inputs: Any) -> Any:
+        named = {key: node.get(key, default) for key, default in optional.items()}
+        return function(*inputs, *(node[key] for key in attributes), **named)

@@ -17,7 +17,7 @@ from ...errors import ModelError
 from ...ir.packed import BITS, PackedArray
 from ...ir.weights import WeightFile
 from . import wire
-from .graphs import as_model, nested
+from .graphs import as_model, every_graph
 
 _LFS_POINTER = b"version https://git-lfs"
 _LFS_ADVICE = "is a Git LFS pointer, not the data itself: run `git lfs pull`"
@@ -29,16 +29,13 @@ def read(path: str | os.PathLike[str]) -> ir.Model:
     proto, own = _parse(path)
     model = as_model(proto)
     files = functools.cache(lambda name: own if name == wire.OWN_FILE else _open(path, name))
-    for root in (model.graph, *(function.graph for function in model.functions.values())):
-        for graph in nested(root):
-            for value in graph.initializers.values():
-                value.const_value = _lazy(value.const_value, path, files)
-            for node in graph:
-                for name, attribute in list(node.attributes.items()):
-                    if isinstance(attribute.value, ir.ExternalTensor):
-                        node.attributes[name] = ir.AttrTensor(
-                            name, _lazy(attribute.value, path, files)
-                        )
+    for graph in every_graph(model):
+        for value in graph.initializers.values():
+            value.const_value = _lazy(value.const_value, path, files)
+        for node in graph:
+            for name, attribute in list(node.attributes.items()):
+                if isinstance(attribute.value, ir.ExternalTensor):
+                    node.attributes[name] = ir.AttrTensor(name, _lazy(attribute.value, path, files))
     return model
 
 

@@ -9,4 +9,3 @@ one, and a primitive that has no rule is given the trimmed tensor.
 from .builder import PaddingBuilder
 from .counts import capped, ceiling, counted, counts, require_true
 from .layout import extended, filled, fitted, padded, room_of, true_first, whole, with_a_row
-from .rules import extreme

@@ -243,6 +243,7 @@ class PaddingBuilder(Builder):
     # Blocks
 
     def branch(self, condition: Tensor, then: Branch, otherwise: Branch) -> list[Tensor]:
+        """The results of one of two branches, chosen at run time."""
         return padded_branch(self, condition, then, otherwise)
 
     def block(self, types: Sequence[Type], convert: Callable[..., Sequence[Tensor]]) -> Block:

@@ -10,11 +10,12 @@ from .elementwise import (
     unchanged, where, widened, with_sign_of,
 )  # fmt: skip
 from .indexing import (
-    arange, checked, gather_elements, narrow, pad, scatter_elements, sizes_of, slices, take, wrapped
+    arange, checked, gather_elements, look_up, narrow, pad, scatter_elements, sizes_of, slices,
+    take, wrapped,
 )  # fmt: skip
 from .layout import (
-    agree, along, assume, at, axis_of, broadcast_shapes, broadcast_to, concat, conform, flatten,
-    flip, full, move_axis, repeat, reshape, split, squeeze, stack, tile, transpose, unsqueeze,
-    with_shape, with_size,
+    agree, along, assume, at, broadcast_shapes, broadcast_to, concat, conform, flatten, flip, full,
+    move_axis, repeat, reshape, split, squeeze, stack, tile, transpose, unsqueeze, with_shape,
+    with_size,
 )  # fmt: skip
 from .reductions import arg_reduce, argsort, matmul, reduce, same_type, sortable

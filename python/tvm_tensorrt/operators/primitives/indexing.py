@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import Unsupported
 from ...ir.conditions import at_most, require
 from ...ir.folding import arrays, foldable
 from ...ir.shapes import require_elements, require_index
-from ...ir.sizes import Size, is_static, product
+from ...ir.sizes import Size, product, static
 from ...ir.tensor import Operand, Tensor, constant, current
 from ...messages import index_from
 from .elementwise import binary, cast, clip, maximum, minimum, unary, where
@@ -27,9 +26,7 @@ def sizes_of(x: Tensor) -> list[Size]:
     x = cast(x, "int64")
     if x.data is not None:
         return list(x.data.reshape(-1).tolist())
-    if not is_static(x.shape):
-        raise Unsupported("the rank of its result is known only at run time")
-    return current().read_sizes(reshape(x, [product(x.shape)]))
+    return current().read_sizes(reshape(x, [static(product(x.shape), "result's rank")]))
 
 
 def arange(size: Size) -> Tensor:
@@ -75,6 +72,11 @@ def take(x: Tensor, indices: Tensor | int, axis: int) -> Tensor:
     return current().call("take", [x, indices], shape, x.dtype, axis=axis)
 
 
+def look_up(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """Picks along an axis at a model's own indices, which are `checked`."""
+    return take(x, checked(indices, x.shape[x.axis(axis)]), axis)
+
+
 def slices(x: Tensor, ranges: Mapping[int, tuple[Operand, Size, int]]) -> Tensor:
     """For each axis given, `count` elements from `start` on, `step` apart, all within bounds."""
     ranges = {axis: cut for axis, cut in ranges.items() if cut[1:] != (x.shape[axis], 1)}
@@ -84,7 +86,7 @@ def slices(x: Tensor, ranges: Mapping[int, tuple[Operand, Size, int]]) -> Tensor
         return full(shape, 0, x.dtype) if ranges else x
     if "window" in current().emitters and not any(isinstance(cut[0], Tensor) for cut in cuts):
         return current().call("window", [x], shape, x.dtype, cuts=cuts)
-    static: dict[int, tuple[int, int, int]] = {}
+    fixed: dict[int, tuple[int, int, int]] = {}
     for axis, (start, count, step) in ranges.items():
         size = x.shape[axis]
         if isinstance(start, Tensor) and start.data is not None:
@@ -92,17 +94,17 @@ def slices(x: Tensor, ranges: Mapping[int, tuple[Operand, Size, int]]) -> Tensor
         if isinstance(start, int) and isinstance(count, int) and isinstance(size, int):
             step = step if count > 1 else 1
             stop = start + (count - 1) * step + (1 if step > 0 else -1)
-            static[axis] = (start, stop if stop >= 0 else -size - 1, step)
+            fixed[axis] = (start, stop if stop >= 0 else -size - 1, step)
         else:
             x = take(x, arange(count) * step + start, axis)
-    if not static:
+    if not fixed:
         return x
     if x.data is not None:
-        index = tuple(slice(*static.get(axis, (None,))) for axis in range(x.rank))
+        index = tuple(slice(*fixed.get(axis, (None,))) for axis in range(x.rank))
         return constant(x.data[index], x.dtype)
-    begin, end, strides = map(list, zip(*static.values(), strict=True))
+    begin, end, strides = map(list, zip(*fixed.values(), strict=True))
     return current().call(
-        "slice", [x], shape, x.dtype, axes=list(static), begin=begin, end=end, strides=strides
+        "slice", [x], shape, x.dtype, axes=list(fixed), begin=begin, end=end, strides=strides
     )
 
 

@@ -13,7 +13,7 @@ from ...ir.shapes import normalize_axis
 from ...ir.sizes import Shape, Size, is_static, product
 from ...ir.tensor import Tensor, constant, current
 
-agree, axis_of, broadcast_shapes = shapes.common, normalize_axis, shapes.broadcast
+agree, broadcast_shapes = shapes.common, shapes.broadcast
 
 
 def assume(x: Tensor, shape: Shape) -> Tensor:

@@ -63,12 +63,8 @@ def _softmax(node: Node, x: Tensor) -> Tensor:
         # These operator sets treat everything from the axis on as one dimension.
         x = x.reshape((*shape[:axis], product(shape[axis:])))
     if node.op == "Hardmax":
+        best = primitives.arg_reduce("argmax", x, axis, True)
         places = primitives.arange(x.shape[axis]).along(axis, x.rank)
-        result = primitives.equal(primitives.arg_reduce("argmax", x, axis, True), places).cast(
-            x.dtype
-        )
-    else:
-        result = primitives.same_type(
-            "softmax" if node.op == "Softmax" else "log_softmax", x, axis=axis
-        )
-    return result.reshape(shape)
+        return primitives.equal(best, places).cast(x.dtype).reshape(shape)
+    name = "softmax" if node.op == "Softmax" else "log_softmax"
+    return primitives.same_type(name, x, axis=axis).reshape(shape)

@@ -4,7 +4,7 @@ from ....errors import Unsupported
 from ....ir.conditions import require
 from ....ir.tensor import Tensor
 from ....operators.norms import layer_norm, rms_norm
-from ....operators.primitives import checked, equal, full, unary
+from ....operators.primitives import equal, full, look_up, unary
 from ..node import Node, converts
 from .activations import gelu
 
@@ -60,22 +60,19 @@ def _embed_and_norm(
     mask: Tensor | None = None,
     places: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
-    def rows(table: Tensor, indices: Tensor) -> Tensor:
-        return table.take(checked(indices, table.shape[0]), 0)
-
     node.ignore("mask_index_type")  # it only says whether the second output is there
     batch, length = tokens.shape
-    total = rows(token_table, tokens)
+    total = look_up(token_table, tokens, 0)
     if places is None:
         most = position_table.shape[0]
         require(most - length, 0, None, f"the length {length} must be at most {most}")
         total = total + position_table.narrow(0, 0, length)
     else:
-        total = total + rows(position_table, places)
+        total = total + look_up(position_table, places, 0)
     if (segments is None) != (segment_table is None):
         raise Unsupported("it has only one of segment_ids and segment_embedding")
     if segments is not None and segment_table is not None:
-        total = total + rows(segment_table, segments)
+        total = total + look_up(segment_table, segments, 0)
     if mask is None:
         lengths = full([batch], 0, "int32")
     else:

@@ -14,8 +14,8 @@ from ....ir.conditions import require
 from ....ir.sizes import LARGEST
 from ....ir.tensor import Tensor, constant, current
 from ....operators import primitives
-from .. import draws
 from ..node import Node, converts, known
+from . import noise
 
 MAX_STEPS = 1024  # of a loop that is unrolled, or that goes on past its exit to fill a stack
 
@@ -77,7 +77,7 @@ class _Loop:
     def step(self, index: Tensor, *state: Any) -> list[Any]:
         """The condition as a scalar, the next state, and the rows that are wanted."""
         going = primitives.full(self.going.shape, True, "bool")
-        with draws.in_step(index):
+        with noise.in_step(index):
             going, *results = self.node["body"].run([index, going, *state])
         going = going.reshape(()) if self.stoppable else constant(True)
         self.exits = self.exits or not going.is_all(True)
@@ -191,11 +191,11 @@ def _scan(node: Node, *inputs: Tensor) -> tuple[Tensor, ...]:
     ]
     steps = scanned[0].shape[0]
 
-    if draws.has_key():
+    if noise.has_key():
         scanned.append(primitives.arange(steps))
 
     def body(*values: Tensor) -> list[Tensor]:
-        with draws.in_step(values[-1]):  # which is the step's number wherever that is needed
+        with noise.in_step(values[-1]):  # which is the step's number wherever that is needed
             return _tensors(node["body"].run(values[: len(inputs)]))
 
     def unrolled() -> list[Tensor]:

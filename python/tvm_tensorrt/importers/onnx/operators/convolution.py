@@ -19,9 +19,7 @@ def window_of(node: Node, given: Sequence[Size], sizes: Shape) -> Window:
     rank = len(sizes)
     strides, dilations = (node.get(name) or [1] * rank for name in ("strides", "dilations"))
     pads, mode = node.get("pads") or [0] * 2 * rank, node.get("auto_pad") or "NOTSET"
-    kernel = [size for size in given if isinstance(size, int)]
-    if len(kernel) < len(given):
-        raise Unsupported("the size of its kernel is known only at run time")
+    kernel = [dims.static(size, "kernel's size") for size in given]
     if {len(kernel), len(strides), len(dilations), len(pads) / 2} != {rank}:
         raise Unsupported(f"its kernel, strides, dilations or pads do not fit {rank} spatial axes")
     if min(*kernel, *strides, *dilations) < 1 or min(pads) < 0:
@@ -54,8 +52,7 @@ def _checked(node: Node, x: Tensor, w: Tensor, channels: Size) -> Tensor:
 
 
 def _call(name: str, x: Tensor, w: Tensor, shape: Shape, **attrs: object) -> Tensor:
-    if not dims.is_static(w.shape):
-        raise Unsupported("the shape of its kernel is known only at run time")
+    dims.static(dims.product(w.shape), "kernel's size")
     # Relay's layout passes want the kernel's shape among the attributes too.
     attrs |= {"kernel_size": w.shape[2:], "channels": shape[1]}
     return current().call(name, [x, w], shape, x.dtype, **attrs)

@@ -1,8 +1,10 @@
-"""The operators of detection models that sample an image."""
+"""The operators of detection models: they sample an image, or suppress boxes that overlap."""
 
 from ....errors import Unsupported
-from ....ir.tensor import Tensor
-from ....operators import regions
+from ....ir.conditions import require_same_shape
+from ....ir.tensor import Tensor, constant
+from ....operators import regions, suppression
+from ....operators.primitives import full
 from ....operators.sampling import grid_sample
 from ..node import Node, converts, converts_to
 from .convolution import window_of
@@ -35,3 +37,31 @@ def _deformable(
     groups = node["group"], node["offset_group"]
     result = regions.deformable_convolution(x, w, offsets, mask, window, *groups)
     return result if bias is None else result + bias.along(1, 4)
+
+
+@converts("NonMaxSuppression")
+def _suppress(
+    node: Node,
+    boxes: Tensor,
+    scores: Tensor,
+    most: Tensor | None = None,
+    overlap: Tensor | None = None,
+    threshold: Tensor | None = None,
+) -> Tensor:
+    centred = bool(node["center_point_box"])
+    if (boxes.rank, scores.rank) != (3, 3):
+        raise Unsupported(f"its boxes {boxes} and scores {scores} must have 3 axes")
+    require_same_shape(boxes.shape, (scores.shape[0], scores.shape[2], 4))
+    most = constant(0, "int64") if most is None else most.reshape(())
+    if 0 in scores.shape or (most.is_constant and most.data <= 0):
+        return full((0, 3), 0, "int64")
+    overlap = constant(0, "float32") if overlap is None else overlap.reshape(())
+    if threshold is None:
+        candidates = full(scores.shape, True, "bool")
+    else:
+        candidates = scores > threshold.reshape(())
+    boxes = boxes.narrow(2, 0, 4)
+    kept = suppression.kept_boxes(
+        boxes, scores, candidates, most, overlap, lambda two: two.overlap > two.threshold, centred
+    )
+    return suppression.as_rows(kept)

@@ -41,10 +41,9 @@ def _capacity_checked(total: Tensor, past: Size, capacity: Size) -> Tensor:
 
 def _written(past: Tensor, new: Tensor, start: Tensor, capacity: Size) -> Tensor:
     """The cache with each sequence's new rows from its own `start` on."""
-    batch, heads, count, size = new.shape
-    for own, wanted in zip(past.shape, (batch, heads, past.shape[2], size), strict=True):
-        primitives.agree(own, wanted)
-    past = primitives.with_shape(past, (batch, heads, past.shape[2], size))
+    count = new.shape[2]
+    conditions.require_same_shape(past.shape, new.shape_with(2, past.shape[2]))
+    past = primitives.with_shape(past, new.shape_with(2, past.shape[2]))
     if capacity == past.shape[2]:
         places = primitives.checked(attention.positions(count, 2) + start, capacity)
         places = places.broadcast_to(new.shape)
@@ -52,7 +51,7 @@ def _written(past: Tensor, new: Tensor, start: Tensor, capacity: Size) -> Tensor
     rows, both = attention.positions(capacity, 2), primitives.concat([past, new], 2)
     sources = primitives.where(rows < start, rows, rows - start + past.shape[2])
     sources = primitives.minimum(sources, both.shape[2] - 1)
-    sources = sources.broadcast_to((batch, heads, capacity, size))
+    sources = sources.broadcast_to(new.shape_with(2, capacity))
     return primitives.where(rows < start + count, both.gather_elements(sources, 2), 0)
 
 
@@ -136,9 +135,7 @@ def _group_query_attention(
     if past_key is not None and past_value is not None:
         length = past_key.shape[2]
         primitives.agree(length, past_value.shape[2])
-        past_value = primitives.with_shape(
-            past_value, (*past_value.shape[:2], length, past_value.shape[3])
-        )
+        past_value = primitives.with_shape(past_value, past_value.shape_with(2, length))
         capacity = _capacity(node, length, count, total)
         if total.data is None and (node.wants(1) or node.wants(2)):
             start = start + _capacity_checked(total, length, capacity)

@@ -2,10 +2,10 @@
 
 from ....errors import Unsupported
 from ....ir.shapes import sliced
-from ....ir.sizes import LARGEST, Shape, Size
+from ....ir.sizes import LARGEST, Shape, Size, static
 from ....ir.tensor import Operand, Tensor, constant
 from ....operators import movement, padded
-from ....operators.primitives import arange, checked, maximum, sizes_of, slices, where, wrapped
+from ....operators.primitives import arange, checked, look_up, maximum, sizes_of, slices, wrapped
 from ..node import Node, converts, converts_to
 
 
@@ -77,12 +77,6 @@ def _pad(
     return x.pad(widths, node["mode"], fill)
 
 
-@converts("Gather")
-def _gather(node: Node, x: Tensor, indices: Tensor) -> Tensor:
-    axis = x.axis(node["axis"])
-    return x.take(checked(indices, x.shape[axis]), axis)
-
-
 @converts("GatherElements")
 def _gather_elements(node: Node, x: Tensor, indices: Tensor) -> Tensor:
     axis = x.axis(node["axis"])
@@ -90,9 +84,7 @@ def _gather_elements(node: Node, x: Tensor, indices: Tensor) -> Tensor:
 
 
 def _coordinates(indices: Tensor, sizes: Shape) -> list[Tensor]:
-    depth = indices.shape[-1]
-    if not isinstance(depth, int):
-        raise Unsupported("the rank of its result is known only at run time")
+    depth = static(indices.shape[-1], "number of coordinates")
     return [checked(indices.cast("int64").at(-1, i), sizes[i]) for i in range(depth)]
 
 
@@ -140,12 +132,6 @@ def _one_hot(node: Node, indices: Tensor, depth: Tensor, values: Tensor) -> Tens
     return movement.one_hot(indices, size, node["axis"], on, off)
 
 
-@converts("Trilu")
-def _triangle(node: Node, x: Tensor, k: Tensor | None = None) -> Tensor:
-    upper = node["upper"]
-    if 0 in x.shape:
-        return x
-    return where(movement.triangle(x.shape[-2], x.shape[-1], k or 0, upper), x, 0)
-
-
+converts_to("Gather", look_up, "axis")
+converts_to("Trilu", movement.triangular, upper=1)
 converts_to("ReverseSequence", movement.reverse_sequence, "time_axis", "batch_axis")

@@ -5,7 +5,7 @@ import operator
 import numpy as np
 
 from ....errors import Unsupported
-from ....ir.sizes import product
+from ....ir.sizes import product, static
 from ....ir.tensor import Tensor, constant, current
 from ....operators.einsum import einsum
 from ....operators.primitives import arange
@@ -41,9 +41,7 @@ def _fourier(x: Tensor, length: int, one_sided: bool, inverse: bool) -> Tensor:
 
     A real signal's spectrum is symmetric, so a one-sided one holds only its first half.
     """
-    samples, parts = x.shape[-2:]
-    if not isinstance(samples, int) or not isinstance(parts, int):
-        raise Unsupported("the length of its transform is known only at run time")
+    samples, parts = (static(size, "transform's length") for size in x.shape[-2:])
     if length > _LONGEST_TRANSFORM:
         raise Unsupported(
             f"its transform has {length} points, and the limit is {_LONGEST_TRANSFORM}"
@@ -67,9 +65,8 @@ def _dft(
 ) -> Tensor:
     (axis,) = node.integers("axis", given_axis) or [-2]
     axis = x.axis(axis)
-    size, one_sided, inverse = x.shape[axis], node["onesided"], node["inverse"]
-    if not isinstance(size, int):
-        raise Unsupported("the length of its transform is known only at run time")
+    size = static(x.shape[axis], "transform's length")
+    one_sided, inverse = node["onesided"], node["inverse"]
     length = 2 * (size - 1) if one_sided and inverse else size
     length = length if given is None else known(given, "dft_length").item()
     if length < 1:
@@ -85,9 +82,7 @@ def _stft(
 ) -> Tensor:
     x = x.unsqueeze(-1) if x.rank == 2 else x
     length = x.shape[1] if window is None else window.shape[0]
-    length = length if given is None else known(given, "frame_length").item()
-    if not isinstance(length, int):
-        raise Unsupported("the length of its frames is known only at run time")
+    length = static(length if given is None else known(given, "frame_length").item(), "frame size")
     step = known(hop, "frame_step").item()
     starts = arange((x.shape[1] - length) // step + 1) * step
     frames = x.take(starts.unsqueeze(1) + arange(length), 1)

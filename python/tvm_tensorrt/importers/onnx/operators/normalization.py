@@ -3,8 +3,10 @@
 from ....errors import Unsupported
 from ....ir.tensor import Tensor
 from ....operators import norms
-from ....operators.primitives import equal, repeat, same_type, where, with_size
-from ..node import Node, converts
+from ....operators.primitives import repeat, same_type, with_size
+from ..node import Node, converts, converts_to
+
+converts_to("LpNormalization", norms.lp_norm, "axis", "p")
 
 
 @converts("BatchNormalization")
@@ -55,13 +57,6 @@ def _rms_norm(node: Node, x: Tensor, scale: Tensor) -> Tensor:
     node.ignore("stash_type")
     axes = range(x.axis(node.get("axis", -1)), x.rank)
     return norms.rms_norm(x, scale, axes, node.get("epsilon", 1e-5))
-
-
-@converts("LpNormalization")
-def _lp_norm(node: Node, x: Tensor) -> Tensor:
-    wide, axes = x.widened(), [node["axis"]]
-    norm = wide.abs().sum(axes) if node["p"] == 1 else (wide * wide).sum(axes).sqrt()
-    return where(equal(norm, 0), 0, wide / norm).cast(x.dtype)
 
 
 @converts("LRN")

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from ....errors import Unsupported
-from ....ir.conditions import at_most, require_equal
+from ....ir.conditions import at_most, require_equal, require_same_shape
 from ....ir.graph import LARGEST_K
 from ....ir.sizes import product
 from ....ir.tensor import Tensor, constant
 from ....operators import primitives as op
 from ....operators import selection, suppression
+from ....operators.movement import rows_at
 from ..node import Node, converts
 
 _MOST_CANDIDATES = 5000  # of an image, as in NVIDIA's source; its README still says 4,096
@@ -34,9 +35,8 @@ def _inputs(node: Node, boxes: Tensor, scores: Tensor, background: int) -> tuple
     scores = scores.squeeze(3) if scores.shape[3:] == (1,) else scores
     if (boxes.rank, scores.rank) != (4, 3) or not (boxes.is_float and scores.is_float):
         raise Unsupported(f"its boxes {boxes} do not go with its scores {scores}")
-    shape = (*scores.shape[:2], 1 if boxes.shape[2] == 1 else scores.shape[2], 4)
-    for given, wanted in zip(boxes.shape, shape, strict=True):
-        require_equal(given, wanted)
+    classes = 1 if boxes.shape[2] == 1 else scores.shape[2]
+    require_same_shape(boxes.shape, (*scores.shape[:2], classes, 4))
     scores = scores.cast("float32")
     if background >= 0:
         scores = op.where(op.equal(op.arange(scores.shape[2]), background), -np.inf, scores)
@@ -61,16 +61,10 @@ def _best(scores: Tensor, passes: Tensor, most: int) -> tuple[Tensor, Tensor]:
     return values, op.minimum(places, size - 1)
 
 
-def _rows(x: Tensor, places: Tensor) -> Tensor:
-    """Each image's rows at its own places."""
-    places = op.broadcast_to(places.unsqueeze(2), (*places.shape, x.shape[2]))
-    return x.gather_elements(places, 1)
-
-
 def _boxes_at(boxes: Tensor, places: Tensor, classes: Tensor) -> Tensor:
     batch, count, each, _ = boxes.shape
     flat = boxes.reshape((batch, count * each, 4))
-    return _rows(flat, places if each == 1 else places * each + classes)
+    return rows_at(flat, places if each == 1 else places * each + classes)
 
 
 def _halves(boxes: Tensor) -> tuple[Tensor, Tensor]:
@@ -105,7 +99,7 @@ def _detections(
     kept = op.squeeze(suppression.kept_boxes(labelled, row, row > -np.inf, *limits, suppresses), 1)
     kept = kept.pad([(0, 0), (0, most - kept.shape[1])], value=-1)
     filled, places = kept >= 0, op.maximum(kept, 0)
-    boxes = op.where(filled.unsqueeze(2), _rows(boxes, places), 0)
+    boxes = op.where(filled.unsqueeze(2), rows_at(boxes, places), 0)
     count = op.reduce("sum", filled.cast("int32"), [1])
     return filled, count, boxes, *(x.gather_elements(places, 1) for x in (scores, classes))
 
@@ -128,9 +122,8 @@ def _efficient(
     places, classes = pairs / each, pairs % each
     boxes = _boxes_at(boxes, places, classes)
     if anchors is not None:
-        for given, wanted in zip(anchors.shape[1:], (count, 4), strict=True):
-            require_equal(given, wanted)
-        anchors = _rows(op.broadcast_to(anchors.cast("float32"), (batch, count, 4)), places)
+        require_same_shape(anchors.shape[1:], (count, 4))
+        anchors = rows_at(op.broadcast_to(anchors.cast("float32"), (batch, count, 4)), places)
     if coding:
         centre, size = _halves(boxes)
         if anchors is not None:

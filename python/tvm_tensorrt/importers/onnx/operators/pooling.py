@@ -1,12 +1,14 @@
 """Pools."""
 
-from ....ir import sizes as dims
 from ....ir.sizes import Size, product
 from ....ir.tensor import Tensor, current, extreme
-from ....operators.primitives import arange, checked, full, reduce, sizes_of, where
+from ....operators.primitives import arange, checked, full, sizes_of, where
 from ....operators.windows import Window, average, separably, taps
-from ..node import Node, converts
+from ..node import Node, converts, converts_to
 from .convolution import window_of
+
+converts_to("GlobalAveragePool", lambda x: x.mean(range(2, x.rank)))
+converts_to("GlobalMaxPool", lambda x: x.max(range(2, x.rank)))
 
 
 def _windows(node: Node, x: Tensor) -> tuple[Window, list[Size]]:
@@ -15,18 +17,9 @@ def _windows(node: Node, x: Tensor) -> tuple[Window, list[Size]]:
     ONNX drops a last window that would start in the padding. Relay and TensorRT keep it.
     """
     window = window_of(node, node["kernel_shape"], x.shape[2:])
-    extras: list[Size] = []
-    axes = zip(x.shape[2:], window.pads, window.spans, window.strides, strict=True)
-    for size, (before, after), span, stride in axes:
-        most = dims.maximum(dims.minimum(stride - 1, span - 1 - after), 0)
-        if not node.get("ceil_mode") or node.get("auto_pad", "NOTSET") != "NOTSET":
-            extras.append(0)
-        elif isinstance(size, int):
-            needed = (span - size - before - after) % stride  # type: ignore[operator]
-            extras.append(needed if needed <= most else 0)  # type: ignore[operator]
-        else:
-            extras.append(most)
-    return window, extras
+    if node.get("ceil_mode") and node.get("auto_pad", "NOTSET") == "NOTSET":
+        return window, window.overhangs(x.shape[2:], drops_last=True)
+    return window, [0] * (x.rank - 2)
 
 
 def _is_plain(x: Tensor, window: Window) -> bool:
@@ -89,11 +82,6 @@ def _lp_pool(node: Node, x: Tensor) -> Tensor:
     else:
         total = separably("add", powers, Window.extended(*_windows(node, x)), 0)
     return (total.sqrt() if p == 2 else total ** (1 / p)).cast(x.dtype)
-
-
-@converts("GlobalAveragePool", "GlobalMaxPool")
-def _global_pool(node: Node, x: Tensor) -> Tensor:
-    return reduce("max" if node.op == "GlobalMaxPool" else "mean", x, range(2, x.rank))
 
 
 @converts("MaxUnpool")

@@ -7,10 +7,11 @@ import numpy as np
 
 from ....errors import Unsupported
 from ....ir import sizes
+from ....ir.conditions import require_same_shape
 from ....ir.graph import numpy_dtype
 from ....ir.packed import BITS, PackedArray, less_128
 from ....ir.tensor import FLOATS, INTEGERS, Tensor, constant, current, limits
-from ....operators.primitives import agree, arange, full, maximum, minimum, where
+from ....operators.primitives import arange, full, maximum, minimum, where
 from ..node import Node, bytes_of, converts, unpacked
 
 BYTES = ("int8", "uint8")
@@ -36,11 +37,10 @@ def _parameter(values: Tensor, x: Tensor, axis: int, block: int) -> Tensor:
     axis = x.axis(axis)
     wanted = x.shape[axis : axis + 1]
     if block:
-        wanted = (*x.shape[:axis], (x.shape[axis] + block - 1) // block, *x.shape[axis + 1 :])
+        wanted = x.shape_with(axis, (x.shape[axis] + block - 1) // block)
     if values.rank != len(wanted):
         raise Unsupported(f"its scale or zero point {values} does not fit {x} along axis {axis}")
-    for own, size in zip(values.shape, wanted, strict=True):
-        agree(own, size)
+    require_same_shape(values.shape, wanted)
     return values
 
 
@@ -103,8 +103,7 @@ def quantized(
     """The quotient has the precision of the scale."""
     dtype = dtype or ("uint8" if zero is None else zero.dtype)
     scale, zero, axis, block = _parameters(x, scale, zero, axis, block)
-    if x.dtype != scale.dtype:
-        x = x.cast(scale.dtype)
+    x = x.cast(scale.dtype)
     if x.data is None and not block and x.dtype != "float64":
         if dtype in BYTES:
             return _call("quantize", x, scale, zero, axis, dtype)

@@ -12,7 +12,7 @@ from ....errors import PrecisionWarning, Unsupported
 from ....ir.packed import PackedArray
 from ....ir.sizes import product
 from ....ir.tensor import Tensor, constant, current
-from ....operators.primitives import checked, concat, where, with_size
+from ....operators.primitives import concat, look_up, where, with_size
 from ..node import CONVERTERS, Node, converts, known, unpacked
 from .convolution import convolution
 from .quantization import BYTES, dequantized, dynamic_quantize, quantized, spread
@@ -245,5 +245,4 @@ def _gather_blocks(
         table = table.reshape((*data.shape[:-1], table.shape[1]))
     else:
         raise Unsupported("blocks of uint8 must lie along the last axis")
-    axis = table.axis(node.get("gather_axis", 0))
-    return table.take(checked(indices, table.shape[axis]), axis)
+    return look_up(table, indices, node.get("gather_axis", 0))

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 
 from ....errors import Unsupported
-from ....ir.conditions import require_equal
+from ....ir.conditions import require_same_shape
 from ....ir.sizes import Shape
 from ....ir.tensor import Tensor
 from ....operators.primitives import arange, full, scan, split, stack, unary, where
@@ -43,8 +43,7 @@ def _activations(node: Node, directions: int) -> list[Activation]:
 
 
 def _sized(x: Tensor, shape: Shape) -> Tensor:
-    for own, wanted in zip(x.shape, shape, strict=True):
-        require_equal(own, wanted)
+    require_same_shape(x.shape, shape)
     return x.reshape(shape)
 
 

@@ -5,7 +5,7 @@ from ....ir.conditions import require
 from ....ir.sizes import product
 from ....ir.tensor import Tensor
 from ....operators.attention import fitted, merge_heads, split_heads
-from ....operators.primitives import arange, checked, concat, stack
+from ....operators.primitives import arange, concat, look_up, stack
 from ..node import Node, converts
 
 
@@ -13,8 +13,7 @@ def angles(table: Tensor, places: Tensor) -> Tensor:
     """The rows of a table of cosines or sines for (batch, length) positions, for every head."""
     if table.rank != 2 or places.rank != 2:
         raise Unsupported(f"its table {table} and its positions {places} must be matrices")
-    rows = table.take(checked(places, table.shape[0]), 0)
-    return rows.unsqueeze(1)
+    return look_up(table, places, 0).unsqueeze(1)
 
 
 def rotated(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
@@ -28,8 +27,7 @@ def rotated(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
     turned = [a * cos - b * sin, b * cos + a * sin]
     if interleaved:
         turned = [stack(turned, 4).reshape((*x.shape[:3], 2 * pairs))]
-    rest = [x.narrow(3, 2 * pairs, size - 2 * pairs)] if 2 * pairs < size else []
-    return concat(turned + rest, 3)
+    return concat([*turned, x.narrow(3, 2 * pairs, size - 2 * pairs)], 3)
 
 
 @converts("RotaryEmbedding", domain="com.microsoft")

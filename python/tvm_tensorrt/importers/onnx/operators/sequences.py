@@ -1,14 +1,15 @@
 """Sequences and optionals inside a model. They are Python lists, and leave no trace in TVM."""
 
 from ....errors import Unsupported
+from ....ir.sizes import static
 from ....ir.tensor import Tensor, constant
 from ....operators.primitives import concat, sizes_of, split, stack
 from ..node import Node, Value, converts, converts_to, known
 
 
-def _position(given: Tensor, least: int, most: int) -> int:
+def _position(given: Tensor, items: list[Tensor], may_append: bool = False) -> int:
     position = int(known(given, "position").item())
-    if not least <= position <= most:
+    if not -len(items) <= position < len(items) + may_append:
         raise Unsupported(f"position {position} is outside the sequence")
     return position
 
@@ -21,25 +22,15 @@ def _construct(node: Node, *items: Tensor) -> list[Tensor]:
 
 @converts("SequenceInsert")
 def _insert(node: Node, items: list[Tensor], x: Tensor, at: Tensor | None = None) -> list[Tensor]:
-    position = len(items) if at is None else _position(at, -len(items), len(items))
+    position = len(items) if at is None else _position(at, items, may_append=True)
     return [*items[:position], x, *items[position:]]
 
 
 @converts("SequenceErase")
 def _erase(node: Node, items: list[Tensor], at: Tensor | None = None) -> list[Tensor]:
     items = list(items)
-    del items[-1 if at is None else _position(at, -len(items), len(items) - 1)]
+    del items[-1 if at is None else _position(at, items)]
     return items
-
-
-@converts("SequenceAt")
-def _at(node: Node, items: list[Tensor], at: Tensor) -> Tensor:
-    return items[_position(at, -len(items), len(items) - 1)]
-
-
-@converts("ConcatFromSequence")
-def _concat(node: Node, items: list[Tensor]) -> Tensor:
-    return (stack if node["new_axis"] else concat)(items, node["axis"])
 
 
 @converts("SplitToSequence")
@@ -47,9 +38,8 @@ def _split(node: Node, x: Tensor, given: Tensor | None = None) -> list[Tensor]:
     axis, keep = x.axis(node["axis"]), node["keepdims"]
     if given is not None and given.rank:
         return split(x, axis, sizes_of(given))
-    size, part = x.shape[axis], 1 if given is None else known(given, "split").item()
-    if not isinstance(size, int):
-        raise Unsupported("the number of its parts is known only at run time")
+    size = static(x.shape[axis], "split axis")
+    part = 1 if given is None else known(given, "split").item()
     parts = split(x, axis, [min(part, size - start) for start in range(0, size, part)])
     return parts if keep or given is not None else [item.squeeze(axis) for item in parts]
 
@@ -62,5 +52,9 @@ def _optional(node: Node, x: Value = None) -> Value:
     return x
 
 
+converts_to("SequenceAt", lambda items, at: items[_position(at, items)])
+converts_to(
+    "ConcatFromSequence", lambda xs, n, new: (stack if new else concat)(xs, n), "axis", "new_axis"
+)
 converts_to("SequenceLength", lambda items: constant(len(items), "int64"))
 converts_to("OptionalHasElement", lambda x=None: constant(x is not None))

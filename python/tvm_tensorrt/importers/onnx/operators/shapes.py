@@ -1,12 +1,10 @@
 """Constants, shapes, and operators that only rearrange."""
 
-import numpy as np
-
 from ....errors import Unsupported
 from ....ir import sizes as dims
 from ....ir.shapes import copied, with_copies
 from ....ir.sizes import product
-from ....ir.tensor import Tensor, constant
+from ....ir.tensor import Tensor, constant, size_vector
 from ....operators import movement, primitives
 from ..node import Node, converts, converts_to, known
 
@@ -16,8 +14,12 @@ _ANY_SIZES = """Abs Add And ArgMax ArgMin Cast Ceil Clip Concat Cos CumSum Div E
     Tanh Transpose Unsqueeze Where Xor""".split()  # noqa: SIM905
 
 converts_to("Identity", lambda x=None: x)
+converts_to("Shape", lambda x, start, end: size_vector(x.shape[start:end]), start=0, end=None)
 converts_to("Size", lambda x: constant(product(x.shape), "int64"))
 converts_to("Expand", lambda x, shape: x.broadcast_to(primitives.sizes_of(shape)))
+converts_to("Flatten", lambda x, n: x.reshape((product(x.shape[:n]), product(x.shape[n:]))), "axis")
+converts_to("Transpose", lambda x, perm: x.transpose(perm or range(x.rank)[::-1]), perm=None)
+converts_to("Concat", lambda *parts, axis: primitives.concat(parts, axis), axis=1)
 converts_to("Tile", lambda x, repeats: primitives.tile(x, primitives.sizes_of(repeats)))
 
 
@@ -43,11 +45,6 @@ def _dropout(
     if not node.wants(1):
         return (x,)
     return x, primitives.full(x.shape, 1, "bool" if node.version >= 10 else x.dtype)
-
-
-@converts("Shape")
-def _shape(node: Node, x: Tensor) -> Tensor:
-    return constant(np.array(x.shape[node.get("start") : node.get("end")], object))
 
 
 @converts("ConstantOfShape")
@@ -108,20 +105,12 @@ def _takes_any_sizes(node: Node) -> bool:
 
 
 def _resolve_at_run_time(x: Tensor, target: Tensor, copies: bool) -> Tensor:
-    (rank,) = target.shape
-    if not isinstance(rank, int):
-        raise Unsupported("the rank of its result is known only at run time")
+    rank = dims.static(target.shape[0], "result's rank")
     if copies:
-        own = constant(np.array((x.shape + (1,) * rank)[:rank], object))
+        own = size_vector((x.shape + (1,) * rank)[:rank])
         target = primitives.where(primitives.equal(target, 0), own, target)
     rest = primitives.maximum(primitives.reduce("prod", target, [0]).abs(), 1)
     return primitives.where(target < 0, product(x.shape) / rest, target)
-
-
-@converts("Flatten")
-def _flatten(node: Node, x: Tensor) -> Tensor:
-    axis = node["axis"]
-    return x.reshape((product(x.shape[:axis]), product(x.shape[axis:])))
 
 
 @converts("Squeeze")
@@ -135,16 +124,6 @@ def _squeeze(node: Node, x: Tensor, given: Tensor | None = None) -> Tensor:
 @converts("Unsqueeze")
 def _unsqueeze(node: Node, x: Tensor, given: Tensor | None = None) -> Tensor:
     return x.unsqueeze(*node.integers("axes", given) or ())
-
-
-@converts("Transpose")
-def _transpose(node: Node, x: Tensor) -> Tensor:
-    return x.transpose(node.get("perm") or range(x.rank)[::-1])
-
-
-@converts("Concat")
-def _concat(node: Node, *parts: Tensor) -> Tensor:
-    return primitives.concat(parts, node.get("axis", 1))
 
 
 @converts("Split")
