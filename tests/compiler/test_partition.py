@@ -85,6 +85,13 @@ def test_constants_fold_for_operators_in_tvm_too():
     check(model.module(), model.inputs(), UNSUPPORTED, regions=0)
 
 
+def test_bits_of_known_integers_are_not_folded_as_truths():
+    six, one = (op.abs(weight(3, dtype="int32", low=n, high=n)) for n in (6, 1))
+    model = case(lambda x: op.add(x, op.bitwise_and(six, one)), T(3, dtype="int32"))
+    (result,) = run(partition_for_tensorrt(model.module()), model.inputs())
+    assert (result == model.inputs()[0]).all()
+
+
 def test_keep_in_tvm():
     model = case(lambda x: op.exp(nn.softmax(nn.relu(x))), T(2, 3))
     for name in ("softmax", "nn.softmax", "relax.nn.softmax"):

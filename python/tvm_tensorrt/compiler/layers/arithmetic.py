@@ -53,6 +53,9 @@ def _aligned(shape: Shape, *operands: Tensor) -> list[Tensor]:
 
 def elementwise(operation: str, a: Operand, b: Operand) -> Tensor:
     """An ``ElementWiseOperation``, with NumPy's broadcasting. Integer ``div`` truncates."""
+    for x in (a, b):  # before any folding, which would take integers for truths
+        if operation in _LOGIC and isinstance(x, Tensor) and x.dtype != "bool":
+            raise Unsupported(f"TensorRT has no '{operation}' for {x.dtype}")
     return primitives.binary(NUMPY_NAMES.get(operation, operation), a, b)
 
 

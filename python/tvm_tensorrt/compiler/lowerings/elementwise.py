@@ -10,7 +10,7 @@ from ...ir import folding
 from ...ir.shapes import broadcast
 from ...ir.tensor import Operand, Tensor, constant, limits
 from ...operators import primitives
-from ..layers.arithmetic import activation, select, unary
+from ..layers.arithmetic import activation, elementwise, select, unary
 from ..layers.casting import BYTES, HALVES, cast, narrowed
 from ..layers.quantized import fits
 from .registry import register_lowering, register_lowerings
@@ -25,7 +25,7 @@ def _primitive(name: str, *operands: Tensor) -> Tensor:
 
 def _logic(name: str, a: Tensor, b: Tensor) -> Tensor:
     """On bool only."""
-    return primitives.binary(name, a, b)
+    return elementwise(name, a, b)
 
 
 for _name in f"{_BINARY} {_UNARY}".split():
@@ -33,8 +33,7 @@ for _name in f"{_BINARY} {_UNARY}".split():
 for _name in ("floor", "ceil", "isnan", "isinf"):
     register_lowering(_name, precise=True)(functools.partial(_primitive, _name))
 for _name in ("and", "or", "xor"):
-    _function = functools.partial(_logic, f"logical_{_name}")
-    register_lowering(f"logical_{_name}", f"bitwise_{_name}")(_function)
+    register_lowering(f"logical_{_name}", f"bitwise_{_name}")(functools.partial(_logic, _name))
 
 register_lowerings({
     "square": lambda x: multiply(x, x),
