@@ -17,7 +17,7 @@ from ..ir.folding import has_fractions
 from ..ir.program import Names, Origin
 from ..ir.sizes import Dim, Real, Shape, Size, is_static, symbol, symbols
 from ..ir.tensor import DTYPES, Tensor, building, constant
-from .blocks import COMPOSITE, Block, Branch, Type
+from .blocks import COMPOSITE, Block, Type
 
 
 class Builder(abc.ABC):
@@ -107,10 +107,6 @@ class Builder(abc.ABC):
         last = max(outputs, key=lambda x: (x.data is None, x not in self.params, x.checked))
         return [self._checked(x, missed) if x is last else x for x in outputs]
 
-    def branch(self, condition: Tensor, then: Branch, otherwise: Branch) -> list[Tensor]:
-        """The results of one of two branches, chosen at run time."""
-        return self.joined(condition, [self.block([], side) for side in (then, otherwise)])
-
     def joined(self, condition: Tensor, sides: Sequence[Block]) -> list[Tensor]:
         pairs = zip(*(side.results for side in sides), strict=True)
         outputs = self.choose(self.expr(condition), sides, [_common_type(a, b) for a, b in pairs])
@@ -122,18 +118,17 @@ class Builder(abc.ABC):
         """Converts a body. It may use any tensor from outside, and leaves no trace there."""
         outer, before = (self._conditions, self._bits, self.origin), set(self.symbols)
         self._bits, cache, self.cache = {}, self.cache, {}
+        results: list[Tensor] = []
         self.open()
         try:
             with conditions.collecting() as self._conditions:
                 params = [self._variable("value", shape, dtype) for dtype, shape in types]
-                results = self.results(convert(*params))
-                results = [Tensor(x.dtype, x.shape, None, self.expr(x)) for x in results]
-        except BaseException:
-            self.close([])
-            raise
+                outputs = self.results(convert(*params))
+                results = [Tensor(x.dtype, x.shape, None, self.expr(x)) for x in outputs]
         finally:
             (self._conditions, self._bits, self.origin), self.cache = outer, cache
-        return Block(params, results, self.symbols.keys() - before, self.close(results))
+            own_sizes, body = self.symbols.keys() - before, self.close(results)
+        return Block(params, results, own_sizes, body)
 
     def call_block(
         self,

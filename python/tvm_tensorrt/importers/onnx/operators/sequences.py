@@ -33,6 +33,11 @@ def _erase(node: Node, items: list[Tensor], at: Tensor | None = None) -> list[Te
     return items
 
 
+@converts("ConcatFromSequence")
+def _concat(node: Node, items: list[Tensor]) -> Tensor:
+    return (stack if node["new_axis"] else concat)(items, node["axis"])
+
+
 @converts("SplitToSequence")
 def _split(node: Node, x: Tensor, given: Tensor | None = None) -> list[Tensor]:
     axis, keep = x.axis(node["axis"]), node["keepdims"]
@@ -53,8 +58,5 @@ def _optional(node: Node, x: Value = None) -> Value:
 
 
 converts_to("SequenceAt", lambda items, at: items[_position(at, items)])
-converts_to(
-    "ConcatFromSequence", lambda xs, n, new: (stack if new else concat)(xs, n), "axis", "new_axis"
-)
 converts_to("SequenceLength", lambda items: constant(len(items), "int64"))
 converts_to("OptionalHasElement", lambda x=None: constant(x is not None))
