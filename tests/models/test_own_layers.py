@@ -23,19 +23,34 @@ _WRITE = "n=Shape(new) all=Expand(at,n) y=ScatterElements<axis=2>(c,all,new)"
 
 @pytest.mark.once
 @pytest.mark.parametrize(
-    ("body", "rows"),
+    ("body", "places", "kind"),
     [
-        (f"(y, z) {{ {_WRITE} z=Neg(c) }}", [3]),
-        (f"(z) {{ {_WRITE} z=Neg(y) }}", [3]),
-        (f"(y) {{ {_WRITE} }}", [3, 0]),
+        (f"(y, z) {{ {_WRITE} z=Identity(y) }}", [[-2]], "kv_cache_update"),
+        (f"(y, z) {{ {_WRITE} z=Neg(c) }}", [[3]], "scatter"),
+        (f"(z) {{ {_WRITE} z=Neg(y) }}", [[3]], "scatter"),
+        (f"(y) {{ {_WRITE.replace('all,new', 'all,ones')} }}", [[3]], "scatter"),
+        (f"(y) {{ {_WRITE} }}", [[3], [0]], "scatter"),
+        (f"(y) {{ {_WRITE} }}", [[3, 0, 1, 2]], "scatter"),
     ],
-    ids=["the old cache is read", "the new one is not given", "the rows are apart"],
+    ids=["one row", "old cache read", "no new cache", "constant row", "rows apart", "slanting row"],
 )
-def test_a_cache_is_copied_where(body, rows, tmp_path):
-    count = len(rows)
+def test_a_cache_is_copied_unless_it_only_gets_whole_rows(body, places, kind, tmp_path):
+    count, width = np.shape(places)
     case = Small(
-        f"(float[1,2,5,4] c, float[1,2,{count},4] new, int64[{count},1] at) => {body}",
-        [[(1, 2, 5, 4), (1, 2, count, 4), np.reshape(rows, (count, 1))]],
+        f"(float[1,2,5,4] c, float[1,2,{count},4] new, int64[{count},{width}] at) => {body}",
+        [[(1, 2, 5, 4), (1, 2, count, 4), places]],
+        {"ones": np.ones((1, 2, 1, 4), "float32")} if "ones" in body else {},
     )
     case.check(tmp_path)
-    assert "scatter" in case.layer_kinds(tmp_path)
+    assert kind in case.layer_kinds(tmp_path)
+
+
+@pytest.mark.once
+def test_causal_attention_keeps_a_branch_whole(tmp_path):
+    Small(
+        """(float[1,2,5,8] x, bool c) => (y) { y=If(c)<then_branch=a() => (float[1,2,5,8] o) {
+            t=Transpose<perm=[0,1,3,2]>(x) s=MatMul(x,t) m=Add(s,mask) p=Softmax(m) o=MatMul(p,x) },
+            else_branch=b() => (float[1,2,5,8] n) { n=Neg(x) }> }""",
+        [[(1, 2, 5, 8), True]],
+        {"mask": np.where(np.tri(5), 0, -np.inf).astype("float32")},
+    ).check(tmp_path)

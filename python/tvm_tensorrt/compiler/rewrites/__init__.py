@@ -19,23 +19,29 @@ _PASSES = (
     choose_layouts,
     lambda xs: rewrite(xs, *shuffles.RULES, *convolutions.RULES, *norms.RULES, *products.RULES),
 )
-# These go last, since the other rules know only the products and norms in float32.
-_OWN_LAYERS = (lambda xs: rewrite(xs, attention, norms.narrow_group_norm),)
 _QUANTIZED_PASSES = (
     lambda xs: rewrite(xs, *quantized.INPUT_RULES),
     lambda xs: rewrite(xs, *quantized.PRODUCT_RULES),
     lambda xs: rewrite(xs, *convolutions.RULES),
 )
+_LAST = (lambda xs: rewrite(xs, norms.narrow_group_norm),)
 
 
 def fuse(outputs: list[Tensor], is_calibrated: bool = False) -> list[Tensor]:
     """Tensors with the values of ``outputs``. Takes over the layers behind them."""
+    # Last, since the other rules know only products. TensorRT cannot build the layer in a block.
+    outputs = rewrite(_fused(outputs, is_calibrated), attention)
+    verify.layers(None, outputs)
+    return outputs
+
+
+def _fused(outputs: list[Tensor], is_calibrated: bool) -> list[Tensor]:
     for block in (block for layer in walk(outputs) for block in layer.blocks):
-        block.outputs = fuse(block.outputs, is_calibrated)
+        block.outputs = _fused(block.outputs, is_calibrated)
     is_quantized = any(layer.kind == "dequantize" for layer in walk(outputs))
     rules = (branches.merging(is_calibrated), *ordering.rules())
     saving = (lambda xs: rewrite(xs, *rules), drop_unread, skip_softmax, tie_tables)
-    for rewrite_all in _PASSES + saving + _QUANTIZED_PASSES * is_quantized + _OWN_LAYERS:
+    for rewrite_all in _PASSES + saving + _QUANTIZED_PASSES * is_quantized + _LAST:
         outputs = rewrite_all(outputs)
         verify.layers(None, outputs)
     return outputs

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...ir import sizes
-from ...ir.tensor import Tensor, constant
+from ...ir.tensor import Tensor
 from ..layers.arithmetic import minimum
 from ..layers.availability import require_feature
 from ..layers.casting import cast
@@ -11,7 +11,6 @@ from ..layers.intervals import is_between
 from ..layers.movement import (
     before_reshape,
     broadcast_to,
-    narrow,
     permutation_of,
     reshape,
     transpose,
@@ -45,18 +44,39 @@ def _counts_up(x: Tensor, axis: int) -> bool:
     return False
 
 
+def _is_even(x: Tensor, axis: int, depth: int = 8) -> bool:
+    """Whether ``x`` is certain to be the same all along the axis, counted from the end."""
+    if axis < -x.rank or x.shape[axis] == 1:
+        return True
+    if x.is_constant:
+        return not np.diff(x.data, axis=axis).any()
+    if not (depth and (layer := x.layer)):
+        return False
+    is_pointwise = layer.broadcasts or layer.kind in ("cast", "elementwise", "select")
+    operands = layer.inputs[:1] if layer.broadcasts else layer.inputs
+    return is_pointwise and all(_is_even(y, axis, depth - 1) for y in operands)
+
+
 def _starts(places: Tensor, axis: int) -> Tensor | None:
     """The first place along the axis, if the others follow it and all of one sequence's agree."""
     if places.shape[axis] != 1 and not _counts_up(places, axis):
         return None
     while places.layer and places.layer.broadcasts:
         places = places.layer.inputs[0]
-    if places.is_constant:
-        first = places.data.take([0], axis).reshape(len(places.data) if axis else 1, -1)
-        return constant(first[:, 0]) if (first == first[:, :1]).all() else None
-    if any(size != 1 for i, size in enumerate(places.shape) if i not in (0, axis)):
+    others = [i for i in range(1, places.rank) if i != axis]
+    if not all(_is_even(places, i - places.rank) for i in others):
         return None
-    return reshape(narrow(places, axis, 0, 1), [places.shape[0] if axis else 1])
+    for other in others:
+        places = places.narrow(other, 0, 1)
+    if sizes.at_most(1, places.shape[axis]):
+        return places.narrow(axis, 0, 1).flatten()
+    return places.min([axis]).flatten()  # there may be no rows
+
+
+def _is_fixed(x: Tensor) -> bool:
+    while x.layer and (x.layer.broadcasts or x.layer.kind in ("cast", "shuffle")):
+        x = x.layer.inputs[0]
+    return x.data is not None
 
 
 def _cache_behind(y: Tensor) -> tuple[Layer, Tensor, list[int]] | None:
@@ -96,7 +116,8 @@ def update_in_place(outputs: list[Tensor]) -> list[Tensor]:
         batch, heads, capacity, size = cache.shape
         if update.rank != 4 or update.shape != (batch, heads, count := update.shape[2], size):
             return None
-        if not (starts := _starts(places, layer.attrs["axis"])):
+        # TensorRT-RTX fails to build the layer for new rows that it can compute beforehand.
+        if _is_fixed(update) or not (starts := _starts(places, layer.attrs["axis"])):
             return None
         starts = broadcast_to(cast(minimum(starts, capacity - count), "int32"), [batch])
         new = add_layer("kv_cache_update", [cache, update, starts], y.dtype, y.shape, mode="linear")
