@@ -45,6 +45,10 @@ def _grouped_query(count, *calls):
     )  # fmt: skip
 
 
+def _tied(*shape):
+    return np.random.default_rng(shape).integers(0, 3, shape).astype("float32")
+
+
 # Each with the kind of layer that it must have.
 OWN_LAYERS = {
     "causal": (
@@ -74,5 +78,13 @@ OWN_LAYERS = {
             n=Shape(x) j=Reshape(i,n) k=Mul(j,s) y=Add(k,b) }""",
         [[(2, 6, 4, 3)], [(1, 6, 1, 3)]],
         {"grouped": [0, 2, -1], "gains": (2,), "shifts": (2,), "s": (6, 1, 1), "b": (6, 1, 1)},
+    )),
+    # TensorRT has other kernels for a short axis, a long one and an outer one.
+    "argmax-of-ties": ("topk", Small(
+        """(float[3,21,10] x) => (a, b, c, d, e) { a=ArgMax<axis=1>(x) b=ArgMin<axis=2>(x)
+            h=Cast<to=10>(x) some=Tile(h,few) c=ArgMax<axis=2>(some)
+            long=Tile(x,many) d=ArgMax<axis=2>(long) flat=Reshape(long,all) e=ArgMin(flat) }""",
+        [[_tied(3, 21, 10)], [np.full((3, 21, 10), -np.inf, "float32")]],
+        {"few": [1, 1, 70], "many": [1, 1, 1500], "all": [-1]},
     )),
 }  # fmt: skip

@@ -7,8 +7,8 @@ from ...ir.conditions import require
 from ...ir.tensor import Tensor, constant
 from .arithmetic import equal, maximum, reduce, select, unary
 from .casting import cast, single, widened
-from .control import while_loop
-from .movement import along, arange, broadcast_to, gather, narrow
+from .control import scan
+from .movement import along, arange, broadcast_to, gather, narrow, with_rank
 from .tensor import add_layer
 
 
@@ -25,7 +25,7 @@ def sorting_order(x: Tensor, axis: int, descending: bool) -> Tensor:
         keys = select(unary("isnan", keys), np.inf, keys)
 
     def step(
-        _: Tensor, run: Tensor, half: Tensor, keys: Tensor, order: Tensor, at: Tensor, end: Tensor
+        keys: Tensor, order: Tensor, run: Tensor, half: Tensor, at: Tensor, end: Tensor
     ) -> list[Tensor]:
         """Sorted runs of `run` elements are being merged, by comparisons `half` apart."""
         offset = at - at // (half * 2) * (half * 2)
@@ -37,15 +37,19 @@ def sorting_order(x: Tensor, axis: int, descending: bool) -> Tensor:
         leads = keys > other_keys if descending else keys < other_keys
         leads = leads | (equal(keys, other_keys) & (order < other_order))
         swaps = leads ^ along(is_lower, [axis], x.rank)
-        merged = equal(half, 1)
-        run = select(merged, run * 2, run)
-        half = select(merged, run, half // 2)
-        keys, order = select(swaps, other_keys, keys), select(swaps, other_order, order)
-        return [run < end, run, half, keys, order]
+        return [select(swaps, other_keys, keys), select(swaps, other_order, order)]
 
-    places, end, one = arange(size), constant(size, "int32"), constant(1, "int32")
+    # The steps are counted beforehand, since a test after each would wait for the host. Those
+    # beyond the last that is needed change nothing, so an unknown size is rounded up.
+    levels = max(size - 1, 1).bit_length() if isinstance(size, int) else 29
+    pairs = [(2**level, 2**k) for level in range(levels) for k in range(level, -1, -1)]
+    count: sizes.Size = len(pairs)
+    if not isinstance(size, int):
+        count = 1 + sum((2 * i + 3) * sizes.less(2**i, size) for i in range(1, levels, 2))
+    tables = [narrow(constant(column, "int32"), 0, 0, count) for column in zip(*pairs, strict=True)]
+    places = arange(size)
     order = broadcast_to(along(places, [axis], x.rank), x.shape)
-    return while_loop(step, [one < end, one, one, keys, order], [places, end])[4]
+    return scan(step, [keys, order], tables, [places, constant(size, "int32")])[1]
 
 
 def best(x: Tensor, axis: int, k: int, largest: bool) -> tuple[Tensor, Tensor]:
@@ -76,6 +80,23 @@ def best(x: Tensor, axis: int, k: int, largest: bool) -> tuple[Tensor, Tensor]:
     ascending, sources = _top(indices, axis, k, False)
     order = _top(_picked(runs, sources, axis) * k + ranks, axis, k, False)[1]
     return values, _picked(ascending, order, axis)
+
+
+def first_best(x: Tensor, axis: int, largest: bool) -> Tensor:
+    """The indices of an argmax.
+
+    Asked for one value, the layer gives the first of equals. NVIDIA's ONNX parser relies on that.
+    """
+    return _top(x, axis, 1, largest)[1]
+
+
+def selectable(x: Tensor, axis: int) -> tuple[Tensor, int]:
+    """``x`` and its axis as the layer takes them: of rank 2 or more, and one of the last four."""
+    if x.rank == 1:
+        return with_rank(x, 2), 1
+    if axis < x.rank - 4:
+        x = x.reshape([*x.shape[: axis + 1], sizes.product(x.shape[axis + 1 :])])
+    return x, axis
 
 
 def _top(x: Tensor, axis: int, k: int, largest: bool) -> tuple[Tensor, Tensor]:

@@ -15,8 +15,8 @@ from ..layers.arithmetic import reduce
 from ..layers.availability import require_feature
 from ..layers.casting import BYTES, cast, widened
 from ..layers.control import Body
-from ..layers.movement import arange, with_rank
-from ..layers.sorting import best, sorting_order
+from ..layers.movement import arange
+from ..layers.sorting import best, first_best, selectable, sorting_order
 from ..layers.tensor import add_layer, require_float, walk, walk_nested
 from .arguments import axis_list, int_list
 from .indexing import gather_elements
@@ -62,7 +62,6 @@ def _position(
     select_last_index: bool = False,
 ) -> Tensor:
     """Over one axis or all."""
-    # TensorRT's TopK does not say which of equal values it picks, so the index is reduced too.
     axes = axis_list(axis, x.rank, exclude)
     shape = reduced(x.shape, axes, keepdims)
     if len(axes) == x.rank:
@@ -70,6 +69,9 @@ def _position(
     if len(axes) != 1:
         raise Unsupported("it searches several axes but not all", "reshape them into one")
     count = x.shape[axes[0]]
+    if x.dtype in ("float32", "float16", "bfloat16") and not select_last_index and count != 0:
+        index = first_best(*selectable(x, axes[0]), operation == "max")
+        return index.reshape(shape).cast(result_dtype)
     is_best = equal(x, reduce(operation, x, axes, keep_dims=True))
     loser = 0 if select_last_index else count - 1
     candidates = where(is_best, arange(count).along(axes[0], x.rank), loser)
@@ -95,14 +97,11 @@ def topk(
         order = sorting_order(x, axis, largest).narrow(axis, 0, count)
         both = [gather_elements(x, order, axis), order.cast(dtype)]
         return {"both": both, "values": both[:1], "indices": both[1:]}[ret_type]
-    source = with_rank(x.cast("float32") if x.dtype in BYTES else x, 2)
+    source = x.cast("float32") if x.dtype in BYTES else x
     if source.dtype != "int32":
         require_float(source)
     shape = [count if i == axis else n for i, n in enumerate(x.shape)]
-    own_axis = axis + source.rank - x.rank
-    if own_axis < source.rank - 4:  # TensorRT selects along one of the last four axes
-        source = source.reshape([*x.shape[: axis + 1], sizes.product(x.shape[axis + 1 :])])
-    values, indices = best(source, own_axis, count, largest)
+    values, indices = best(*selectable(source, axis), count, largest)
     both = [cast(values.reshape(shape), x.dtype), indices.reshape(shape).cast(dtype)]
     return {"both": both, "values": both[:1], "indices": both[1:]}[ret_type]
 
