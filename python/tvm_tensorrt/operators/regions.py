@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from ..ir.shapes import common
-from ..ir.sizes import Size, product
+from ..ir.sizes import Size, at_most, product
 from ..ir.tensor import Tensor, constant
 from . import padded
-from .primitives import arange, assume, checked, concat, maximum, reduce, where, while_loop
+from .primitives import arange, assume, checked, concat, equal, maximum, reduce, where, while_loop
 from .windows import Window
 
 
@@ -79,19 +79,60 @@ def roi_align(
 
     if ratio > 0:
         result = pooled(*(_numbers(ratio, axis, x.dtype) for axis in (3, 4)))
+    elif not takes_peak and _is_small(x, rois.shape[0], bins[0]):
+        weights = [*map(_weights, firsts, steps, counts, x.shape[2:])]
+        # A pixel that is not finite must spoil only the bins that it is in, and not every sum.
+        is_finite = x.abs() < np.inf
+        flaws = where(is_finite, 0, constant(1, x.dtype)).max([1])
+        sums, spoiled = (_by_products(y, images, weights) for y in (where(is_finite, x, 0), flaws))
+        result = where(spoiled > 0, np.nan, sums)
     else:
         result = _over_samples(pooled, counts, takes_peak)
     if takes_peak:
         filled = ((counts[0] > 0) & (counts[1] > 0)).unsqueeze(-1)
         result = where(filled, result, 0)
     else:
-        result = result / maximum(counts[0] * counts[1], 1).unsqueeze(-1)
+        total = maximum(counts[0] * counts[1], 1).cast(result.dtype)
+        result = (result / total.unsqueeze(-1)).cast(x.dtype)
     result = padded.padded(result.squeeze(3, 4), (*shape, x.shape[1]))
     return result.move_axis(3, 1)
 
 
 def _numbers(count: int, axis: int, dtype: str) -> Tensor:
     return arange(count).cast(dtype).along(axis, 5)
+
+
+def _is_small(x: Tensor, regions: Size, rows: int) -> bool:
+    """Whether weighing every pixel for every region costs less than a loop and its waits."""
+    batch, channels, height, width = x.shape
+    held = (regions if isinstance(regions, int) else 256) * rows * channels * width
+    return at_most(batch * height * width, 2**12) and at_most(held, 2**27)
+
+
+def _weights(first: Tensor, step: Tensor, count: Tensor, size: Size) -> Tensor:
+    """By region, bin and pixel along one side: how much that pixel gives to the bin's samples.
+
+    Samples are over half a pixel apart, so at most six in a row come near one pixel.
+    """
+    first, step, count = (
+        y.widened().reshape((y.shape[0], product(y.shape[1:]), 1, 1)) for y in (first, step, count)
+    )
+    pixels, gap = arange(size).cast(first.dtype).unsqueeze(1), step / maximum(count, 1)
+    samples = maximum(((pixels - 1 - first) / gap - 0.5).floor(), 0) + arange(6).cast(first.dtype)
+    at = first + (samples + 0.5) * step / maximum(count, 1)
+    share = maximum(1 - (at.clip(0, size - 1) - pixels).abs(), 0)
+    return where((samples < count) & (at >= -1) & (at <= size), share, 0).sum([3], keep=False)
+
+
+def _by_products(x: Tensor, images: Tensor, weights: list[Tensor]) -> Tensor:
+    """The sum of each bin's samples, which is separable."""
+    (batch, channels, height, width), (down, across) = x.shape, weights
+    regions, rows, _ = down.shape
+    is_own = equal(images.reshape((regions, 1, 1, 1)), arange(batch).unsqueeze(1))
+    down = where(is_own, down.unsqueeze(2), 0).reshape((regions * rows, batch * height))
+    lines = down @ x.widened().move_axis(1, -1).reshape((batch * height, width * channels))
+    sums = across.unsqueeze(1) @ lines.reshape((regions, rows, width, channels))
+    return sums.unsqueeze(3, 4)
 
 
 def _over_samples(pooled: Callable[..., Tensor], counts: list[Tensor], takes_peak: bool) -> Tensor:

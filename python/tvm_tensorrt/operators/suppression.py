@@ -1,5 +1,11 @@
-"""Non-maximum suppression, as a loop whose steps each keep a box of every image and class."""
+"""Non-maximum suppression, as a loop whose steps each keep many boxes of every image and class.
 
+A step takes a block of the best boxes that are left, and decides among them by a matrix of their
+overlaps, as Cluster-NMS does. It keeps at least `_CHAIN` boxes or uses up the block, so 100 of
+8,400 take at most 16 steps with a block of `_BLOCK`.
+"""
+
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,14 +14,18 @@ import numpy as np
 from ..ir import sizes
 from ..ir.conditions import require
 from ..ir.sizes import LARGEST, Size
-from ..ir.tensor import Tensor, constant, current
+from ..ir.tensor import Tensor, constant, current, limits
 from . import padded
 from .primitives import arange, concat, equal, full, maximum, minimum, stack, where, while_loop
-from .selection import true_places
+from .selection import top_k, true_places
+
+_CHAIN = 10
+_BLOCK = 1280
+_PAIRS = 2**23  # of all images and classes, beyond which a block is smaller
 
 
 class Rivals(NamedTuple):
-    """The box that was just kept against all boxes. Each broadcasts to (image, class, box)."""
+    """Boxes that may be kept against others. Each broadcasts to (image, class, other, box)."""
 
     overlap: Tensor  # intersection over union, which is 0 or NaN for a box with no area
     threshold: Tensor
@@ -49,6 +59,14 @@ def _overlaps(chosen: list[Tensor], others: list[Tensor]) -> Tensor:
     return shared / (chosen[4] + others[4] - shared)
 
 
+def _rows(table: Tensor, places: Tensor) -> Tensor:
+    """Each image's boxes at (image, class, place)."""
+    batch, classes, count = places.shape
+    flat = places.reshape((batch, classes * count, 1))
+    rows = table.gather_elements(flat.broadcast_to(flat.shape_with(2, table.shape[2])), 1)
+    return rows.reshape((*places.shape, table.shape[2]))
+
+
 def _greedy(
     suppresses: Suppresses,
     room: Size,
@@ -58,33 +76,69 @@ def _greedy(
     limit: Tensor,
     threshold: Tensor,
 ) -> Tensor:
-    (batch, classes, count), columns = scores.shape, range(boxes.shape[2])  # type: ignore[arg-type]
-    planes = [boxes.transpose((0, 2, 1)).narrow(1, k, 1) for k in columns]
-    numbers, slots = (arange(n).cast("int32") for n in (count, room))
-    scores = where(scores.isnan(), -np.inf, scores)
+    (batch, classes, count), most = scores.shape, int(sizes.bounds(room)[1])
+    usual = [
+        n if isinstance(n, int) else m for n, m in zip(scores.shape, (1, 80, 8400), strict=True)
+    ]
+    lanes = max(usual[0] * usual[1], 1)
+    block = min(max(math.isqrt(_PAIRS // lanes), 128), _BLOCK, usual[2])
+    boxes_in_all = lanes * usual[2]
+    each = min(max(2 * _PAIRS // boxes_in_all, 16), 128, block, most)  # kept in one step
+    each = max(min(each, LARGEST // boxes_in_all), 1)  # a tensor can hold no more
+    width = sizes.minimum(block, count)
+    numbers, slots, ranks = (arange(n).cast("int32") for n in (count, room, each))
+    scores = maximum(where(scores.isnan(), -np.inf, scores), limits(scores.dtype)[0])
 
-    def goes_on(step: Tensor, alive: Tensor) -> Tensor:
-        left = alive.cast("int32").max(range(3), keep=False)
-        return (left > 0) & (step < limit)
+    def near(kept: Tensor, others: Tensor, their_scores: Tensor) -> Tensor:
+        own, theirs = (
+            [x.at(3, k).unsqueeze(axis) for k in range(boxes.shape[2])]  # type: ignore[arg-type]
+            for x, axis in ((kept, 2), (others, 3))
+        )
+        labels = list(zip(own[5:], theirs[5:], strict=True))
+        return suppresses(
+            Rivals(_overlaps(own, theirs), threshold, their_scores.unsqueeze(3), labels)
+        )
 
-    def body(_: Tensor, step: Tensor, alive: Tensor, kept: Tensor) -> list[Tensor]:
-        best = where(alive, scores, -np.inf).max([2])
-        tied = alive & equal(scores, best)
-        pick = where(tied, numbers, LARGEST).min([2])
-        found = pick < LARGEST
-        places = where(found, pick, 0)
-        places = places.broadcast_to((batch, classes, len(columns)))
-        box = boxes.gather_elements(places, 1)
-        own = [box.narrow(2, k, 1) for k in columns]
-        labels = list(zip(own[5:], planes[5:], strict=True))
-        near = suppresses(Rivals(_overlaps(own, planes), threshold, scores, labels))
-        # Not by negating: TVM would turn the comparison round, which a NaN fails too.
-        alive = where(near | equal(numbers, pick), False, alive)
-        kept = where(equal(slots, step) & found, pick, kept)
-        return [goes_on(step + 1, alive), step + 1, alive, kept]
+    def body(_: Tensor, total: Tensor, alive: Tensor, kept: Tensor) -> list[Tensor]:
+        keys = where(alive, scores, -np.inf)
+        if not isinstance(count, int):
+            keys = keys.pad([(0, 0), (0, 0), (0, block)], value=-np.inf)
+        best, order = (
+            x.narrow(2, 0, width) for x in top_k(keys, constant(block, "int64"), 2, True)
+        )
+        rows, live = _rows(boxes, order), best > -np.inf
+        places = where(live, arange(width).cast("int32"), block)
+        earlier = places.unsqueeze(2) < places.unsqueeze(3)
+        beaten = near(rows, rows, best) & earlier
+        # Whatever two rounds in a row agree on, from the best box on, is final.
+        before = stays = live
+        for _round in range(min(2 * _CHAIN, 2 * most, block)):
+            # Not by negating: TVM would turn the comparison round, which a NaN fails too.
+            before, stays = (
+                stays,
+                where((beaten & stays.unsqueeze(2)).max([3], keep=False), False, live),
+            )
+        stays = stays & (places < where(before ^ stays, places, block).min([2]))
+        rank = (earlier & stays.unsqueeze(2)).cast("int32").sum([3], keep=False)
+        is_at = equal(where(stays, rank, -1).unsqueeze(2), ranks.unsqueeze(1))
+        picks = where(is_at, order.cast("int32").unsqueeze(2), -1).max([3], keep=False)
+        picks = where(ranks < limit - total, picks, -1)
 
-    zero, none = constant(0, "int32"), full((batch, classes, room), -1, "int32")
-    return while_loop(body, [goes_on(zero, candidates), zero, candidates, none])[3]
+        ahead = slots - total
+        fresh = picks.gather_elements(ahead.clip(0, each - 1), 2)
+        kept = where((ahead >= 0) & (ahead < each), fresh, kept)
+        total = total + (picks >= 0).cast("int32").sum([2])
+        gone = near(_rows(boxes, maximum(picks, 0)), boxes.unsqueeze(1), scores)
+        gone = (gone | equal(numbers.unsqueeze(1), picks.unsqueeze(2))) & (picks >= 0).unsqueeze(2)
+        return state(total, where(gone.max([3], keep=False), False, alive), kept)
+
+    def state(total: Tensor, alive: Tensor, kept: Tensor) -> list[Tensor]:
+        alive = alive & (total < limit)
+        return [alive.cast("int32").max(range(3), keep=False) > 0, total, alive, kept]
+
+    zeros, none = full((batch, classes, 1), 0, "int32"), full((batch, classes, room), -1, "int32")
+    first = state(zeros, candidates, none)
+    return (body(*first) if count == block and most <= _CHAIN else while_loop(body, first))[3]
 
 
 def kept_boxes(
