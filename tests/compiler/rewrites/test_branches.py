@@ -89,6 +89,7 @@ def adapter(x):
     ("model", "layers"),
     [
         (lambda x: matmul(x, weight(8, 8)) + adapter(x), "matrix_multiply"),
+        (lambda x: matmul(x, weight(8, 8)) + x, "matrix_multiply"),
         (lambda x: adapter(x) - matmul(x, transpose(weight(8, 8), [1, 0])) - x, "matrix_multiply"),
         (
             lambda x: matmul(weight(8, 8), x) + matmul(weight(8, 2), matmul(weight(2, 8), x)),

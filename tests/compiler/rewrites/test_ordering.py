@@ -84,7 +84,7 @@ def pooled(x, padding=0, counts_padding=False, type="avg", size=2, stride=2):
     [
         (lambda x: pooled(mix(x)), "pooling convolution"),
         (lambda x: pooled(mix(x), 1), "pooling convolution"),
-        (lambda x: reduce("avg", mix(x), [2, 3]), "reduce convolution reshape"),
+        (lambda x: reduce("avg", mix(x), [2, 3]), "reduce reshape matrix_multiply sum"),
         (
             lambda x: reduce("avg", matmul(x, weight(4, 3)) + weight(3), [1], True),
             "reduce matrix_multiply sum",
@@ -111,7 +111,7 @@ def test_an_average_goes_first(model, layers):
 
 def test_the_average_of_a_line_in_float16():
     graph = check(lambda x: reduce("avg", mix(x), [2]), (2, 4, N), dtype="float16")
-    assert kinds(graph).index("reduce") < kinds(graph).index("convolution")
+    assert kinds(graph).index("reduce") < kinds(graph).index("matrix_multiply")
 
 
 def marked(x, on=1.0, off=0.0, axis=-1):

@@ -6,7 +6,7 @@ import pytest
 from tests.compiler.rewrites.harness import N, check, conv, graph_of, kinds, run, weight
 from tvm_tensorrt.compiler.layers.movement import narrow
 from tvm_tensorrt.compiler.layers.norm import standardize
-from tvm_tensorrt.compiler.lowerings.indexing import take
+from tvm_tensorrt.compiler.lowerings.indexing import gather_elements, take
 from tvm_tensorrt.compiler.lowerings.slicing import pad, strided_slice
 from tvm_tensorrt.layers import (
     activation,
@@ -46,12 +46,19 @@ def at(x, places, axis=1):
     return take(x, constant(places, "int64"), axis, "fast")
 
 
+def elements_at(x, places):
+    indices = np.broadcast_to(places, (2, len(places[0]), 16))
+    return gather_elements(x, constant(indices, "int32"), 1)
+
+
 @pytest.mark.parametrize(
     ("read", "count"),
     [
         (lambda y: at(y, 0), 1),
         (lambda y: at(y, [7, 2, 2]), 3),
         (lambda y: at(y, [[1], [5]]), 2),
+        (lambda y: elements_at(y, [[[7], [1]]]), 2),
+        (lambda y: elements_at(y, [[[7]], [[1]]]), 8),
         (lambda y: narrow(y, 1, 6, 3, -2), 3),
         (lambda y: [at(y, 0), at(y, -1), narrow(y, 1, 3, 2)], 4),
         (lambda y: at(activation("tanh", narrow(y, 1, 1, 7)), [0, 1, 4]), 3),

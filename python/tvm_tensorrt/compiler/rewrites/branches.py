@@ -295,8 +295,9 @@ def _merge(is_calibrated: bool, layer: Layer, uses: Uses) -> Tensor | None:
         return None
     branches = [_Branch.of(x, sign, uses) for x, sign in _terms(layer, 1, uses, _NESTING)]
     is_bare = any(all(map(_is_copy, one.layers)) for one in branches)
-    if is_bare and [one.sign for one in branches] == [1, 1]:
-        return None  # TensorRT adds a tensor as it is within the product's kernel
+    convolves = any(x.kind == "convolution" for one in branches for x in one.layers)
+    if is_bare and convolves and [one.sign for one in branches] == [1, 1]:
+        return None  # TensorRT adds a tensor as it is within the convolution's kernel
     by_source = defaultdict(list)
     for one in branches:
         if not is_calibrated or any(x.kind == "matrix_multiply" for x in one.layers):

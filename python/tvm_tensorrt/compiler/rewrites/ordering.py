@@ -7,7 +7,7 @@ from ...ir.tensor import Tensor, constant
 from ...operators.primitives import equal, maximum, minimum, where
 from ..layers.intervals import is_arange
 from ..layers.movement import before_reshape, broadcast_to, gather
-from ..layers.tensor import Layer
+from ..layers.tensor import Layer, attribute
 from ..work import elements
 from .convolutions import is_pointwise
 from .matching import as_affine, operands, scalar, uncast
@@ -40,7 +40,12 @@ def _spread(x: Tensor, layers: list[Layer]) -> Tensor:
 
 def _convolved(layer: Layer, x: Tensor) -> Tensor:
     """A 1x1 convolution of other pixels, which may have any number of axes."""
-    result = layer.outputs[0]
+    result, kernel = layer.outputs[0], layer.weights.get("kernel")
+    if kernel and layer.attrs["groups"] == sizes.product(x.shape[2:]) == 1:
+        # Before a product, TensorRT-RTX narrows an average to 16 bits in the same kernel.
+        y = x.reshape(x.shape[:2]) @ kernel.reshape(kernel.shape[:2]).transpose([1, 0])
+        attribute([y], layer.origin, layer.precise)
+        return (y + layer.weights.get("bias", 0)).reshape([*y.shape, *x.shape[2:]])
     if x.rank != result.rank:
         x = x.reshape([*x.shape[:2], *[1] * (result.rank - 3), sizes.product(x.shape[2:])])
     return resized(layer, [x, *layer.inputs[1:]], (x.shape[0], result.shape[1], *x.shape[2:]))[0]
@@ -199,5 +204,15 @@ def look_up(layer: Layer, uses: Uses) -> Tensor | None:
     return where(equal(inside, indices), gather(table, inside.reshape(result.shape[:-1]), 0), rest)
 
 
+@rule("gather")
+def gather_whole_rows(layer: Layer, uses: Uses) -> Tensor | None:
+    """A gather of single elements, whose indices differ only along its axis."""
+    (x, indices), axis = layer.inputs, layer.attrs["axis"]
+    if layer.attrs["mode"] != "element" or not indices.is_constant:
+        return None
+    lines = np.moveaxis(indices.data, axis, -1).reshape(-1, indices.shape[axis])
+    return gather(x, constant(lines[0], "int32"), axis) if (lines == lines[0]).all() else None
+
+
 def rules() -> tuple[Rule, ...]:
-    return (*_enlargement_rules(), average_first, look_up)
+    return (*_enlargement_rules(), average_first, look_up, gather_whole_rows)
