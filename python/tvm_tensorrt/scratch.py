@@ -27,7 +27,7 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
         with contextlib.ExitStack() as stack:
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
             try:
-                _hold(stack.enter_context(_lock_file(folder)))
+                _hold(stack.enter_context(open(folder / _LOCK, "ab")))
             except FileNotFoundError:  # Another process took it for abandoned, as it had no lock.
                 continue
             try:
@@ -35,10 +35,6 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
             finally:
                 _remove_abandoned(parent)  # A killed compile's linker may have outlived it.
             return
-
-
-def _lock_file(folder: Path) -> BinaryIO:
-    return open(folder / _LOCK, "ab")
 
 
 def _hold(lock: BinaryIO) -> None:
@@ -52,6 +48,6 @@ def _remove_abandoned(parent: Path) -> None:
     for folder in parent.glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError):
             if not folder.is_symlink() and folder.stat().st_uid == os.geteuid():
-                with _lock_file(folder) as lock:
+                with open(folder / _LOCK, "ab") as lock:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     shutil.rmtree(folder)

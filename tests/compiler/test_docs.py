@@ -7,7 +7,7 @@ import pytest
 import tvm_tensorrt
 from tests.support import SCALED_TANH
 from tvm_tensorrt.compiler.options import Options
-from tvm_tensorrt.tools.cli.dispatch import COMMANDS
+from tvm_tensorrt.tools.cli import COMMANDS
 
 pytestmark = pytest.mark.once
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.importers.onnx.models import parse, randoms, reference
 from tvm_tensorrt.compiler.rows import why_rows_depend
-from tvm_tensorrt.hosts.slicing import Slicer
+from tvm_tensorrt.hosts import installed_host
 from tvm_tensorrt.importers import read_model
 
 FILES = Path(__file__).parents[1] / "models" / "files"
@@ -99,7 +99,7 @@ def graph(body):
 def why(source):
     model = read_model(source)
     names = ([spec.name for spec in specs] for specs in (model.inputs, model.outputs))
-    return why_rows_depend(Slicer(model.module).program, *names)
+    return why_rows_depend(installed_host().read_main(model.module)[1], *names)
 
 
 @pytest.mark.parametrize("name", INDEPENDENT)

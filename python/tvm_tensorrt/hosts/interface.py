@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    from collections.abc import Collection, Iterable, Mapping, Sequence
+    from collections.abc import Collection, Iterable, Mapping
     from pathlib import Path
 
     from ..compiler.options import Options
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class Host(Protocol):
     """Implemented by the modules relay/host.py and relax/host.py. `mod` is TVM's IRModule."""
 
+    generate_code: Any  # what TVM calls as `ext.tensorrt`, to make runtime modules of regions
     IMPORTS_SYMBOL: str  # under which a library holds what `packed_imports` returns
 
     # Importing
@@ -79,13 +80,7 @@ class Host(Protocol):
     def read_main(self, mod: Any) -> tuple[Any, Program]:
         """The module as it was read, and the whole of its main as one program."""
 
-    def write_part(
-        self,
-        main: Any,
-        params: Mapping[Value, Any],
-        operators: Sequence[Operator],
-        outputs: Sequence[Value],
-    ) -> Any:
+    def write_part(self, main: Any, params: Mapping[Value, Any], part: Program) -> Any:
         """A function of some of main's operators, whose `params` stand for those values."""
 
     def save_module(self, mod: Any, folder: Path) -> None:

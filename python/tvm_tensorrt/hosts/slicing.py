@@ -1,36 +1,25 @@
-"""Reads a module's `main` as operators, and makes a module of some of them."""
+"""Makes a module of some of the operators that `Host.read_main` has read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..ir.program import Operator, Value
+from ..ir.program import Program
 from . import installed_host
 
 
-class Slicer:
-    def __init__(self, module: Any) -> None:
-        self.module, self.program = installed_host().read_main(module)
+def sliced(module: Any, whole: Program, part: Program, arrays: Sequence[np.ndarray] | None) -> Any:
+    """The part takes such `arrays` as its inputs, or with None the model's own inputs."""
+    import tvm
 
-    def slice(
-        self,
-        inputs: Mapping[Value, np.ndarray] | None,
-        operators: Sequence[Operator],
-        outputs: Sequence[Value],
-    ) -> Any:
-        """A module that takes arrays like `inputs`, or with None the model's own inputs."""
-        import tvm
-
-        host, main = installed_host(), self.module["main"]
-        params = dict(zip(self.program.inputs, main.params, strict=True))
-        if inputs is not None:
-            params = {
-                value: host.builder().parameter(f"input_{index}", array.shape, str(value.dtype))
-                for index, (value, array) in enumerate(inputs.items())
-            }
-        function = host.write_part(main, params, operators, outputs)
-        others = {name: f for name, f in self.module.functions.items() if name.name_hint != "main"}
-        module = tvm.IRModule(others)
-        module["main"] = function
-        return module
+    host, main = installed_host(), module["main"]
+    params = dict(zip(whole.inputs, main.params, strict=True))
+    if arrays is not None:
+        params = {
+            value: host.builder().parameter(f"input_{index}", array.shape, str(value.dtype))
+            for index, (value, array) in enumerate(zip(part.inputs, arrays, strict=True))
+        }
+    result = tvm.IRModule({n: f for n, f in module.functions.items() if n.name_hint != "main"})
+    result["main"] = host.write_part(main, params, part)
+    return result

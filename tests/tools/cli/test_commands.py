@@ -12,7 +12,7 @@ from tests.support import MODELS, assert_close, write_onnx
 from tvm_tensorrt import runtime
 from tvm_tensorrt.hosts.detection import generation
 from tvm_tensorrt.library.metadata import read_metadata
-from tvm_tensorrt.tools.cli import dispatch
+from tvm_tensorrt.tools.cli import COMMANDS, make_parser
 from tvm_tensorrt.tools.cli.shapes import parse_shapes
 
 TWO = "g (float[n,3] b, float[n,3] a) => (float[n,3] d, float[n,3] r) { d = Sub(b, a) r = Relu(a) }"
@@ -121,13 +121,13 @@ def test_explain_gives_the_reason_and_the_remedy(cli):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("name", dispatch.COMMANDS)
+@pytest.mark.parametrize("name", COMMANDS)
 def test_help_has_examples_that_parse(cli, name):
     examples = cli(name, "--help").ok().out.partition("examples:")[2].strip().splitlines()
     assert examples
     for example in examples:
         assert shlex.split(example)[:2] == ["tvm-tensorrt", name]
-        dispatch.make_parser().parse_args(shlex.split(example)[1:])
+        make_parser().parse_args(shlex.split(example)[1:])
 
 
 @pytest.mark.once

@@ -10,6 +10,8 @@ from ...ir.program import Operator
 from .. import patches
 from ..detection import ExecutorKind
 from ..executor import Executor
+from ..pass_config import codegen_options
+from ..region_module import region_module
 from .branches import with_lifted_branches
 from .builder import RelaxBuilder as builder
 from .executors import VirtualMachine
@@ -40,6 +42,15 @@ def signature(mod: Any) -> tuple[list[tuple[str, Any]], Any]:
 
 def operator_key(operator: Operator) -> str:
     return operator.name
+
+
+def generate_code(functions: Any, options: Any, constant_names: Any) -> Any:
+    options = codegen_options(options)
+    modules = [region_module(function, region_program, **options) for function in functions]
+    # The modules own their weights. TVM would store all that it has named a second time.
+    prefixes = [f"{function.attrs['global_symbol']}_tensorrt_const_" for function in functions]
+    tvm.get_global_func("tvm_tensorrt.forget_constants")(constant_names, prefixes)
+    return modules
 
 
 def build(mod: Any, target: Any) -> Any:

@@ -1,6 +1,6 @@
 """Writes a plan back as Relax."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import tvm
@@ -9,7 +9,7 @@ from tvm import relax
 from ...compiler.partitioning import Partition, Region
 from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec
 from ...ir import sizes
-from ...ir.program import SHAPE, Operator, Tree, Value, pack, unpack
+from ...ir.program import SHAPE, Operator, Program, Tree, Value, pack, unpack
 from ..expressions import source_name
 from ..tensors import named_constant, to_constant
 from .reader import Run, is_tensor_constant
@@ -176,16 +176,14 @@ def write(builder: Any, run: Run, plan: Partition, namer: RegionNamer) -> None:
         scope.keep(var, run.reader.tree(var))
 
 
-def write_part(
-    main: Any, params: Mapping[Value, Any], operators: Sequence[Operator], outputs: Sequence[Value]
-) -> Any:
+def write_part(main: Any, params: Mapping[Value, Any], part: Program) -> Any:
     builder = relax.BlockBuilder()
     scope = Scope(builder, None, Symbols())
     scope.adopt({var: value for value, var in params.items()})
     with builder.function("main", list(params.values())):
         with builder.dataflow():
-            for operator in operators:
+            for operator in part.operators:
                 scope.copy(operator)
-            result = builder.emit_output(relax.Tuple([*map(scope.expr, outputs)]))
+            result = builder.emit_output(relax.Tuple([*map(scope.expr, part.outputs)]))
         builder.emit_func_output(result)
     return relax.utils.copy_with_new_vars(builder.get()["main"])

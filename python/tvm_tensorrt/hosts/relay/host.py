@@ -56,7 +56,7 @@ def _region_module(function: Any) -> Any:
     return region_module(function, lambda _: region_program(blocks.typed(function, symbol)))
 
 
-def compile_region(function: Any) -> Any:
+def generate_code(function: Any) -> Any:
     return relay_module(_region_module(function))
 
 

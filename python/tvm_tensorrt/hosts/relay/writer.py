@@ -1,6 +1,6 @@
 """Writes a plan back as Relay."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import tvm
@@ -8,7 +8,7 @@ from tvm import relay
 
 from ...compiler.partitioning import Partition, Region
 from ...compiler.region_spec import ATTRIBUTE, RegionNamer, RegionSpec
-from ...ir.program import Operator, Tree, Value, pack, unpack
+from ...ir.program import Operator, Program, Tree, Value, pack, unpack
 from ..tensors import to_constant
 from .output_shapes import relay_type, seal
 from .reader import Reader
@@ -55,13 +55,11 @@ def changed_body(function: Any, reader: Reader, change: Callable[[Operator, Any]
     return pack(reader.result, scope.expr, relay.Tuple)
 
 
-def write_part(
-    main: Any, params: Mapping[Value, Any], operators: Sequence[Operator], outputs: Sequence[Value]
-) -> Any:
+def write_part(main: Any, params: Mapping[Value, Any], part: Program) -> Any:
     scope, own = Scope(params, params.values()), list(params.values())
-    for operator in operators:
+    for operator in part.operators:
         scope.run(operator)
-    body = relay.Tuple([*map(scope.expr, outputs)])
+    body = relay.Tuple([*map(scope.expr, part.outputs)])
     return relay.Function(own, body, attrs=main.attrs if own == list(main.params) else None)
 
 

@@ -26,24 +26,50 @@ class Comparison:
     inputs: Arrays = field(repr=False)
 
 
-@dataclass
 class Outcome:
-    comparisons: list[Comparison] = field(default_factory=list)
-    skipped: dict[str, str] = field(default_factory=dict)  # why a reference did not run
-    warnings: list[str] = field(default_factory=list)
-    unproven: dict[str, str] = field(default_factory=dict)  # why an output's passing says nothing
-    samples: int | None = None  # of a data set
+    """The comparisons, and whether a wrong library would have failed them."""
+
+    def __init__(self, runners: Runners, made_up: bool = False, samples: int | None = None) -> None:
+        self._runners, self._made_up, self.samples = runners, made_up, samples
+        self.comparisons: list[Comparison] = []
+        self.skipped: dict[str, str] = {}  # why a reference did not run
+        self.warnings: list[str] = []
+        self.unproven: dict[str, str] = {}  # why an output's passing says nothing
+        self._blank: dict[str, str] = {}
+        self._whole: set[str] = set()  # of integers, for which 0 may be a class like any other
 
     @property
     def failures(self) -> list[Comparison]:
         return [comparison for comparison in self.comparisons if not comparison.passed]
+
+    def weigh(self, name: str, ours: np.ndarray, wanted: np.ndarray) -> float:
+        """Their difference. Notes whether the output has values that are worth comparing."""
+        tolerance, why = self._runners.tolerance, why_blank(wanted, self._made_up)
+        gap = tolerance.difference(ours, wanted)
+        if not why and gap > tolerance.relative and tolerance.drowns(wanted):
+            why = "passes only because it is near the absolute tolerance of 0, which --atol sets"
+        if self._blank.get(name) != "":
+            self._blank[name] = why
+        if wanted.size and wanted.dtype.kind in "biu":
+            self._whole.add(name)
+        return gap
+
+    def concluded(self) -> "Outcome":
+        names = list(self._blank)
+        verdicts = {names[index]: self._blank[names[index]] for index in self._runners.varying}
+        for name, why in () if self.failures else verdicts.items():
+            if why and name in self._whole and not all(verdicts.values()):
+                self.warnings.append(f"{name!r} {why} on these inputs, which proves little")
+            elif why:
+                self.unproven[name] = why
+        return self
 
 
 def compare(
     runners: Runners, cases: Sequence[Arrays], progress: Progress, strict: bool, made_up: bool
 ) -> Outcome:
     """With `strict`, the tolerance holds even where the model amplifies rounding."""
-    outcome, tolerance = Outcome(), runners.tolerance
+    outcome, tolerance = Outcome(runners, made_up), runners.tolerance
     with progress("Running the offloaded model"):
         results = [runners.library.run(case) for case in cases]
     references: dict[str, list[list[np.ndarray]]] = {}
@@ -58,12 +84,10 @@ def compare(
     if not references:
         raise runners.none_ran(outcome.skipped)
     amplified: dict[str, None] = {}
-    evidence = Evidence(runners, made_up)
     for reference, expected in references.items():
         for number, (case, ours, theirs) in enumerate(zip(cases, results, expected, strict=True)):
             for index, ((name, array), wanted) in enumerate(zip(ours.items(), theirs, strict=True)):
-                gap, passed = tolerance.difference(array, wanted), tolerance.accepts(array, wanted)
-                evidence.add(name, wanted, gap)
+                gap, passed = outcome.weigh(name, array, wanted), tolerance.accepts(array, wanted)
                 if not (passed or strict) and len(references) == 2:
                     both = (each[number][index] for each in references.values())
                     if passed := gap <= rounding(array, *both):
@@ -71,8 +95,7 @@ def compare(
                 one = Agreement().add(array, wanted)
                 figures = array.shape, reference, gap, one.cosine, one.top1
                 outcome.comparisons.append(Comparison(name, *figures, passed, case))
-    if not outcome.failures:
-        evidence.conclude(outcome)
+    if not outcome.concluded().failures:
         outcome.warnings += (
             f"{name!r} is outside the tolerance, but the two references differ about as much, so "
             "the model amplifies rounding on these inputs; give real data with --inputs or "
@@ -87,8 +110,8 @@ def compare_all(runners: Runners, data: DataSet) -> Outcome:
     library, tolerance = runners.library, runners.tolerance
     names = [spec.name for spec in library.inputs]
     runners.choose(dict(zip(names, next(batches(data.samples())).arrays, strict=True)))
-    outcome = Outcome(samples=data.count, skipped=runners.skipped)
-    evidence = Evidence(runners)
+    outcome = Outcome(runners, samples=data.count)
+    outcome.skipped = runners.skipped
     agreements = {spec.name: Agreement(tolerance.floor) for spec in library.outputs}
     worst: dict[str, tuple[float, Arrays, tuple[int, ...]]] = {}
     for batch in data.announced("Comparing", batches(data.samples())):
@@ -101,41 +124,11 @@ def compare_all(runners: Runners, data: DataSet) -> Outcome:
         pairs = zip(batch.trimmed(results), batch.trimmed(expected), strict=True)
         for name, whole, (ours, theirs) in zip(agreements, results, pairs, strict=True):
             agreements[name].add(ours, theirs)
-            gap = tolerance.difference(ours, theirs)
-            evidence.add(name, theirs, gap)
+            gap = outcome.weigh(name, ours, theirs)
             if name not in worst or gap > worst[name][0]:
                 worst[name] = gap, case, whole.shape
     for name, one in agreements.items():
         _, case, shape = worst[name]
         figures = shape, runners.name, one.error, one.cosine, one.top1
         outcome.comparisons.append(Comparison(name, *figures, tolerance.allows(one), case))
-    if not outcome.failures:
-        evidence.conclude(outcome)
-    return outcome
-
-
-class Evidence:
-    """Notes whether each output ever had values that a wrong library would have got wrong."""
-
-    def __init__(self, runners: Runners, made_up: bool = False) -> None:
-        self._tolerance, self._varying, self._made_up = runners.tolerance, runners.varying, made_up
-        self._blank: dict[str, str] = {}
-        self._whole: set[str] = set()  # of integers, for which 0 may be a class like any other
-
-    def add(self, name: str, wanted: np.ndarray, gap: float) -> None:
-        why = why_blank(wanted, self._made_up)
-        if not why and gap > self._tolerance.relative and self._tolerance.drowns(wanted):
-            why = "passes only because it is near the absolute tolerance of 0, which --atol sets"
-        if self._blank.get(name) != "":
-            self._blank[name] = why
-        if wanted.size and wanted.dtype.kind in "biu":
-            self._whole.add(name)
-
-    def conclude(self, outcome: Outcome) -> None:
-        names = list(self._blank)
-        verdicts = {names[index]: self._blank[names[index]] for index in self._varying}
-        for name, why in verdicts.items():
-            if why and name in self._whole and not all(verdicts.values()):
-                outcome.warnings.append(f"{name!r} {why} on these inputs, which proves little")
-            elif why:
-                outcome.unproven[name] = why
+    return outcome.concluded()

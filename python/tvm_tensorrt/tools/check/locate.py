@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...hosts import api
-from ...hosts.slicing import Slicer
-from ...ir.program import SHAPE, Operator, Value
+from ...hosts import api, installed_host
+from ...hosts.slicing import sliced
+from ...ir.program import SHAPE, Operator, Program, Value
 from ...library.building import build_offloaded
 from .tolerance import Tolerance
 
@@ -41,8 +41,8 @@ class _Search:
     def __init__(
         self, module: Any, arrays: list[np.ndarray], options: Mapping, tolerance: Tolerance
     ) -> None:
-        self.slicer, self.tolerance = Slicer(module), tolerance
-        self.program = self.slicer.program
+        self.module, self.program = installed_host().read_main(module)
+        self.tolerance = tolerance
         self.inputs = dict(zip(self.program.inputs, arrays, strict=True))
         # A piece of a region must be offloaded as the region was.
         self.options = {**options, "min_region_size": 1, "remove_no_mac_subgraphs": False}
@@ -72,9 +72,9 @@ class _Search:
             if any(value in needed and value not in given for value in operator.outputs):
                 operators.insert(0, operator)
                 needed.update(operator.inputs)
-        inputs = None if start is None else {v: a for v, a in given.items() if v in needed}
-        module = self.slicer.slice(inputs, operators, outputs)
-        arrays = (self.inputs if inputs is None else inputs).values()
+        inputs = [value for value in given if start is None or value in needed]
+        piece, arrays = Program(inputs, operators, list(outputs)), [given[x] for x in inputs]
+        module = sliced(self.module, self.program, piece, None if start is None else arrays)
         named = {f"input_{index}": array for index, array in enumerate(arrays)}
         options = api.options_for_part(module, options)
         return Part(module, named, options, len({*operators} & {*self.operators}))

@@ -8,8 +8,7 @@ that outputs differ.
 import argparse
 
 from ...library.files import check_output
-from ..bench import bench
-from ..bench.api import RIVALS
+from ..bench import RIVALS, bench
 from ..bench.plot import check_plot
 from ..bench.remote import parse_address
 from ..bench.sweep import PRECISIONS
