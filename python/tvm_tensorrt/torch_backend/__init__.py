@@ -55,9 +55,8 @@ class _Runner:
             if self._options.get("require_full_offload"):
                 raise
             cause = error if isinstance(error, Error) else gist(error)
-        results = self._graph.module(
-            *arguments
-        )  # If PyTorch refuses them too, we were not at fault.
+        # If PyTorch refuses them too, we were not at fault.
+        results = self._graph.module(*arguments)
         self._gave_up = True
         self._compiled.clear()
         warnings.warn(

@@ -38,12 +38,8 @@ class Graph:
         if self._needs_gradients:
             raise ModelError("it needs gradients; call the model under torch.no_grad()")
         for index in self.written:
-            sharing = [
-                x
-                for x in _tensors(arguments).values()
-                if torch._C._is_alias_of(x, arguments[index])
-            ]
-            if len(sharing) > 1:
+            tensors = _tensors(arguments).values()
+            if sum(torch._C._is_alias_of(x, arguments[index]) for x in tensors) > 1:
                 raise ModelError("it writes to an argument that shares its memory with another")
 
     def results(self, arguments: Sequence[Any], computed: Mapping[int, Any]) -> list[Any]:
@@ -66,11 +62,8 @@ class Graph:
             if (strides := tuple(map(value, fake.stride()))) != x.stride() and all(strides):
                 results[index] = x.new_empty_strided(x.shape, strides).copy_(x)
         for index, (is_argument, source) in self._views.items():
-            fake, fake_base = (
-                self.returned[index],
-                (self.fakes if is_argument else self.returned)[source],
-            )
-            base = (arguments if is_argument else results)[source]
+            real, traced = (arguments, self.fakes) if is_argument else (results, self.returned)
+            fake, base, fake_base = self.returned[index], real[source], traced[source]
             offset = base.storage_offset() + value(
                 fake.storage_offset() - fake_base.storage_offset()
             )

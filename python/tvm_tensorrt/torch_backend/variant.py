@@ -147,19 +147,17 @@ class Variant:
 def _fitted(options: Mapping[str, Any], model: Model) -> dict[str, Any]:
     """The options for one of a model's graphs, which has only some of its operators and sizes."""
     open_inputs = [x for x in model.inputs if not all(isinstance(n, int) for n in x.shape or ())]
+
+    def fitted(shape: Any, end: Sequence[int]) -> list[int]:
+        return [dim if isinstance(dim, int) else n for dim, n in zip(shape, end, strict=True)]
+
     profiles = [
         {
-            x.name: [
-                [
-                    dim if isinstance(dim, int) else n
-                    for dim, n in zip(x.shape or (), end, strict=True)
-                ]
-                for end in profile[x.name]
-            ]
+            x.name: [fitted(x.shape, end) for end in one[x.name]]
             for x in open_inputs
-            if x.name in profile
+            if x.name in one
         }
-        for profile in as_list(options.get("shape_ranges"))
+        for one in as_list(options.get("shape_ranges"))
     ]
     ranges = [profile for profile in profiles if profile] or None
     return {**options, **api.options_for_part(model.module, options), "shape_ranges": ranges}

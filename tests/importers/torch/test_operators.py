@@ -69,6 +69,8 @@ def test_results_equal_torch(tmp_path):
             "ignoring NaN": torch.fmax(x.log(), x.flip(0).log()).nan_to_num(),
             "sign of zero": torch.copysign(x, x.flip(0) * 0),
             "same index twice": x.sum().max(0)[1] + x.kthvalue(2, 1).indices,
+            "axis of a scalar": x.sum().topk(1).values.amax(0).mean(-1) + (x.max() > 0).all(0),
+            "integers as floats": whole.angle() + whole.isfinite(),
             "distances": torch.cdist(x[0], x[1]),
             "complex product": torch.view_as_real(pairs * pairs.flip(0)),
         }
@@ -136,3 +138,8 @@ def test_a_refusal_names_the_operator_and_its_line(call, words):
     with pytest.raises(ModelError, match=words) as refusal:
         load_model(Net(call), example_inputs=X)
     assert re.search(r" at \S+/(programs|test_operators).py:\d+: ", str(refusal.value))
+
+
+def test_a_result_that_the_exporter_gives_another_type_is_refused():
+    with pytest.raises(ModelError, match=r"makes output: \w+\[2\] of output: \w+\[2\]"):
+        load_model(Net(lambda x: (x > 0).square()), example_inputs=noise(2))

@@ -56,7 +56,7 @@ def _check_type(ours: TensorSpec, value: Any) -> None:
     if (ours.dtype, len(ours.shape or ())) != (theirs.dtype, len(theirs.shape or ())) or any(
         isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs
     ):
-        raise ModelError(f"PyTorch's exporter to ONNX makes {ours} of {TensorSpec(*theirs)}")
+        raise ModelError(f"PyTorch's exporter to ONNX makes {ours} of {theirs}")
 
 
 @contextmanager

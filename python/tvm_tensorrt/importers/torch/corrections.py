@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch._decomp import decomposition_table
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils import _pytree as pytree
 
 aten = torch.ops.aten
 CORRECTIONS: dict[Any, Callable[..., Any]] = {}
@@ -17,12 +18,14 @@ def _named(name: str) -> Any:
     return functools.reduce(getattr, name.split("."), aten)
 
 
-def corrects(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """The function computes a call from other operators, or returns NotImplemented to keep it."""
+def corrects(*names: str, given: tuple[Any, ...] = ()) -> Callable[[Any], Any]:
+    """The function computes a call from other operators, or returns NotImplemented to keep it.
+
+    Its first arguments are those `given`, and the call's own follow.
+    """
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
-        for name in names:
-            CORRECTIONS[_named(name)] = function
+        CORRECTIONS.update(dict.fromkeys(map(_named, names), functools.partial(function, *given)))
         return function
 
     return register
@@ -116,11 +119,7 @@ def _attention(
     def at_rank_four(x: Any, is_mask: bool = False) -> Any:
         if rank == 4 and (is_mask or not any(map(_is_one, x.shape[:2]))):
             return x
-        x = (
-            x.expand(*outer, *x.shape[-2:])
-            if not enable_gqa or rank != 4
-            else x.expand(outer[0], -1, -1, -1)
-        )
+        x = x.expand(*((outer[0], -1) if enable_gqa and rank == 4 else outer), *x.shape[-2:])
         return x if rank == 4 else x.reshape(math.prod(outer), 1, *x.shape[-2:])
 
     mask = None if attn_mask is None else at_rank_four(torch.atleast_2d(attn_mask), is_mask=True)
@@ -156,24 +155,17 @@ def _masked_select(x: Any, mask: Any) -> Any:
     return x.reshape(-1)[mask.reshape(-1)]
 
 
-@corrects("fmax.default")
-def _fmax(a: Any, b: Any) -> Any:
-    return torch.where((a >= b) | (b != b), a, b)
-
-
-@corrects("fmin.default")
-def _fmin(a: Any, b: Any) -> Any:
-    return torch.where((a <= b) | (b != b), a, b)
+@corrects("fmax.default", given=(torch.ge,))
+@corrects("fmin.default", given=(torch.le,))
+def _ignoring_nan(beats: Any, a: Any, b: Any) -> Any:
+    return torch.where(beats(a, b) | (b != b), a, b)
 
 
 @corrects("copysign.Tensor", "copysign.Scalar")
 def _copysign(x: Any, sign: Any) -> Any:
     """The reciprocal tells -0 from 0."""
-    sign = (
-        sign
-        if torch.is_tensor(sign)
-        else x.new_full((), math.copysign(1, sign), dtype=torch.float32)
-    )
+    if not torch.is_tensor(sign):
+        sign = x.new_full((), math.copysign(1, sign), dtype=torch.float32)
     magnitude = (x * 1.0).abs()
     return torch.where((sign < 0) | (1.0 / sign < 0), -magnitude, magnitude)
 
@@ -186,27 +178,20 @@ def _isin(x: Any, members: Any, assume_unique: bool = False, invert: bool = Fals
 
 @corrects("kthvalue.default")
 def _kth_value(x: Any, k: int, dim: int = -1, keepdim: bool = False) -> Any:
-    found = x.topk(k, dim, largest=False)
-    return tuple(
-        y.narrow(dim, k - 1, 1) if keepdim and x.ndim else y.select(dim, k - 1) if x.ndim else y
-        for y in found
-    )
+    found = [y.narrow(dim, k - 1, 1) for y in x.topk(k, dim, largest=False)]
+    return tuple(y if keepdim else y.squeeze(dim) for y in found)
 
 
 @corrects("cumprod.default")
 def _cumprod(x: Any, dim: int, dtype: Any = None) -> Any:
     """The exporter's operator set has no CumProd, but our importer reads it anyway."""
     x = x.to(dtype or (x.dtype if x.is_floating_point() else torch.int64))
-    operands = x, torch.full((), dim)
-    return (
-        torch.onnx.ops.symbolic(
-            "CumProd", operands, {"reverse": 0, "exclusive": 0}, dtype=x.dtype, shape=x.shape
-        )
-        if x.ndim
-        else x.clone()
-    )
+    operands, attributes = (x, torch.full((), dim)), {"reverse": 0, "exclusive": 0}
+    return torch.onnx.ops.symbolic("CumProd", operands, attributes, dtype=x.dtype, shape=x.shape)
 
 
+@corrects("avg_pool2d.default", given=(aten.avg_pool2d, 2))
+@corrects("avg_pool3d.default", given=(aten.avg_pool3d, 3))
 def _average_pool(
     pool: Any,
     rank: int,
@@ -221,13 +206,8 @@ def _average_pool(
     """The exporter ignores the divisor."""
     if divisor_override is None:
         return NotImplemented
-    return pool(x, kernel, stride, padding) * (
-        math.prod(kernel * (rank // len(kernel))) / divisor_override
-    )
-
-
-corrects("avg_pool2d.default")(functools.partial(_average_pool, aten.avg_pool2d, 2))
-corrects("avg_pool3d.default")(functools.partial(_average_pool, aten.avg_pool3d, 3))
+    area = math.prod(kernel * (rank // len(kernel)))
+    return pool(x, kernel, stride, padding) * (area / divisor_override)
 
 
 def _windows(x: Any, axis: int, count: int) -> tuple[Any, Any]:
@@ -237,13 +217,11 @@ def _windows(x: Any, axis: int, count: int) -> tuple[Any, Any]:
         return x.unsqueeze(axis - 1), x.new_ones((), dtype=torch.bool)
     windows = torch.arange(count, device=x.device)[:, None]
     ends = ((windows + 1) * size + count - 1) // count
-    places = windows * size // count + torch.arange(
-        (size + count - 1) // count + 1, device=x.device
-    )
+    steps = torch.arange((size + count - 1) // count + 1, device=x.device)
+    places = windows * size // count + steps
     picked = x.index_select(axis, torch.minimum(places, ends - 1).flatten())
-    return picked.unflatten(axis, places.shape), (places < ends).reshape(
-        count, -1, *[1] * (-1 - axis)
-    )
+    inside = (places < ends).reshape(count, -1, *[1] * (-1 - axis))
+    return picked.unflatten(axis, places.shape), inside
 
 
 @corrects("adaptive_max_pool2d.default", "adaptive_max_pool3d.default")
@@ -252,9 +230,8 @@ def _adaptive_max_pool(x: Any, counts: list[int]) -> Any:
     places = torch.arange(math.prod(image), device=x.device).reshape(image).expand_as(x)
     for axis in range(-1, -len(counts) - 1, -1):
         x, best = _windows(x, axis, counts[axis])[0].max(axis)
-        places = (
-            _windows(places, axis, counts[axis])[0].gather(axis, best.unsqueeze(axis)).squeeze(axis)
-        )
+        places = _windows(places, axis, counts[axis])[0]
+        places = places.gather(axis, best.unsqueeze(axis)).squeeze(axis)
     return x, places
 
 
@@ -266,10 +243,11 @@ def _adaptive_average_pool(x: Any, counts: list[int]) -> Any:
     return x
 
 
-@corrects("sort.stable")
-def _stable_sort(x: Any, *, stable: Any, dim: int = -1, descending: bool = False) -> Any:
+@corrects("sort.stable", given=(aten.sort.default,))
+@corrects("argsort.stable", given=(lambda *call: aten.sort.default(*call)[1],))
+def _stable(sort: Any, x: Any, *, stable: Any, dim: int = -1, descending: bool = False) -> Any:
     """ONNX's TopK, which the plain sort becomes, is stable."""
-    return aten.sort.default(x, dim, descending)
+    return sort(x, dim, descending)
 
 
 @corrects("scatter.reduce", "scatter.value_reduce")
@@ -279,18 +257,10 @@ def _scatter(x: Any, dim: int, index: Any, source: Any, *, reduce: str) -> Any:
 
 
 @corrects("searchsorted.Tensor")
-def _search(
-    ends: Any,
-    x: Any,
-    *,
-    out_int32: bool = False,
-    right: bool = False,
-    side: Any = None,
-    sorter: Any = None,
-) -> Any:
+def _search(ends: Any, x: Any, *, out_int32: bool = False, **named: Any) -> Any:
     """Counts the ends that come before each value, for which their order does not matter."""
     x, ends = x[..., None], ends if ends.ndim == 1 else ends[..., None, :]
-    after = ends > x if right or side == "right" else ends >= x
+    after = ends > x if named.get("right") or named.get("side") == "right" else ends >= x
     return (~after).sum(-1).to(torch.int32 if out_int32 else torch.int64)
 
 
@@ -299,25 +269,18 @@ def _bucketize(x: Any, ends: Any, **named: Any) -> Any:
     return _search(ends, x, **named)
 
 
-for _rank in (1, 2, 3):
-    # The exporter maps a subgraph over a sequence for these, on which `hstack` and its like rest.
-    _each = getattr(aten, f"atleast_{_rank}d").default
-    corrects(f"atleast_{_rank}d.Sequence")(lambda parts, each=_each: [*map(each, parts)])
+@corrects("atleast_1d.Sequence", given=(aten.atleast_1d.default,))
+@corrects("atleast_2d.Sequence", given=(aten.atleast_2d.default,))
+@corrects("atleast_3d.Sequence", given=(aten.atleast_3d.default,))
+def _each(function: Any, parts: list[Any]) -> Any:
+    """The exporter maps a subgraph over a sequence. `hstack` and its like rest on these."""
+    return [*map(function, parts)]
 
 
-@corrects("argsort.stable")
-def _stable_order(x: Any, *, stable: Any, dim: int = -1, descending: bool = False) -> Any:
-    return aten.sort.default(x, dim, descending)[1]
-
-
-@corrects("amax.default")
-def _amax(x: Any, dim: Any = (), keepdim: bool = False) -> Any:
-    return NotImplemented if dim else x.max().reshape([1] * x.ndim * keepdim)
-
-
-@corrects("amin.default")
-def _amin(x: Any, dim: Any = (), keepdim: bool = False) -> Any:
-    return NotImplemented if dim else x.min().reshape([1] * x.ndim * keepdim)
+@corrects("amax.default", given=(torch.max,))
+@corrects("amin.default", given=(torch.min,))
+def _extreme(of_all: Any, x: Any, dim: Any = (), keepdim: bool = False) -> Any:
+    return NotImplemented if dim else of_all(x).reshape([1] * x.ndim * keepdim)
 
 
 @corrects("isnan.default")
@@ -330,20 +293,18 @@ def _scatter_reduce(
     x: Any, dim: int, index: Any, source: Any, reduce: str, *, include_self: bool = True
 ) -> Any:
     """The exporter leaves out the division of a mean, and TVM cannot combine truths."""
+
+    def scattered(x: Any, source: Any, reduce: str = reduce) -> Any:
+        return x.scatter_reduce(dim, index, source, reduce, include_self=include_self)
+
     if (part := _used_part(source, index)) is not source:
-        return x.scatter_reduce(dim, index, part, reduce, include_self=include_self)
+        return scattered(x, part)
     if x.dtype == torch.bool:
-        return (
-            x.int()
-            .scatter_reduce(dim, index, source.int(), reduce, include_self=include_self)
-            .bool()
-        )
+        return scattered(x.int(), source.int()).bool()
     if reduce != "mean":
         return NotImplemented
-    total, count = (
-        a.scatter_reduce(dim, index, b, "sum", include_self=include_self)
-        for a, b in ((x, source), (torch.ones_like(x), torch.ones_like(source)))
-    )
+    total = scattered(x, source, "sum")
+    count = scattered(torch.ones_like(x), torch.ones_like(source), "sum")
     return total / count if x.is_floating_point() else total // count
 
 
@@ -355,13 +316,21 @@ def _used_part(source: Any, index: Any) -> Any:
     return source
 
 
-def _scatter_part(scatter: Any, x: Any, dim: int, index: Any, source: Any) -> Any:
+@corrects("scatter.src")
+def _scatter_part(x: Any, dim: int, index: Any, source: Any) -> Any:
     part = _used_part(source, index)
-    return NotImplemented if part is source else scatter(x, dim, index, part)
+    return NotImplemented if part is source else x.scatter(dim, index, part)
 
 
-corrects("scatter.src")(functools.partial(_scatter_part, aten.scatter.src))
-corrects("scatter_add.default")(functools.partial(_scatter_part, aten.scatter_add.default))
+@corrects("scatter_add.default")
+def _scatter_add(x: Any, dim: int, index: Any, source: Any) -> Any:
+    return x.scatter_reduce(dim, index, source, "sum")
+
+
+@corrects("angle.default", given=(torch.angle,))
+@corrects("isfinite.default", given=(torch.isfinite,))
+def _of_floats(function: Any, x: Any) -> Any:
+    return NotImplemented if x.is_floating_point() or x.is_complex() else function(x.float())
 
 
 @corrects("isclose.default")
@@ -375,8 +344,25 @@ def _is_close(a: Any, b: Any, *rest: Any, **named: Any) -> Any:
 @corrects("mean.default", "mean.dim")
 def _mean(x: Any, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
     """The mean of nothing is NaN in PyTorch, and 0 in ONNX."""
-    count = math.prod(x.shape[axis] for axis in dim) if dim and x.ndim else x.numel()
+    count = math.prod(x.shape[axis] for axis in dim) if dim else x.numel()
     if isinstance(count, int) and count:
         return NotImplemented
     wide = torch.promote_types(dtype or x.dtype, torch.float32)
     return (x.to(wide).sum(dim, keepdim) / count).to(dtype or x.dtype)
+
+
+def _with_an_axis(operator: Any, correction: Any, x: Any, *rest: Any, **named: Any) -> Any:
+    """PyTorch lets a scalar have the axis 0, and ONNX does not."""
+    if x.ndim:
+        return correction(x, *rest, **named) if correction else NotImplemented
+    x, *others = pytree.tree_map_only(torch.Tensor, torch.atleast_1d, (x, *rest))
+    return pytree.tree_map(lambda y: y.reshape(()), operator(x, *others, **named))
+
+
+_WITH_AN_AXIS = """
+    all.dim all.dims any.dim any.dims amax.default amin.default celu.default cumprod.default
+    kthvalue.default linalg_vector_norm.default mean.dim scatter.src scatter.value
+    scatter_add.default topk.default
+"""
+for _operator in map(_named, _WITH_AN_AXIS.split()):
+    CORRECTIONS[_operator] = functools.partial(_with_an_axis, _operator, CORRECTIONS.get(_operator))

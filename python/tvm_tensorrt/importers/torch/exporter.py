@@ -158,8 +158,7 @@ def _failure(program: Any, error: BaseException, is_decomposed: bool) -> ModelEr
         error = error.__cause__
     reason = f"PyTorch cannot convert it to ONNX: {gist(error)}"
     if type(error).__name__ == "DispatchError":
-        reason = "PyTorch has no ONNX form of it" + " for complex numbers" * (
-            "complex" in str(error)
-        )
+        kind = " for complex numbers" if "complex" in str(error) else ""
+        reason = f"PyTorch has no ONNX form of it{kind}"
     node = next((node for node in nodes_of(program) if named and node.name == named[1]), None)
     return ModelError(reason) if node is None else _cannot_import(node, reason, is_decomposed)

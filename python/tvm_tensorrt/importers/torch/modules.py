@@ -44,9 +44,8 @@ class _Flat(torch.nn.Module):
         result = self.model(
             *(values[name] for name in call.positional), **{k: values[k] for k in call.keywords}
         )
-        found = dict(
-            _tensors(result) or [(place, x) for place, x in leaves(result) if x is not None]
-        )
+        found = {place: x for place, x in leaves(result) if x is not None}
+        found = {place: x for place, x in found.items() if torch.is_tensor(x)} or found
         results = dict(zip(result_names(list(found)), found.values(), strict=True))
         # A cache that is given, and not returned, holds its new tensors itself.
         after = dict(leaves(values))
@@ -81,10 +80,6 @@ class _Call:
                 name = names.fresh(re.sub(r"\W", "_", "_".join(map(str, place))))
                 self.places[name] = place
                 self.examples[name] = x if torch.is_tensor(x) else exchange.to_torch(x.copy())
-
-
-def _tensors(result: Any) -> list[tuple[Place, Any]]:
-    return [(place, x) for place, x in leaves(result) if torch.is_tensor(x)]
 
 
 def _argument_names(model: Any, count: int) -> list[str]:
