@@ -54,3 +54,17 @@ def test_causal_attention_keeps_a_branch_whole(tmp_path):
         [[(1, 2, 5, 8), True]],
         {"mask": np.where(np.tri(5), 0, -np.inf).astype("float32")},
     ).check(tmp_path)
+
+
+@pytest.mark.once
+def test_two_causal_attentions_build_beside_a_while_loop(tmp_path):
+    attend = "t{1}=Transpose<perm=[0,1,3,2]>({0}) s{1}=MatMul({0},t{1}) m{1}=Add(s{1},mask) "
+    attend += "p{1}=Softmax(m{1}) {1}=MatMul(p{1},{0})"
+    Small(
+        f"""(float[1,2,5,8] x, float w) => (y, z) <int64 n={{9}}, bool t={{1}}, float end={{5}}> {{
+            {attend.format("x", "h")} {attend.format("h", "y")}
+            z=Loop(n,t,w)<body=b(int64 i, bool c, float a) => (bool d, float e) {{
+                e=Add(a,a) d=Less(e,end) }}> }}""",
+        [[(1, 2, 5, 8), np.float32(1)]],
+        {"mask": np.where(np.tri(5), 0, -np.inf).astype("float32")},
+    ).check(tmp_path)

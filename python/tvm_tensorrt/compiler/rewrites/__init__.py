@@ -2,7 +2,7 @@
 
 from ...ir.tensor import Tensor
 from .. import verify
-from ..layers.tensor import walk
+from ..layers.tensor import walk, walk_nested
 from . import activations, branches, convolutions, norms, ordering, products, quantized, shuffles
 from .attention import attention
 from .layout import choose_layouts
@@ -29,8 +29,11 @@ _LAST = (lambda xs: rewrite(xs, norms.narrow_group_norm),)
 
 def fuse(outputs: list[Tensor], is_calibrated: bool = False) -> list[Tensor]:
     """Tensors with the values of ``outputs``. Takes over the layers behind them."""
-    # Last, since the other rules know only products. TensorRT cannot build the layer in a block.
-    outputs = rewrite(_fused(outputs, is_calibrated), attention)
+    outputs = _fused(outputs, is_calibrated)
+    # Last, since the other rules know only products. TensorRT-RTX cannot build the layer in a
+    # block, and crashes on a network that has two of them and a while loop.
+    if all(layer.kind != "while" for layer in walk_nested(outputs)):
+        outputs = rewrite(outputs, attention)
     verify.layers(None, outputs)
     return outputs
 
