@@ -1,17 +1,21 @@
 """Runs the GPU benchmark: python -m benchmarks.gpu PREPARED. Needs no network and no TVM.
 
+With --files it also times ONNX files, such as those of benchmarks.published, which does need TVM.
 The exit status is 1 where a target is missed or an engine could not be measured.
 """
 
 import argparse
+import itertools
 import json
 import sys
 from pathlib import Path
 
+import tvm_tensorrt
 from benchmarks.gpu import PRECISIONS, contenders, tokens
 from tests.gpu import bundle
 from tvm_tensorrt.importers.model import gist
 from tvm_tensorrt.tools.bench import machine, text
+from tvm_tensorrt.tools.bench.jobs import DIRECT, DIRECT_GRAPH
 from tvm_tensorrt.tools.bench.timing import Effort
 
 MOST_RATIO = 1.03
@@ -52,10 +56,27 @@ def against_fp16(row, rows):
     return {"speedup": speedup, "met": speedup >= least if least else row["met"]}
 
 
+def from_file(case):
+    """The milliseconds of each engine, by `bench`, which first compares their outputs."""
+    if tvm_tensorrt.explain(tvm_tensorrt.load_model(case["file"])).left_in_tvm:
+        raise RuntimeError("it is not one region, so an engine's time is not the model's")
+    result = tvm_tensorrt.bench(case["file"], precisions=case["precision"], against="tensorrt")
+    ours, *rivals = result.results
+    times = {row["runner"]: row["latency_ms"]["median"] for row in rivals if row["latency_ms"]}
+    if DIRECT not in times or ours["compute_ms"] is None:
+        raise RuntimeError(" ".join(result.notes))
+    own = {"batch": ours["batch"], "ours": ours["compute_ms"]}
+    return own | {"direct_enqueue": times[DIRECT], "direct_graph": times.get(DIRECT_GRAPH)}
+
+
 def measure(case, row, effort, pytorch_modes):
     try:
         if "capacity" in case:
             row |= tokens.speeds(case) | {"met": True}  # it has no target
+            return
+        if "file" in case:
+            row |= from_file(case)
+            row |= judge(row)
             return
         output, times = contenders.engines(case, effort)
     except Exception as error:
@@ -95,6 +116,7 @@ def main(argv=None):
     add = parser.add_argument
     add("prepared", type=Path, help="what benchmarks.gpu.prepare wrote")
     add("--models", nargs="+", help="only these")
+    add("--files", nargs="+", type=Path, default=[], help="ONNX files of fixed shapes to add")
     add("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS)
     add("--pytorch", nargs="*", choices=["eager", "compiled"], default=["eager", "compiled"])
     add("--seconds", type=float, default=0.5, help="for each round of each contender")
@@ -102,6 +124,8 @@ def main(argv=None):
     args = parser.parse_args(argv)
 
     cases = [c for c in bundle.read(args.prepared) if not args.models or c["model"] in args.models]
+    for file, precision in itertools.product(args.files, ("fp32", "fp16")):
+        cases.append({"model": file.name.partition(".")[0], "precision": precision, "file": file})
     cases = [case for case in cases if case["precision"] in args.precisions]
     if not cases:
         parser.error(f"{args.prepared} holds none of these models and precisions")
@@ -109,9 +133,8 @@ def main(argv=None):
     reason = machine.why_no_gpu()
     for case, row in zip(cases, rows, strict=True):
         if reason is None:
-            print(
-                f"{row['model']}, batch {row.get('batch', 1)}, {row['precision']}", file=sys.stderr
-            )
+            batch = f", batch {row['batch']}" if row.get("batch") else ""
+            print(f"{row['model']}{batch}, {row['precision']}", file=sys.stderr)
             measure(case, row, Effort(seconds=args.seconds), args.pytorch)
             latencies = [each for each in rows if columns_of(each) is COLUMNS]
             for each in latencies:

@@ -1,14 +1,17 @@
 """benchmarks/gpu from end to end, on cut-down models, so that it cannot rot."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
 
+import tvm_tensorrt
 from benchmarks.gpu import contenders
 from benchmarks.gpu.__main__ import against_fp16, judge, main
 from tests.cuda.on_stand_in import direct_runtime
 from tests.gpu import bundle
+from tests.tools.bench.models import classifier
 from tvm_tensorrt.tools.bench.timing import Effort
 
 pytestmark = pytest.mark.relax
@@ -53,6 +56,17 @@ def test_quantized_engines_are_checked_and_timed_beside_fp16(prepared, tmp_path,
     rows = json.loads(report.read_text())["results"]
     found = [(row["precision"], row["speedup"], row["notes"]) for row in rows]
     assert found == [(precision, 1, []) for precision in precisions]
+
+
+def test_a_file_is_timed_beside_the_parsers_engine(prepared, tmp_path, monkeypatch):
+    direct_runtime.install(monkeypatch)
+    monkeypatch.setattr(tvm_tensorrt, "bench", partial(tvm_tensorrt.bench, warmup=1, repeat=2))
+    report, files = tmp_path / "report.json", [classifier(tmp_path, batch=2), tmp_path / "no.onnx"]
+    only = ["--models", "none", "--precisions", "fp32"]
+    assert main([str(prepared), *only, f"--output={report}", "--files", *map(str, files)]) == 1
+    row, missing = json.loads(report.read_text())["results"]
+    assert (row["batch"], row["ours"], row["direct_graph"], row["met"]) == (2, 2, 2, True)
+    assert missing["ours"] is None and "no.onnx" in missing["notes"][0]
 
 
 def test_pytorch_runs_the_same_weights(prepared):
