@@ -13,6 +13,8 @@ from tests.models.test_half import NARROW
 _ROWS = "keep=Greater(s,zero) rows=Compress<axis=0>(x,keep)"
 _NUMBERS = {"zero": np.float32(0), "at0": [0]}
 _MASKS = [[(9, 4), np.float32([1, -1, -1, 2, 3, -1, 1, -2, 1]) + shift] for shift in (0, -9, 9)]
+_PLACES = np.arange(1500, dtype="float32")
+_ROW_OF_SQUARES = _PLACES[None, :, None] * np.float32([0, 3, 0, 3]) + np.float32([0, 0, 10, 10])
 
 
 def _boxes_and_scores(seed):
@@ -49,6 +51,20 @@ _SELECTIONS = {
             running=CumSum(flat,first) y=ReduceSum(running,at0) }""",
         [_boxes_and_scores(seed) for seed in (0, 1)],
         _NUMBERS | {"far": [FAR], "half": np.float32(0.5), "first": 0}, tolerance=1e-7,
+    ),
+    # In the first call each box decides on the next, and in the second many scores tie.
+    "suppression-in-several-steps": Small(
+        """(float[1,1500,4] b, float[1,1,1500] s) => (y) {
+            kept=NonMaxSuppression(b,s,most,half) flat=Cast<to=1>(kept)
+            running=CumSum(flat,first) y=ReduceSum(running,at0) }""",
+        [[_ROW_OF_SQUARES, np.float32([[scores]])] for scores in (-_PLACES, _PLACES * 7 % 11)],
+        {"at0": [0], "most": [60], "half": np.float32(0.5), "first": 0}, tolerance=1e-7,
+    ),
+    "regions-of-a-large-image": Small(
+        """(float[1,1,65,64] x, float[2,4] rois) => (y) {
+            y=RoiAlign<output_height=2, output_width=2>(x,rois,images) }""",
+        [[_PLACES[:65, None] * np.ones((1, 1, 1, 64), "f"), np.float32([[0, 1, 5, 9], [2] * 4])]],
+        {"images": [0, 0]},
     ),
     "regions-of-interest": Small(
         f"""(float[9,4] x, float[9] s) => (y) {{ {_ROWS}

@@ -10,6 +10,7 @@ _SHARED = " ".join(
     f"{x}1=Unsqueeze({x}h,two) {x}2=Expand({x}1,twice) {x}3=Reshape({x}2,heads)" for x in "kv"
 )
 _NUMBERS = {"two": [2], "twice": [1, 1, 2, 1, 1], "heads": [1, 2, -1, 32], "scale": np.float16(0.4)}
+_ROWS_OF_A_MASK = np.float32([[-3e38] * 24, [-1e5] * 24, [0, -3e38] * 12])
 
 
 def _attention(rows, columns, masking, calls, **weights):
@@ -65,6 +66,15 @@ OWN_LAYERS = {
     "shared-heads": ("attention", _attention(
         "N", 24, "m=Add(s,mask)", [(1, 24), (7, 24)], mask=_hiding(np.arange(24) % 3 != 1),
     )),
+    # The runtime shifts each row of this mask into fp16's range.
+    "shared-heads-masked-throughout": ("attention", Small(
+        f"""(float[1,2,3,32] qh, float[1,1,24,32] kh, float[1,1,24,32] vh, float[3,24] mask) => (y)
+            {{ {_SHARED} t=Transpose<perm=[0,1,3,2]>(k3) s=MatMul(qh,t) m=Add(s,mask) p=Softmax(m)
+            y=MatMul(p,v3) }}""",
+        [[(1, 2, 3, 32), (1, 1, 24, 32), randoms(1, 1, 24, 32, seed=9), _ROWS_OF_A_MASK]],
+        {name: _NUMBERS[name] for name in ("two", "twice", "heads")},
+        options={"use_fp16": True}, tolerance=2e-2,
+    )),
     "cache-of-a-token": ("kv_cache_update", _grouped_query(1, [7, 2], [3, 7])),
     "cache-of-a-prompt": ("kv_cache_update", _grouped_query(3, [7])),
     "cache-by-assignment": ("kv_cache_update", Small(
@@ -78,6 +88,15 @@ OWN_LAYERS = {
             n=Shape(x) j=Reshape(i,n) k=Mul(j,s) y=Add(k,b) }""",
         [[(2, 6, 4, 3)], [(1, 6, 1, 3)]],
         {"grouped": [0, 2, -1], "gains": (2,), "shifts": (2,), "s": (6, 1, 1), "b": (6, 1, 1)},
+    )),
+    # These squares would overflow unless TensorRT keeps the statistics in float32.
+    "group-norm-in-fp16": ("normalization", Small(
+        """(float[2,16,8,8] x) => (y) { h=Cast<to=10>(x) a=Reshape(h,grouped)
+            i=InstanceNormalization(a,gains,shifts) n=Shape(x) j=Reshape(i,n) g=Sigmoid(j)
+            m=Mul(j,g) y=Cast<to=1>(m) }""",
+        [[randoms(2, 16, 8, 8) * 900]],
+        {"grouped": [0, 2, -1], "gains": np.float16([1, 2]), "shifts": np.float16([0, 1])},
+        tolerance=1e-2,
     )),
     # TensorRT has other kernels for a short axis, a long one and an outer one.
     "argmax-of-ties": ("topk", Small(

@@ -2,7 +2,8 @@
 
 The graph has every kind of layer, and values.npz has what the simulator then computed. Version 2's
 adds a guard and two options, and version 3's the hidden tensors. The stored plans are a placeholder
-of the flavour "sample", since a real one holds for one TensorRT only.
+of the flavour "sample", since a real one holds for one TensorRT only. Version 4 has a graph of its
+own: a cache, and attention to it with a mask and with each kind of causality.
 """
 
 import json
@@ -38,6 +39,17 @@ def test_a_stored_graph_computes_what_it_did(simulate, version, name):
     invoke(load(version, name), VALUES["x"], *outputs, name="sample")
     for output, result in zip(OUTPUTS, outputs, strict=True):
         np.testing.assert_allclose(result, VALUES[output], rtol=1e-4, atol=1e-5)
+
+
+def test_stored_attention_and_its_cache_compute_what_they_did(simulate):
+    folder = SAMPLES[1].with_name("version4")
+    module = runtime.load_module((folder / "graph.bin").read_bytes())
+    values, signature = np.load(folder / "values.npz"), json.loads(module["get_signature"]())
+    inputs, expected = ([values[x["name"]] for x in signature[k]] for k in ("inputs", "outputs"))
+    outputs = [*map(np.zeros_like, expected)]
+    invoke(module, *inputs, *outputs, name="sample")
+    for result, wanted in zip(outputs, expected, strict=True):
+        np.testing.assert_allclose(result, wanted, rtol=1e-4, atol=1e-5)
 
 
 @each_version
