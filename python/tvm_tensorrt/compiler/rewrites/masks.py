@@ -50,12 +50,15 @@ def as_step(mask: Tensor, scores: Tensor) -> Step | None:
 
 def _broadcast(x: Tensor, result: Tensor, axes: Axes) -> Axes | None:
     """Those of an operand. None if it has a size that may or may not be 1."""
-    shift, own = result.rank - x.rank, []
+    shift = result.rank - x.rank
+    own: list[int | None] = []
     for axis in axes:
-        size = 1 if axis is None or axis < shift else x.shape[axis - shift]
-        if size != 1 and size != result.shape[axis]:
+        if axis is None or axis < shift or x.shape[axis - shift] == 1:
+            own.append(None)
+        elif x.shape[axis - shift] == result.shape[axis]:
+            own.append(axis - shift)
+        else:
             return None
-        own.append(None if size == 1 else axis - shift)
     return own[0], own[1]
 
 
@@ -82,7 +85,7 @@ def _form(x: Tensor, axes: Axes, of: Callable[..., Form]) -> Form:
         new, old = ([i for i, n in enumerate(y.shape) if n != 1] for y in (x, source))
         if [x.shape[i] for i in new] != [source.shape[i] for i in old]:
             return None
-        return of(source, tuple(map(dict(zip(new, old, strict=True)).get, axes)))
+        return of(source, tuple(old[new.index(axis)] if axis in new else None for axis in axes))
     if layer.kind == "slice" and not layer.broadcasts:
         return _of_window(layer, axes, of(source, axes))
     if layer.kind not in ("slice", "cast", "elementwise", "select", "unary"):
