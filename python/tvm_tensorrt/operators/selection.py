@@ -55,8 +55,7 @@ def top_k(x: Tensor, k: Tensor, axis: int, largest: bool) -> tuple[Tensor, Tenso
     # A fixed number is selected, which is then cut to k.
     most = sizes.bounds(padded.counts().room(count))[1]
     if most > LARGEST_K and not isinstance(count, int):
-        order = primitives.argsort(x.move_axis(axis, -1), descending=largest)
-        indices = order.move_axis(-1, axis).narrow(axis, 0, count)
+        indices = primitives.argsort(x, largest, axis).narrow(axis, 0, count)
         return x.gather_elements(indices, axis), indices
     keys = primitives.sortable(x)
     values, indices = (

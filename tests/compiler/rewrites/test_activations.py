@@ -3,9 +3,9 @@ import math
 import pytest
 
 from tests.compiler.rewrites.harness import check, fuses, named, weight
-from tvm_tensorrt.compiler.layers.arithmetic import maximum, minimum
 from tvm_tensorrt.compiler.lowerings.elementwise import clip
 from tvm_tensorrt.layers import activation, cast, select, unary
+from tvm_tensorrt.operators.primitives import maximum, minimum
 
 pytestmark = pytest.mark.once
 

@@ -7,19 +7,13 @@ import pytest
 
 from tests.compiler.rewrites.harness import N, check, graph_of, kinds
 from tvm_tensorrt import runtime
-from tvm_tensorrt.compiler.layers.arithmetic import matmul, select, softmax, swap_last_axes, unary
+from tvm_tensorrt.compiler.layers.arithmetic import select, softmax, swap_last_axes, unary
 from tvm_tensorrt.compiler.layers.casting import cast
-from tvm_tensorrt.compiler.layers.movement import (
-    arange,
-    broadcast_to,
-    concatenate,
-    gather,
-    reshape,
-    transpose,
-    window,
-)
+from tvm_tensorrt.compiler.layers.movement import arange, broadcast_to, gather, window
 from tvm_tensorrt.compiler.rows.stored import why_stored_rows_depend
 from tvm_tensorrt.layers import constant
+from tvm_tensorrt.operators.primitives import concat as concatenate
+from tvm_tensorrt.operators.primitives import matmul, reshape, transpose
 
 pytestmark = pytest.mark.once
 

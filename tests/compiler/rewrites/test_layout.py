@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from tests.compiler.rewrites.harness import N, check, conv, fuses, kinds, named, noise, weight
-from tvm_tensorrt.compiler.layers.movement import narrow
 from tvm_tensorrt.compiler.lowerings.activation import prelu
 from tvm_tensorrt.compiler.lowerings.quantization import dequantize, quantize
 from tvm_tensorrt.compiler.lowerings.slicing import pad
@@ -21,6 +20,7 @@ from tvm_tensorrt.layers import (
     transpose,
     unary,
 )
+from tvm_tensorrt.operators.primitives import narrow
 
 pytestmark = pytest.mark.once
 

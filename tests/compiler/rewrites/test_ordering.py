@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from tests.compiler.rewrites.harness import N, check, conv, graph_of, kinds, weight
-from tvm_tensorrt.compiler.layers.movement import narrow
 from tvm_tensorrt.compiler.lowerings.indexing import one_hot
 from tvm_tensorrt.compiler.lowerings.registry import LOWERINGS
 from tvm_tensorrt.compiler.lowerings.resize import resize
@@ -18,6 +17,7 @@ from tvm_tensorrt.layers import (
     transpose,
     unary,
 )
+from tvm_tensorrt.operators.primitives import narrow
 
 pytestmark = pytest.mark.once
 

@@ -7,8 +7,6 @@ import pytest
 
 from tests.compiler.rewrites.harness import N, check, conv, graph_of, kinds, weight
 from tests.compiler.rewrites.test_norms import layer_norm
-from tvm_tensorrt.compiler.layers.arithmetic import maximum, minimum
-from tvm_tensorrt.compiler.layers.movement import narrow
 from tvm_tensorrt.compiler.lowerings.slicing import pad
 from tvm_tensorrt.ir import sizes
 from tvm_tensorrt.layers import (
@@ -21,6 +19,7 @@ from tvm_tensorrt.layers import (
     transpose,
     unary,
 )
+from tvm_tensorrt.operators.primitives import maximum, minimum, narrow
 
 pytestmark = pytest.mark.once
 

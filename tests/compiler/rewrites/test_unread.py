@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from tests.compiler.rewrites.harness import N, check, conv, graph_of, kinds, run, weight
-from tvm_tensorrt.compiler.layers.movement import narrow
 from tvm_tensorrt.compiler.layers.norm import standardize
 from tvm_tensorrt.compiler.lowerings.indexing import gather_elements, take
 from tvm_tensorrt.compiler.lowerings.slicing import pad, strided_slice
@@ -20,6 +19,7 @@ from tvm_tensorrt.layers import (
     softmax,
     transpose,
 )
+from tvm_tensorrt.operators.primitives import narrow
 
 pytestmark = pytest.mark.once
 

@@ -166,7 +166,3 @@ def product_layer(a: Tensor, b: Tensor, shape: Shape) -> Tensor:
         return a * b  # as a product, TensorRT-RTX may fail to fuse it with its neighbours
     (left, op0), (right, op1) = map(_matrix_operand, _aligned(shape, *_unexpanded(a, b, whole=2)))
     return add_layer("matrix_multiply", [left, right], a.dtype, shape, op0=op0, op1=op1)
-
-
-equal, matmul = primitives.equal, primitives.matmul
-maximum, minimum = primitives.maximum, primitives.minimum

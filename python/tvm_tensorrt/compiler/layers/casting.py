@@ -97,8 +97,3 @@ def widened(x: Tensor) -> Tensor:
 def narrowed(x: Tensor, dtype: str) -> Tensor:
     """Undo ``widened`` for values that are still in ``dtype``'s range."""
     return _narrow(x, dtype) if dtype in BYTES and x.data is None else cast(x, dtype)
-
-
-def single(x: Tensor) -> Tensor:
-    """``x`` in float32 if it is a 16-bit float, for sums that would overflow or round away."""
-    return cast(x, "float32") if x.dtype in HALVES else x

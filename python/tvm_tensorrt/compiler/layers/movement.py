@@ -144,11 +144,3 @@ def shuffled_like(x: Tensor, like: Tensor) -> Tensor:
     """``x`` under the reshape or transpose that made ``like``."""
     order = permutation_of(like)
     return x.transpose(order) if order else x.reshape(like.shape)
-
-
-from ...operators.primitives import concat as concatenate, move_axis, narrow, reshape, transpose  # noqa
-
-
-def along(x: Tensor, axes: Sequence[int], rank: int) -> Tensor:
-    own = dict(zip(axes, x.shape, strict=False))
-    return x.reshape([own.get(axis, 1) for axis in range(rank)])

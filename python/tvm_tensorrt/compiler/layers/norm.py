@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from ...ir import sizes
 from ...ir.tensor import Tensor, constant
 from ...operators.norms import standardized
-from .casting import cast, single
-from .movement import broadcast_to, reshape, with_rank
+from .casting import cast
+from .movement import broadcast_to, with_rank
 from .tensor import add_layer, require_float, walk
 
 
@@ -26,7 +26,7 @@ def _parameter_shape(x: Tensor, axes: list[int], *parameters: Tensor) -> list[si
 
 def _column(x: Tensor) -> Tensor:
     """At rank 4, which the form of an instance norm needs."""
-    return reshape(x, (*with_rank(x, 3).shape, 1))
+    return x.reshape((*with_rank(x, 3).shape, 1))
 
 
 def standardize(
@@ -38,9 +38,9 @@ def standardize(
 ) -> Tensor:
     """``(x - mean) / sqrt(variance + epsilon) * gain + bias``, computed in float32."""
     require_float(x)
-    wide, axes = single(x), sorted(axes)
+    wide, axes = x.widened(), sorted(axes)
     one, zero = constant(1, "float32"), constant(0, "float32")
-    gain, bias = single(gain or one), single(bias or zero)
+    gain, bias = (gain or one).widened(), (bias or zero).widened()
     if shape := _parameter_shape(x, axes, gain, bias):
         inputs = [wide, broadcast_to(gain, shape), broadcast_to(bias, shape)]
         result = add_layer(
@@ -52,7 +52,7 @@ def standardize(
         and _parameter_shape(_column(x), [2, 3], *map(_column, (gain, bias)))
     ):
         result = standardize(_column(wide), [2, 3], epsilon, _column(gain), _column(bias))
-        result = reshape(result, x.shape)
+        result = result.reshape(x.shape)
     elif _parameter_shape(x, axes):
         result = standardize(wide, axes, epsilon) * gain + bias
     else:

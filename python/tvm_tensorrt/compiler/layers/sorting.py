@@ -5,10 +5,10 @@ import numpy as np
 from ...ir import sizes
 from ...ir.conditions import require
 from ...ir.tensor import Tensor, constant
-from .arithmetic import equal, maximum, reduce, select, unary
-from .casting import cast, single, widened
+from ...operators.primitives import equal, gather_elements, maximum
+from .arithmetic import reduce, select
 from .control import scan
-from .movement import along, arange, broadcast_to, gather, narrow, with_rank
+from .movement import arange, broadcast_to, gather, with_rank
 from .tensor import add_layer
 
 
@@ -20,9 +20,7 @@ def sorting_order(x: Tensor, axis: int, descending: bool) -> Tensor:
     """
     size = x.shape[axis]
     require(size, None, 2**29, "the sorted axis must have at most 2^29 elements")
-    keys = single(widened(cast(x, "int32") if x.dtype == "bool" else x))
-    if keys.is_float:
-        keys = select(unary("isnan", keys), np.inf, keys)
+    keys = select(x.isnan(), np.inf, x) if x.is_float else x
 
     def step(
         keys: Tensor, order: Tensor, run: Tensor, half: Tensor, at: Tensor, end: Tensor
@@ -36,7 +34,7 @@ def sorting_order(x: Tensor, axis: int, descending: bool) -> Tensor:
         other_keys, other_order = gather(keys, partner, axis), gather(order, partner, axis)
         leads = keys > other_keys if descending else keys < other_keys
         leads = leads | (equal(keys, other_keys) & (order < other_order))
-        swaps = leads ^ along(is_lower, [axis], x.rank)
+        swaps = leads ^ is_lower.along(axis, x.rank)
         return [select(swaps, other_keys, keys), select(swaps, other_order, order)]
 
     # The steps are counted beforehand, since a test after each would wait for the host. Those
@@ -46,9 +44,9 @@ def sorting_order(x: Tensor, axis: int, descending: bool) -> Tensor:
     count: sizes.Size = len(pairs)
     if not isinstance(size, int):
         count = 1 + sum((2 * i + 3) * sizes.less(2**i, size) for i in range(1, levels, 2))
-    tables = [narrow(constant(column, "int32"), 0, 0, count) for column in zip(*pairs, strict=True)]
+    tables = [constant(column, "int32").narrow(0, 0, count) for column in zip(*pairs, strict=True)]
     places = arange(size)
-    order = broadcast_to(along(places, [axis], x.rank), x.shape)
+    order = broadcast_to(places.along(axis, x.rank), x.shape)
     return scan(step, [keys, order], tables, [places, constant(size, "int32")])[1]
 
 
@@ -58,8 +56,8 @@ def best(x: Tensor, axis: int, k: int, largest: bool) -> tuple[Tensor, Tensor]:
     TensorRT's layer may pick any of them, so the indices come from selections among distinct keys.
     """
     values, indices = _top(x, axis, k, largest)
-    places, steps = along(arange(x.shape[axis]), [axis], x.rank), arange(k)
-    ranks, last = along(steps, [axis], x.rank), narrow(values, axis, k - 1, 1)
+    places, steps = arange(x.shape[axis]).along(axis, x.rank), arange(k)
+    ranks, last = steps.along(axis, x.rank), values.narrow(axis, k - 1, 1)
 
     # More elements may equal the last value than there is room for.
     rivals = select(equal(x, last), places, sizes.LARGEST)
@@ -67,7 +65,7 @@ def best(x: Tensor, axis: int, k: int, largest: bool) -> tuple[Tensor, Tensor]:
     if k == 1:
         return values, select(is_last, reduce("min", rivals, [axis], keep_dims=True), indices)
     start = reduce("min", select(is_last, ranks, k), [axis], keep_dims=True)
-    earliest = _picked(_top(rivals, axis, k, False)[1], maximum(ranks - start, 0), axis)
+    earliest = gather_elements(_top(rivals, axis, k, False)[1], maximum(ranks - start, 0), axis)
     indices = select(is_last, earliest, indices)
 
     def before(y: Tensor, distance: int) -> Tensor:
@@ -78,8 +76,8 @@ def best(x: Tensor, axis: int, k: int, largest: bool) -> tuple[Tensor, Tensor]:
     for doubling in range((k - 1).bit_length()):
         runs = maximum(runs, before(runs, 2**doubling))
     ascending, sources = _top(indices, axis, k, False)
-    order = _top(_picked(runs, sources, axis) * k + ranks, axis, k, False)[1]
-    return values, _picked(ascending, order, axis)
+    order = _top(gather_elements(runs, sources, axis) * k + ranks, axis, k, False)[1]
+    return values, gather_elements(ascending, order, axis)
 
 
 def first_best(x: Tensor, axis: int, largest: bool) -> Tensor:
@@ -101,7 +99,7 @@ def selectable(x: Tensor, axis: int) -> tuple[Tensor, int]:
 
 def _top(x: Tensor, axis: int, k: int, largest: bool) -> tuple[Tensor, Tensor]:
     values = add_layer(
-        "topk", [x], x.dtype, [k if i == axis else n for i, n in enumerate(x.shape)],
+        "topk", [x], x.dtype, x.shape_with(axis, k),
         operation="max" if largest else "min", k=k, axis=axis,
         equal=[(sizes.minimum(x.shape[axis], k), k)],
     )  # fmt: skip
@@ -109,10 +107,3 @@ def _top(x: Tensor, axis: int, k: int, largest: bool) -> tuple[Tensor, Tensor]:
     assert values.layer
     values.layer.outputs.append(indices)
     return values, indices
-
-
-def _picked(x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    return add_layer(
-        "gather", [x, indices], x.dtype, indices.shape,
-        mode="element", axis=axis, elementwise_dims=0,
-    )  # fmt: skip

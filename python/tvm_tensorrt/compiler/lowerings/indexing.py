@@ -74,12 +74,9 @@ def take(x: Tensor, indices: Tensor, axis: int | None, mode: str, batch_dims: in
 
 
 @register_lowering("gather", "gather_elements")
-def checked_gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+def gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     axis = x.axis(axis)
     return x.gather_elements(_checked(indices, x.shape[axis]), axis)
-
-
-gather_elements = primitives.gather_elements
 
 
 def _in_range(shape: Shape, coordinates: Sequence[Tensor]) -> list[Tensor]:

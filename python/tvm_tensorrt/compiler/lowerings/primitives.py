@@ -1,18 +1,19 @@
 """Turns primitives into layers, so that a lowering can call the functions of operators/."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from ...errors import Unsupported
 from ...ir.layer_schema import KINDS
 from ...ir.program import Names
-from ...ir.sizes import Shape, Size
+from ...ir.sizes import Shape
 from ...ir.tensor import Tensor
 from ...operators.padded.counts import Counts
 from ..layers import arithmetic, movement
 from ..layers.casting import cast
 from ..layers.norm import standardize
+from ..layers.sorting import sorting_order
 from . import indexing, reduction, slicing
 from .arguments import BIND
 from .registry import LOWERINGS, kind_of
@@ -44,7 +45,7 @@ _SHAPED: dict[str, Callable[..., Tensor]] = {
 _EMITTERS: dict[str, Callable[..., Any]] = {
     **_members("unary", arithmetic.unary_layer),
     "arange": lambda size: movement.arange(size),
-    "argsort": lambda x, axis, descending, dtype: reduction.argsort(x, axis, dtype, descending),
+    "argsort": lambda x, axis, descending, dtype: sorting_order(x, axis, descending),
     "cast": cast,
     "clip": lambda x, low, high: LOWERINGS["clip"](x, low, high),
     "cumsum": lambda x, axis, exclusive: reduction.cumsum(x, axis, None, exclusive),
@@ -55,18 +56,8 @@ _EMITTERS: dict[str, Callable[..., Any]] = {
     "window": lambda x, cuts: movement.window(x, *zip(*cuts, strict=True)),
     "standardize": standardize,
     "take": lambda x, indices, axis: indexing.take(x, indices, axis, "clip"),
-    "topk": lambda x, k, axis, largest: reduction.topk(x, k, axis, "both", "int64", largest),
     "transpose": movement.transpose_layer,
 }
-
-
-def _needs_a_value(*_: Any) -> NoReturn:
-    raise Unsupported("a size in it depends on a tensor's values", BIND)
-
-
-class _NoCounts(Counts):
-    def new(self, value: Tensor, bound: Size) -> NoReturn:
-        _needs_a_value()
 
 
 class LayerBuilder:
@@ -74,15 +65,13 @@ class LayerBuilder:
 
     label, infers_types = "an operator", False
     emitters = frozenset({"floor_divide", "floor_mod", "matmul", "round", "standardize", "window"})
-    counts = _NoCounts(Names())
-    read_sizes = _needs_a_value
+    counts = Counts(Names())  # which stays empty
+
+    def read_sizes(self, vector: Tensor) -> NoReturn:
+        raise Unsupported("a size in it depends on a tensor's values", BIND)
 
     def block(self, *_: Any) -> NoReturn:
         raise Unsupported("it needs a loop whose length depends on a tensor's values")
-
-    @property
-    def cache(self) -> dict[Any, Any]:
-        return {}
 
     def call(
         self, name: str, operands: Sequence[Tensor], shape: Shape, dtype: str, /, **attrs: Any
@@ -96,12 +85,6 @@ class LayerBuilder:
         else:
             raise Unsupported(f"TensorRT has no {name}")
         return self.assume(cast(result, dtype), shape)
-
-    def call_for_tuple(
-        self, name: str, operands: Sequence[Tensor], types: Mapping[int, Any], /, **attrs: Any
-    ) -> list[Tensor]:
-        results = _EMITTERS[name](*operands, **attrs)
-        return [results[index] for index in types]
 
     def assume(self, tensor: Tensor, shape: Shape) -> Tensor:
         return tensor if tensor.shape == tuple(shape) else tensor.reshape(shape)

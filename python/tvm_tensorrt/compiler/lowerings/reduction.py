@@ -10,16 +10,15 @@ from ...ir.conditions import require
 from ...ir.graph import LARGEST_K
 from ...ir.shapes import reduced
 from ...ir.tensor import Tensor, constant
-from ...operators.primitives import equal, where
+from ...operators import primitives
 from ..layers.arithmetic import reduce
 from ..layers.availability import require_feature
 from ..layers.casting import BYTES, cast, widened
 from ..layers.control import Body
 from ..layers.movement import arange
-from ..layers.sorting import best, first_best, selectable, sorting_order
+from ..layers.sorting import best, first_best, selectable
 from ..layers.tensor import add_layer, require_float, walk, walk_nested
 from .arguments import axis_list, int_list
-from .indexing import gather_elements
 from .registry import register_lowering, register_lowerings
 
 Axes = int | Sequence[int] | None
@@ -72,9 +71,9 @@ def _position(
     if x.dtype in ("float32", "float16", "bfloat16") and not select_last_index and count != 0:
         index = first_best(*selectable(x, axes[0]), operation == "max")
         return index.reshape(shape).cast(result_dtype)
-    is_best = equal(x, reduce(operation, x, axes, keep_dims=True))
+    is_best = primitives.equal(x, reduce(operation, x, axes, keep_dims=True))
     loser = 0 if select_last_index else count - 1
-    candidates = where(is_best, arange(count).along(axes[0], x.rank), loser)
+    candidates = primitives.where(is_best, arange(count).along(axes[0], x.rank), loser)
     index = reduce("max" if select_last_index else "min", candidates, axes)
     return index.reshape(shape).cast(result_dtype)
 
@@ -94,16 +93,18 @@ def topk(
     count = size if wanted < 1 else min(wanted, size) if isinstance(size, int) else wanted
     if not isinstance(count, int) or count > LARGEST_K or x.dtype == "int64":
         require(size - count, 0, None, f"it asks for {count} of {size} elements")
-        order = sorting_order(x, axis, largest).narrow(axis, 0, count)
-        both = [gather_elements(x, order, axis), order.cast(dtype)]
-        return {"both": both, "values": both[:1], "indices": both[1:]}[ret_type]
+        order = primitives.argsort(x, largest, axis, "int32").narrow(axis, 0, count)
+        return returned(ret_type, x.gather_elements(order, axis), order.cast(dtype))
     source = x.cast("float32") if x.dtype in BYTES else x
     if source.dtype != "int32":
         require_float(source)
-    shape = [count if i == axis else n for i, n in enumerate(x.shape)]
-    values, indices = best(*selectable(source, axis), count, largest)
-    both = [cast(values.reshape(shape), x.dtype), indices.reshape(shape).cast(dtype)]
-    return {"both": both, "values": both[:1], "indices": both[1:]}[ret_type]
+    selected = best(*selectable(source, axis), count, largest)
+    values, indices = (y.reshape(x.shape_with(axis, count)) for y in selected)
+    return returned(ret_type, cast(values, x.dtype), indices.cast(dtype))
+
+
+def returned(ret_type: str, values: Tensor, indices: Tensor) -> list[Tensor]:
+    return {"both": [values, indices], "values": [values], "indices": [indices]}[ret_type]
 
 
 @register_lowering("argsort", precise=True)
@@ -111,13 +112,12 @@ def argsort(
     x: Tensor, axis: int, result_dtype: str, descending: bool = False, is_ascend: bool = True
 ) -> Tensor:
     """Stable, and of any length."""
-    order = sorting_order(x, x.axis(axis), descending or not is_ascend)
-    return order.cast(result_dtype)
+    return primitives.argsort(x, bool(descending or not is_ascend), axis, result_dtype)
 
 
 @register_lowering("sort", precise=True)
 def sort(x: Tensor, axis: int, descending: bool = False, is_ascend: bool = True) -> Tensor:
-    return gather_elements(x, argsort(x, axis, "int32", descending, is_ascend), axis)
+    return x.gather_elements(argsort(x, axis, "int32", descending, is_ascend), x.axis(axis))
 
 
 @register_lowering("non_max_suppression")

@@ -15,6 +15,7 @@ from ...operators import padded, selection, suppression
 from ...operators.movement import rows_at
 from ...operators.primitives import arange, argsort, concat, equal, full, maximum, stack, where
 from ..lowerings.arguments import size_list
+from ..lowerings.reduction import returned
 from ..lowerings.registry import LOWERINGS, Lowering
 
 Definition = Callable[..., Any]
@@ -234,20 +235,7 @@ def _top_k(
     axis, (k,) = x.axis(axis), size_list(k, "k")
     k = x.shape[axis] if isinstance(k, int) and k < 1 else k
     values, indices = selection.top_k(x, constant(k, "int64"), axis, largest)
-    both = [values, indices.cast(dtype)]
-    return {"both": both, "values": both[:1], "indices": both[1:]}[ret_type]
-
-
-def _argsort(
-    x: Tensor, axis: int, result_dtype: str, descending: bool = False, is_ascend: bool = True
-) -> Tensor:
-    order = argsort(x.move_axis(axis, -1), descending or not is_ascend)
-    return order.move_axis(-1, axis).cast(result_dtype)
-
-
-def _sort(x: Tensor, axis: int, descending: bool = False, is_ascend: bool = True) -> Tensor:
-    order = _argsort(x, axis, "int64", descending, is_ascend)
-    return x.gather_elements(order, x.axis(axis))
+    return returned(ret_type, values, indices.cast(dtype))
 
 
 def _trim(x: Tensor, shape: Tensor) -> Tensor:
@@ -259,8 +247,7 @@ def _trim(x: Tensor, shape: Tensor) -> Tensor:
 # By kind, for padded operands. Their layers may hold loops, or are no primitives.
 ON_PADDED: dict[str, Definition] = {
     "topk": _top_k,
-    "argsort": _argsort,
-    "sort": _sort,
-    "vision.roi_align": LOWERINGS["vision.roi_align"],  # which is itself written in primitives
     "tensorrt.trim": _trim,
+    # These lowerings are themselves written in primitives.
+    **{kind: LOWERINGS[kind] for kind in ("argsort", "sort", "vision.roi_align")},
 }

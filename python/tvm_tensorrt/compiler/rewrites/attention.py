@@ -14,9 +14,10 @@ import numpy as np
 
 from ...ir import sizes
 from ...ir.tensor import Tensor, constant
+from ...operators.primitives import reshape, transpose
 from ..layers.arithmetic import reduce, select, swap_last_axes
 from ..layers.availability import require_feature
-from ..layers.movement import before_reshape, permutation_of, reshape, transpose, with_rank
+from ..layers.movement import before_reshape, permutation_of, with_rank
 from ..layers.tensor import Layer, add_layer
 from .masks import as_step
 from .matching import argument, as_affine, operands, scalar, uncast

@@ -4,17 +4,11 @@ import numpy as np
 
 from ...ir import sizes
 from ...ir.tensor import Tensor
-from ..layers.arithmetic import minimum
+from ...operators.primitives import minimum, reshape, transpose
 from ..layers.availability import require_feature
 from ..layers.casting import cast
 from ..layers.intervals import is_between
-from ..layers.movement import (
-    before_reshape,
-    broadcast_to,
-    permutation_of,
-    reshape,
-    transpose,
-)
+from ..layers.movement import before_reshape, broadcast_to, permutation_of
 from ..layers.tensor import Layer, add_layer
 from .matching import operands
 from .rewriting import Uses, rewrite, rule

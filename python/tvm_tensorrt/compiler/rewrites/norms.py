@@ -12,7 +12,7 @@ import numpy as np
 from ...ir import sizes
 from ...ir.tensor import Tensor, constant
 from ..layers.casting import cast
-from ..layers.movement import along, before_reshape, reshape
+from ..layers.movement import before_reshape
 from ..layers.norm import standardize
 from ..layers.tensor import Layer
 from .matching import argument, as_affine, operands, scalar, uncast
@@ -161,14 +161,15 @@ def group_norm(layer: Layer, uses: Uses) -> Tensor | None:
     arrays = [p.data.reshape(p.shape[1], -1) for p in parameters]
     if any((array != array[:, :1]).any() for array in arrays):
         return None
+    per_channel = (1, channels) + (1,) * (result.rank - 2)
     gain, bias = (
-        along(constant(array[:, 0].repeat(channels // len(array))), [1], result.rank)
+        constant(array[:, 0].repeat(channels // len(array))).reshape(per_channel)
         for array in arrays
     )
     source = before_reshape(grouped)
     if source.made_by("cast"):
         source = source.layer.inputs[0]
-    x = cast(reshape(source, result.shape), grouped.dtype)
+    x = cast(source.reshape(result.shape), grouped.dtype)
     attrs = {**norm.attrs, "axes": [*range(2, x.rank)], "groups": groups}
     return cast(altered(norm, x, inputs=[x, gain, bias], attrs=attrs), result.dtype)
 

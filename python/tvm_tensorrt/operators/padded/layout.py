@@ -31,12 +31,12 @@ def padded(x: Tensor, shape: Sequence[Size]) -> Tensor:
     return Padded(x.dtype, tuple(shape), checked=x.checked, whole=x, depth=counts().depth)
 
 
-def fitted(x: Tensor, shape: Sequence[Size], value: float = 0) -> Tensor:
-    """Each axis cut to its size, or continued with `value`."""
+def fitted(x: Tensor, shape: Sequence[Size]) -> Tensor:
+    """Each axis cut to its size, or continued with zeros."""
     for axis, size in enumerate(shape):
         own = x.shape[axis]
         if not at_most(size, own):
-            x = extended(x, axis, size - own if at_most(own, size) else size, value)
+            x = extended(x, axis, size - own if at_most(own, size) else size)
         x = x.narrow(axis, 0, size)
     return x
 

@@ -59,10 +59,10 @@ def sortable(x: Tensor) -> Tensor:
     return x.cast("float32" if x.is_float else "int64" if x.dtype == "uint32" else "int32")
 
 
-def argsort(x: Tensor, descending: bool = False) -> Tensor:
-    """Along the last axis. Equal elements keep their order."""
-    attrs = {"axis": x.rank - 1, "descending": descending, "dtype": "int64"}
-    return current().call("argsort", [sortable(x)], x.shape, "int64", **attrs)
+def argsort(x: Tensor, descending: bool = False, axis: int = -1, dtype: str = "int64") -> Tensor:
+    """Equal elements keep their order."""
+    attrs = {"axis": x.axis(axis), "descending": descending, "dtype": dtype}
+    return current().call("argsort", [sortable(x)], x.shape, dtype, **attrs)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
