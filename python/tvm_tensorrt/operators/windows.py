@@ -59,8 +59,8 @@ class Window:
 
     def with_height(self) -> "Window":
         """A 1-D window as a 2-D one, for a tensor that is given a height of 1."""
-        lists = ([1, *values] for values in (self.kernel, self.strides, self.dilations))
-        return Window(*lists, pads=[(0, 0), *self.pads])  # type: ignore[misc]
+        pads = [(0, 0), *self.pads]
+        return Window([1, *self.kernel], [1, *self.strides], [1, *self.dilations], pads)
 
     @property
     def sides(self) -> tuple[list[Any], list[Any]]:

@@ -101,7 +101,8 @@ class Intervals:
         interval = _ANY
         if x.data is not None and x.data.size:
             values = map(int, (x.data.min(), x.data.max())) if x.is_constant else x.data.flat
-            interval = functools.reduce(_union, ((n, n) for n in map(self._simplified, values)))
+            points: list[Interval] = [(n, n) for n in map(self._simplified, values)]
+            interval = functools.reduce(_union, points)
         elif x.layer and depth:
             same = self.same_as(x.layer, depth - 1)
             interval = self.of(same, depth - 1) if same else self._of_layer(x, depth - 1)
@@ -153,7 +154,7 @@ def _combined(operation: str, a: Interval, b: Interval) -> Interval:
         b = b if operation == "sum" else _negated(b)
         return _bounded((_add(a[0], b[0]), _add(a[1], b[1])))
     if operation == "prod" and _at_most(0, a[0]) and _at_most(0, b[0]) and None not in (*a, *b):
-        return a[0] * b[0], a[1] * b[1]  # type: ignore[operator]
+        return a[0] * b[0], a[1] * b[1]  # type: ignore[operator, arg-type]
     if operation in ("less", "greater"):
         a, b = (a, b) if operation == "less" else (b, a)
         return _TRUE if _at_most(_add(a[1], 1), b[0]) else _FALSE if _at_most(b[1], a[0]) else _ANY

@@ -35,25 +35,6 @@ for _name in ("floor", "ceil", "isnan", "isinf"):
 for _name in ("and", "or", "xor"):
     register_lowering(f"logical_{_name}", f"bitwise_{_name}")(functools.partial(_logic, _name))
 
-register_lowerings({
-    "square": lambda x: multiply(x, x),
-    "log2": lambda x: x.log() / math.log(2),
-    "log10": lambda x: x.log() / math.log(10),
-    "ewise_fma": lambda a, b, c: a * b + c,
-    "not_equal": lambda a, b: unary("not", primitives.equal(a, b)),
-    "greater_equal": lambda a, b: less_equal(b, a),
-    "logical_not": lambda x: unary("not", x),
-    "where": lambda condition, a, b: select(condition, a, b),
-    "cast_like": lambda x, like: cast(x, like.dtype),
-    "copy": lambda x: x,
-})  # fmt: skip
-register_lowerings({
-    "rsqrt": lambda x: unary("recip", x.sqrt()),
-    "trunc_divide": lambda a, b: trunc(a / b),
-    "floor_mod": lambda a, b: a - a // b * b,
-    "isfinite": lambda x: unary("not", unary("isinf", x) | x.isnan()),
-}, precise=True)  # fmt: skip
-
 
 @register_lowering("multiply")
 def multiply(a: Tensor, b: Tensor) -> Tensor:
@@ -178,3 +159,23 @@ def cast_(x: Tensor, dtype: str) -> Tensor:
 def annotation(*tensors: Tensor) -> list[Tensor]:
     """`stop_fusion`, `on_device` and other marks for TVM's passes. They compute nothing."""
     return list(tensors)
+
+
+register_lowerings({
+    "square": lambda x: multiply(x, x),
+    "log2": lambda x: x.log() / math.log(2),
+    "log10": lambda x: x.log() / math.log(10),
+    "ewise_fma": lambda a, b, c: a * b + c,
+    "not_equal": lambda a, b: unary("not", primitives.equal(a, b)),
+    "greater_equal": lambda a, b: less_equal(b, a),
+    "logical_not": lambda x: unary("not", x),
+    "where": lambda condition, a, b: select(condition, a, b),
+    "cast_like": lambda x, like: cast(x, like.dtype),
+    "copy": lambda x: x,
+})  # fmt: skip
+register_lowerings({
+    "rsqrt": lambda x: unary("recip", x.sqrt()),
+    "trunc_divide": lambda a, b: trunc(a / b),
+    "floor_mod": lambda a, b: a - a // b * b,
+    "isfinite": lambda x: unary("not", unary("isinf", x) | x.isnan()),
+}, precise=True)  # fmt: skip

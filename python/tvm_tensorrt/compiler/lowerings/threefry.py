@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...errors import Unsupported
-from ...ir.sizes import Size, is_static
+from ...ir.sizes import Size, product
 from ...ir.tensor import Tensor, constant
 from ...operators.primitives import arg_reduce, maximum, same_type, where
 from .registry import register_lowering
@@ -61,10 +61,10 @@ def threefry_split(key: Tensor) -> list[Tensor]:
 @register_lowering("random.threefry_generate")
 def threefry_generate(key: Tensor, out_shape: Sequence[Size]) -> list[Tensor]:
     """A constant key."""
-    if not is_static(tuple(out_shape)):
+    if not isinstance(count := product(out_shape), int):
         raise Unsupported("it draws an unknown number of values")
     state = _state(key)
-    whole, rest = divmod(math.prod(out_shape), 4)  # type: ignore[arg-type]
+    whole, rest = divmod(count, 4)
     bits = _blocks(state, whole)
     state[7] += 4 * whole
     bits = np.append(bits, _blocks(state, 1)[:rest])

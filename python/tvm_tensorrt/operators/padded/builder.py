@@ -108,10 +108,10 @@ class PaddingBuilder(Builder):
                 self.counts.ceilings[result] = min(known)
 
     def call_for_tuple(
-        self, name: str, operands: Sequence[Tensor], *rest: Any, **attrs: Any
-    ) -> Any:
+        self, name: str, operands: Sequence[Tensor], types: Any, /, **attrs: Any
+    ) -> list[Tensor]:
         with self._trimming(operands, f"{name} in {self.label} needs its true size") as trimmed:
-            return super().call_for_tuple(name, trimmed, *rest, **attrs)
+            return super().call_for_tuple(name, trimmed, types, **attrs)
 
     def call_block(self, name: str, operands: Sequence[Tensor], *rest: Any, **attrs: Any) -> Any:
         with self._trimming(operands, f"{self.label} needs its true size") as trimmed:
