@@ -82,7 +82,7 @@ def _cache_behind(y: Tensor) -> tuple[Layer, Tensor, list[int]] | None:
     if back and (scatter := before_reshape(y.layer.inputs[0]).made_by("scatter", axis=0)):
         flat = scatter.inputs[0]
         order = permutation_of(moved := before_reshape(flat))
-        if order == np.argsort(back).tolist() and order[0] == 2 and flat.rank == 2:
+        if order and order == np.argsort(back).tolist() and order[0] == 2 and flat.rank == 2:
             return (scatter, moved.layer.inputs[0], order) if flat.shape[0] == y.shape[2] else None
     return None
 
