@@ -76,7 +76,7 @@ def test_other_enlargements_at_unknown_sizes(enlarge, factor):
 def pooled(x, padding=0, counts_padding=False, type="avg", size=2, stride=2):
     window = {"strides": [stride], "padding": [padding], "dilation": [1], "ceil_mode": False}
     pool = LOWERINGS[f"{type}_pool2d"].function
-    return pool(x, [size], "NCHW", "", count_include_pad=counts_padding, **window)
+    return pool(x, pool_size=[size], layout="NCHW", count_include_pad=counts_padding, **window)
 
 
 @pytest.mark.parametrize(
