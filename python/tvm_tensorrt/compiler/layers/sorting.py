@@ -11,6 +11,9 @@ from .control import scan
 from .movement import arange, broadcast_to, gather, with_rank
 from .tensor import add_layer
 
+# TensorRT-RTX unrolls the loop for an axis this short, and two of those never finish building.
+_SHORT = 16
+
 
 def sorting_order(x: Tensor, axis: int, descending: bool) -> Tensor:
     """The int32 indices that sort an axis, by a bitonic network. NaN counts as infinity.
@@ -22,6 +25,15 @@ def sorting_order(x: Tensor, axis: int, descending: bool) -> Tensor:
     require(size, None, 2**29, "the sorted axis must have at most 2^29 elements")
     keys = select(x.isnan(), np.inf, x) if x.is_float else x
 
+    def precedes(key: Tensor, at: Tensor, other: Tensor, other_at: Tensor) -> Tensor:
+        return (key > other if descending else key < other) | (equal(key, other) & (at < other_at))
+
+    if isinstance(size, int) and 0 < size <= _SHORT:  # A rank is the number that come before.
+        keys, at = keys.move_axis(axis, -1), arange(size)
+        rows, down = keys.reshape((sizes.product(keys.shape[:-1]), size, 1)), at.along(1, 3)
+        ranks = precedes(rows.move_axis(1, 2), at, rows, down).cast("int32").sum([2])
+        return select(equal(ranks, at), down, 0).sum([1]).reshape(keys.shape).move_axis(-1, axis)
+
     def step(
         keys: Tensor, order: Tensor, run: Tensor, half: Tensor, at: Tensor, end: Tensor
     ) -> list[Tensor]:
@@ -32,9 +44,7 @@ def sorting_order(x: Tensor, axis: int, descending: bool) -> Tensor:
         partner = select(equal(half, run), mirrored, select(is_lower, at + half, at - half))
         partner = select(partner < end, partner, at)
         other_keys, other_order = gather(keys, partner, axis), gather(order, partner, axis)
-        leads = keys > other_keys if descending else keys < other_keys
-        leads = leads | (equal(keys, other_keys) & (order < other_order))
-        swaps = leads ^ is_lower.along(axis, x.rank)
+        swaps = precedes(keys, order, other_keys, other_order) ^ is_lower.along(axis, x.rank)
         return [select(swaps, other_keys, keys), select(swaps, other_order, order)]
 
     # The steps are counted beforehand, since a test after each would wait for the host. Those

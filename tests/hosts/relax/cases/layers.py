@@ -160,7 +160,7 @@ CASES = {
     "sort": case(
         lambda x, n: [op.sort(x, 0), op.argsort(x, descending=True), op.argsort(n)],
         T(3, 11),
-        ints(13, low=0, high=4),
+        ints(19, low=0, high=4),
     ),
     "cumsum": case(lambda x: [op.cumsum(x, 1), op.cumsum(x, 0, exclusive=True)], T(3, 4)),
     "resize-nearest": case(

@@ -164,7 +164,7 @@ CASES = {
     "sort": case(
         lambda x, n: [relay.sort(x, 0), relay.argsort(x, is_ascend=False), relay.argsort(n)],
         T(3, 11),
-        ints(13, low=0, high=4),
+        ints(19, low=0, high=4),
     ),
     "cumsum": case(
         lambda x, n: [
