@@ -2,8 +2,8 @@
 
 python -m conformance.torch_models [--published] [NAME...]   # needs transformers
 
-The models are small and seeded, unless --published downloads their real weights.
-The exit status is 1 unless each is one engine and right.
+The models are small and seeded, unless --published downloads their real weights, for which DETR
+needs timm. The exit status is 1 unless each is one engine and right.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pytest
 import torch
 import transformers as hf
 
@@ -30,6 +31,7 @@ class Subject(NamedTuple):
     model: Any
     arguments: Callable[..., dict[str, Any]]  # the keywords of a call, for some sizes
     sizes: list[tuple[int, ...]]  # the smallest, the example's and the largest, then any others
+    refused: tuple[tuple[int, ...], ...] = ()  # sizes in the range that the trace does not hold for
 
 
 def _load(kind: Any, name: str, published: bool, small: Any) -> Any:
@@ -68,6 +70,14 @@ def swin(published: bool) -> Subject:
     return Subject(model, _images, [(batch, size, size) for batch in (1, 2, 3)])
 
 
+def swin_sizes(published: bool) -> Subject:
+    """Swin pads an image whose windows are not whole, and a trace follows one side of that."""
+    model = swin(published).model.swin
+    step = model.config.patch_size * model.config.window_size * 2 ** (len(model.config.depths) - 1)
+    sizes = [(1, rows * step, columns * step) for rows, columns in ((2, 2), (3, 2), (4, 4))]
+    return Subject(model, _images, sizes, ((1, 2 * step + 4, 3 * step + 4),))
+
+
 def detr(published: bool) -> Subject:
     backbone = hf.ResNetConfig(embedding_size=4, hidden_sizes=[8, 16], depths=[1, 1])
     config = hf.DetrConfig(backbone_config=backbone, d_model=16, num_queries=5, init_std=0.3)
@@ -103,7 +113,9 @@ def whisper_decoder(published: bool) -> Subject:
     return Subject(model, arguments, [(1, 1), (2, 4), (3, 24)])
 
 
-SUBJECTS = {f.__name__: f for f in (distilbert, vit, swin, detr, wav2vec2, whisper_decoder)}
+SUBJECTS = {
+    f.__name__: f for f in (distilbert, vit, swin, swin_sizes, detr, wav2vec2, whisper_decoder)
+}
 
 
 def tensors_of(value: Any, separator: str) -> dict[str, Any]:
@@ -118,7 +130,11 @@ def compare(subject: Subject, folder: Path) -> float:
     calls = [subject.arguments(*sizes) for sizes in subject.sizes]
     feeds = [tensors_of(call, "_") for call in calls]
     ranges = {name: [tuple(feed[name].shape) for feed in feeds[:3]] for name in feeds[0]}
-    options = {"example_inputs": calls[1], "shape_ranges": ranges, "require_full_offload": True}
+    options = {"example_inputs": calls[1], "require_full_offload": True}
+    if subject.refused:  # Given the range, compiling would refuse it as a whole.
+        options["shapes"] = {name: (*feeds[0][name].shape[:2], None, None) for name in ranges}
+    else:
+        options["shape_ranges"] = ranges
     tvm_tensorrt.compile_model(subject.model, folder / "model.so", **options)
     library, errors = tvm_tensorrt.load_library(folder / "model.so"), []
     for call, feed in zip(calls, feeds, strict=True):
@@ -126,6 +142,9 @@ def compare(subject: Subject, folder: Path) -> float:
         shapes = [{name: tuple(x.shape) for name, x in each.items()} for each in (got, wanted)]
         assert shapes[0] == shapes[1], shapes
         errors += [abs(got[name] - x.numpy()).max() / x.abs().max() for name, x in wanted.items()]
+    for sizes in subject.refused:
+        with pytest.raises(tvm_tensorrt.ModelError, match="PyTorch traced the model for"):
+            library.run(subject.arguments(*sizes))
     return float(torch.tensor(errors).max())
 
 
