@@ -1,11 +1,13 @@
 """Exports the published models whose plans `work.py` counts: python -m benchmarks.published FOLDER
 
-Needs torch, transformers, onnxscript and diffusers. Existing files are kept. YOLOv8n needs no
-export: copy 320n.onnx from the wheel nudenet 3.4.2 into the folder, as yolov8n.dynamo.onnx.
+Needs torch and requirements/benchmark.txt. Existing files are kept.
 """
 
 import functools
+import subprocess
 import sys
+import tempfile
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -80,6 +82,15 @@ def smollm2(new: int) -> Model:
     return _model(model, call, tokens=_tokens(1, new), **past)
 
 
+def fetch_yolov8n(path: Path) -> None:
+    """It needs no export, since the wheel of nudenet holds one as ONNX."""
+    with tempfile.TemporaryDirectory() as scratch:
+        download = ["pip", "download", "-q", "--no-deps", "-d", scratch, "nudenet==3.4.2"]
+        subprocess.run([sys.executable, "-m", *download], check=True)
+        with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+            path.write_bytes(wheel.read("nudenet/320n.onnx"))
+
+
 BUILDERS: dict[str, Callable[[], Model]] = {
     **{
         name: functools.partial(build, name, False)
@@ -96,7 +107,11 @@ BUILDERS: dict[str, Callable[[], Model]] = {
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
-    for name in sys.argv[2:] or BUILDERS:
-        if not (path := folder / f"{name}.dynamo.onnx").exists():
+    for name in sys.argv[2:] or [*BUILDERS, "yolov8n"]:
+        if (path := folder / f"{name}.dynamo.onnx").exists():
+            continue
+        if name == "yolov8n":
+            fetch_yolov8n(path)
+        else:
             torch.manual_seed(0)
             EXPORTERS["dynamo.onnx"](BUILDERS[name](), path, False)

@@ -2,13 +2,13 @@
 
 python -m benchmarks.work FOLDER [MODEL ...]   # after python -m benchmarks.published FOLDER
 
-The parser's counts are kept in the folder, for a run in the other TVM generation.
+It fails if a ratio misses its target.
 """
 
 import argparse
-import json
 import math
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ from .plans import kernels_and_bytes
 
 _SHAPES = {"yolov8n": {"images": (1, 3, 320, 320)}}
 _COLUMNS = {"Kernels": (1, 0), "MB moved": (1e6, 1), "G operations": (1e9, 2)}
+_TARGETS = {"distilbert-32": (1.02, 0.92, 0.92)}  # the highest ratio in each column
+_USUAL_TARGET = (1.02, 1.02, 1.02)
 
 
 def _parsed_operations(model: bytes) -> int:
@@ -56,11 +58,8 @@ def _parsed_operations(model: bytes) -> int:
 
 
 def theirs(path: Path, shapes: dict[str, Any], precision: str) -> list[int]:
-    if not (kept := path.with_suffix(f".{precision}.json")).exists():
-        model = for_parser(onnx_ir.load(path), shapes, precision == "fp16")
-        counts = [*kernels_and_bytes(build_plan(model, tf32=False)), _parsed_operations(model)]
-        kept.write_text(json.dumps(counts))
-    return json.loads(kept.read_text())
+    model = for_parser(onnx_ir.load(path), shapes, precision == "fp16")
+    return [*kernels_and_bytes(build_plan(model, tf32=False)), _parsed_operations(model)]
 
 
 def ours(module: Any, precision: str) -> list[int]:
@@ -70,14 +69,17 @@ def ours(module: Any, precision: str) -> list[int]:
     return [*kernels_and_bytes(plan), graph.work.operations]
 
 
-def main() -> None:
+def main() -> str | None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.work", description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("models", nargs="*", help="default: all in the folder")
     arguments = parser.parse_args()
     found = sorted(path.name.split(".")[0] for path in arguments.folder.glob("*.dynamo.onnx"))
+    if not found:
+        parser.error(f"{arguments.folder} has no model: run python -m benchmarks.published")
     print("| Model | Precision |", *(f"{name} | Ratio |" for name in _COLUMNS))
     print("|" + " --- |" * (2 + 2 * len(_COLUMNS)))
+    missed = []
     for name in arguments.models or found:
         path, shapes = arguments.folder / f"{name}.dynamo.onnx", _SHAPES.get(name, {})
         module = tvm_tensorrt.load_model(path, shapes)
@@ -88,7 +90,11 @@ def main() -> None:
                 for a, b, (unit, digits) in zip(*sides, _COLUMNS.values(), strict=True)
             )
             print(f"| {name} | {precision} |", *cells, flush=True)
+            limits = _TARGETS.get(name, _USUAL_TARGET)
+            if any(a > b * limit for a, b, limit in zip(*sides, limits, strict=True)):
+                missed.append(f"{name} in {precision}")
+    return f"above the target: {', '.join(missed)}" if missed else None
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -82,3 +82,14 @@ def test_the_report_gives_the_work_and_says_when_tensor_cores_are_unused():
     assert lines[3].startswith("  Rewrites saved 57.3 k operations (88%)")
     assert lines[-1].startswith("Tensor cores are unused") and "tf32" in lines[-1]
     assert not any(explain(module, precision=name).advice for name in ("tf32", "fp16"))
+
+
+@pytest.mark.parametrize(("options", "products"), [({}, 1), ({"precision": "int8"}, 2)])
+def test_calibration_gets_parallel_convolutions_apart(options, products):
+    body = "a = Conv<pads=[1,1,1,1]>(x, wide)  b = Conv(x, narrow)  y = Add(a, b)"
+    kernels = {"wide": randoms(32, 32, 3, 3) / 16, "narrow": randoms(32, 32, 1, 1) / 6}
+    model, x = parse(f"(float[1,32,6,6] x) => (y) {{ {body} }}", **kernels), randoms(1, 32, 6, 6)
+    samples = {"calibration": {"x": x}} if options else {}
+    module = partition_for_tensorrt(convert(model), **options, **samples)
+    assert len(explain(module).products) == products
+    np.testing.assert_allclose(run(module, [x])[0], *reference(model, {"x": x}), atol=0.15)
