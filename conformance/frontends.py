@@ -43,7 +43,7 @@ def _outcome(module: Any, inputs: list[np.ndarray], folder: Path, plain: bool) -
 
 
 def check(data: Path, name: str) -> Result:
-    """A test that TVM itself cannot import, or compute rightly, counts as refused."""
+    """A test that TVM itself cannot import, or compute rightly and safely, counts as refused."""
     model, feed = node_tests.read(data / name, bind=True)
     inputs = list(feed.values())
     try:
@@ -53,6 +53,8 @@ def check(data: Path, name: str) -> Result:
     result = _outcome(module, inputs, data / name, plain=False)
     if result["status"] in PASSED:
         return result
+    if "is out of range" in result.get("detail", ""):  # plain TVM reads past the tensor's end
+        return result | {"status": "refused"}
     plain = _outcome(module, inputs, data / name, plain=True)
     if plain["status"] in PASSED:
         return result

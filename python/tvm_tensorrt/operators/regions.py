@@ -83,7 +83,7 @@ def roi_align(
         weights = [*map(_weights, firsts, steps, counts, x.shape[2:])]
         # A pixel that is not finite must spoil only the bins that it is in, and not every sum.
         is_finite = x.abs() < np.inf
-        flaws = where(is_finite, 0, constant(1, x.dtype)).max([1])
+        flaws = where(is_finite, 0, constant(1, x.dtype))
         sums, spoiled = (_by_products(y, images, weights) for y in (where(is_finite, x, 0), flaws))
         result = where(spoiled > 0, np.nan, sums)
     else:

@@ -118,7 +118,7 @@ def reduce(operation: str, x: Tensor, axes: Iterable[int], keep_dims: bool = Fal
     """A ``ReduceOperation``. 16-bit floats are summed and multiplied in float32."""
     if 0 in x.shape and operation not in ("sum", "prod"):
         raise Unsupported("the tensor is empty")
-    return primitives.reduce(operation.replace("avg", "mean"), x, [*axes], bool(keep_dims))
+    return primitives.reduce(operation.replace("avg", "mean"), x, [*axes], keep_dims)
 
 
 def reduce_layer(name: str, x: Tensor, shape: Shape, axis: list[int], keepdims: bool) -> Tensor:

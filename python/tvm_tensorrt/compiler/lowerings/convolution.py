@@ -92,15 +92,17 @@ def transposed_convolution(
     x = _with_channels(x, kernel.shape[0])
     if kernel.shape[0] != x.shape[1]:
         raise Unsupported(f"its kernel {list(kernel.shape)} does not fit {x.shape[1]} channels")
-    window, shape = window_of(kernel.shape[2:], **attrs), [x.shape[0], kernel.shape[1] * groups]
+    rank, shape = x.rank - 2, [x.shape[0], kernel.shape[1] * groups]
+    padding = per_axis(attrs.pop("padding"), rank)
+    window = window_of(kernel.shape[2:], padding=[0], **attrs)
     zeros: list[tuple[Size, Size]] = [(0, 0), (0, 0)]
-    for i, extra in enumerate(per_axis(attrs["output_padding"], x.rank - 2)):
-        size, (before, after) = x.shape[2 + i], window.pads[i]
+    for i, extra in enumerate(per_axis(attrs["output_padding"], rank)):
+        size, before, after = x.shape[2 + i], padding[i], padding[i - rank]
         require(size, 1, None, "a transposed convolution takes no empty image")
         # Output padding gives back rows that padding trimmed. Only those past the end are zero.
-        window.pads[i] = before, sizes.maximum(after - extra, 0)
-        zeros.append((0, sizes.maximum(extra - after, 0)))
+        window.pads[i] = sizes.maximum(before, 0), sizes.maximum(after - extra, 0)
+        zeros.append((sizes.maximum(-before, 0), sizes.maximum(extra - after, 0)))
         shape.append((size - 1) * window.strides[i] + window.spans[i] - sum(window.pads[i]))
     if max(window.strides) > 1 and max(window.dilations) > 1:
-        kernel, window.dilations = _spread(kernel, window.dilations), [1] * (x.rank - 2)
+        kernel, window.dilations = _spread(kernel, window.dilations), [1] * rank
     return _layer("deconvolution", x, kernel, shape, window, groups).pad(zeros).cast(dtype)

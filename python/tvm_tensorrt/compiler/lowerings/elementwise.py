@@ -107,12 +107,14 @@ def half_away(x: Tensor) -> Tensor:
     return select(primitives.equal((x - nearest).abs(), 0.5), x + unary("sign", x) * 0.5, nearest)
 
 
-@register_lowering("mod", "trunc_mod")
+@register_lowering("mod", "trunc_mod", precise=True)
 def mod(a: Tensor, b: Tensor) -> Tensor:
-    """Integers only."""
+    """Of floats only by a constant power of two."""
     if a.is_float:
         if (data := folding.elementwise("mod", broadcast(a.shape, b.shape), a, b)) is not None:
             return constant(data, a.dtype)
+        if b.is_constant and ((np.frexp(b.data)[0] == 0.5) & (b.data >= 1)).all():
+            return a - trunc(a / b) * b
         raise Unsupported(
             "TensorRT has no exact remainder of floats",
             "write it as x - trunc(x / y) * y in the model, if that is exact enough",

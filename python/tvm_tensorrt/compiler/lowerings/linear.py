@@ -1,11 +1,13 @@
-"""Matrix products and attention."""
+"""Matrix products, attention and the Fourier transform."""
 
 from ...errors import Unsupported
 from ...ir import sizes
 from ...ir.tensor import Tensor
 from ...operators.attention import as_bias, attend
 from ...operators.einsum import einsum
+from ...operators.fourier import fourier
 from ...operators.movement import triangle
+from ...operators.primitives import concat
 from ..layers.arithmetic import swap_last_axes
 from .convolution import accumulating
 from .integer_products import are_integers, integer_product
@@ -54,6 +56,13 @@ def attention(
         shift = 0 if causal_mask == "TopLeft" else sizes.maximum(rows - columns, columns - rows)
         causal = as_bias(triangle(rows, columns, shift, upper=False), query.dtype)
     return attend(query, key, value, bias, causal, scale=scale).output.transpose([0, 2, 1, 3])
+
+
+@register_lowering("dft")
+def dft(real: Tensor, imaginary: Tensor, inverse: bool) -> list[Tensor]:
+    pairs = concat([real.unsqueeze(-1), imaginary.unsqueeze(-1)], real.rank)
+    result = fourier(pairs, sizes.static(real.shape[-1], "transform's length"), False, inverse)
+    return [result.at(real.rank, 0), result.at(real.rank, 1)]
 
 
 register_lowerings({

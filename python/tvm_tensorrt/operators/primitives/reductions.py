@@ -36,7 +36,7 @@ def reduce(name: str, x: Tensor, axes: Sequence[int], keep: bool = True) -> Tens
         return reduce("sum", x, axes, keep) / maximum(product(x.shape[axis] for axis in axes), 1)
     if (data := folding.reduce(name, x, axes, keep)) is not None:
         return constant(data, x.dtype)
-    return current().call(name, [x], shape, x.dtype, axis=axes, keepdims=keep)
+    return current().call(name, [x], shape, x.dtype, axis=axes, keepdims=bool(keep))
 
 
 def arg_reduce(name: str, x: Tensor, axis: int, keep: bool) -> Tensor:

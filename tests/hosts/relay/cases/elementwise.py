@@ -98,6 +98,9 @@ CASES = {
         lambda a, b: [relay.floor_divide(a, b), relay.floor_mod(a, b)], T(3, 4), positive(4)
     ),
     "float-remainder": case(relay.mod, T(3, 4), positive(4), left={"mod": "remainder"}),
+    "remainder-by-powers-of-two": case(
+        lambda x: relay.mod(x, relay.const(np.float32([1, 2, 4, 64]))), T(9, 4, low=-300, high=300)
+    ),
     "unary": case(lambda x: [getattr(relay, name)(x) for name in ANY_REAL], T(N, 5)),
     "unary-positive": case(
         lambda x: [f(x) for f in (relay.log, relay.log2, relay.log10, relay.sqrt, relay.rsqrt)],

@@ -141,8 +141,19 @@ CASES = {
             relay.variance(x, 1),
             relay.variance(x, (1, 2), True, unbiased=True),
             relay.std(x, 0, exclude=True),
+            relay.variance(x, 2, keepdims=1),
         ],
         T(2, 3, 4),
+    ),
+    "dft": case(
+        lambda a, b: [relay.dft(a, b, inverse)[i] for inverse in (False, True) for i in (0, 1)],
+        T(2, 3, 6),
+        T(2, 3, 6),
+    ),
+    "conv2d-transpose-negative-padding": case(
+        lambda x, w: nn.conv2d_transpose(x, w, (2, 1), (-1, 1, 0, -2), output_padding=(1, 0)),
+        T(1, 2, 3, 4),
+        T(2, 3, 3, 3),
     ),
     "argmax-ties": case(
         lambda x: [
