@@ -5,6 +5,7 @@ import numpy as np
 from ..errors import Unsupported
 from ..ir.sizes import product, static
 from ..ir.tensor import Tensor, constant
+from .primitives import arange
 
 _LONGEST_TRANSFORM = 4096
 
@@ -30,3 +31,16 @@ def fourier(x: Tensor, length: int, one_sided: bool, inverse: bool) -> Tensor:
     flat = x.reshape((product(x.shape[:-2]), samples * parts))
     result = flat @ constant(matrix.reshape(samples * parts, -1), x.dtype)
     return result.reshape((*x.shape[:-2], *matrix.shape[2:]))
+
+
+def short_time(x: Tensor, length: int, step: int, window: Tensor | None, one_sided: bool) -> Tensor:
+    """The transform of each frame of (batch, samples, 1 or 2), as (batch, frames, bins, 2)."""
+    starts = arange((x.shape[1] - length) // step + 1) * step
+    frames = x.take(starts.unsqueeze(1) + arange(length), 1)
+    if window is not None:
+        frames = frames * window.unsqueeze(1)
+    bins = fourier(frames, length, one_sided, False)
+    # Models take the phase as atan(imaginary / real), and count on rounding noise to keep that from
+    # being 0 / 0. A product can cancel exactly, so each real part gets a trace of the frame's sum.
+    total = bins.narrow(bins.rank - 2, 0, 1).narrow(bins.rank - 1, 0, 1)
+    return bins + total * constant(np.array([2.0**-60, 0]), bins.dtype)

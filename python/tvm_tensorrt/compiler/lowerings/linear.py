@@ -1,11 +1,13 @@
 """Matrix products, attention and the Fourier transform."""
 
+from typing import Any
+
 from ...errors import Unsupported
 from ...ir import sizes
 from ...ir.tensor import Tensor
 from ...operators.attention import as_bias, attend
 from ...operators.einsum import einsum
-from ...operators.fourier import fourier
+from ...operators.fourier import fourier, short_time
 from ...operators.movement import triangle
 from ...operators.primitives import concat
 from ..layers.arithmetic import swap_last_axes
@@ -58,11 +60,19 @@ def attention(
     return attend(query, key, value, bias, causal, scale=scale).output.transpose([0, 2, 1, 3])
 
 
-@register_lowering("dft")
+@register_lowering("dft", precise=True)
 def dft(real: Tensor, imaginary: Tensor, inverse: bool) -> list[Tensor]:
     pairs = concat([real.unsqueeze(-1), imaginary.unsqueeze(-1)], real.rank)
     result = fourier(pairs, sizes.static(real.shape[-1], "transform's length"), False, inverse)
     return [result.at(real.rank, 0), result.at(real.rank, 1)]
+
+
+@register_lowering("stft", precise=True)
+def stft(x: Tensor, window: Tensor, n_fft: int, hop_length: int, **attrs: Any) -> Tensor:
+    if attrs["win_length"] != n_fft:
+        raise Unsupported("its window is shorter than n_fft", "pad the window with zeros")
+    bins = short_time(x.unsqueeze(-1), n_fft, hop_length, window, attrs["onesided"]).move_axis(1, 2)
+    return bins * n_fft**-0.5 if attrs["normalized"] else bins
 
 
 register_lowerings({

@@ -142,6 +142,12 @@ CASES = {
         ),
         T(N, 3, H, W),
     ),
+    "conv2d_transpose-negative-padding": case(
+        lambda x: nn.conv2d_transpose(
+            x, weight(2, 3, 3, 3), (2, 1), (-1, 1, 0, -2), output_padding=(1, 0)
+        ),
+        T(1, 2, 3, 4),
+    ),
     "conv2d_transpose-groups": case(
         lambda x: nn.conv2d_transpose(
             x, weight(4, 3, 3, 3), strides=(2, 2), groups=2, channels=6, kernel_size=(3, 3)

@@ -150,10 +150,9 @@ CASES = {
         T(2, 3, 6),
         T(2, 3, 6),
     ),
-    "conv2d-transpose-negative-padding": case(
-        lambda x, w: nn.conv2d_transpose(x, w, (2, 1), (-1, 1, 0, -2), output_padding=(1, 0)),
-        T(1, 2, 3, 4),
-        T(2, 3, 3, 3),
+    "stft": case(
+        lambda x: [relay.stft(x, 8, 3, 8, weight(8), flag, flag) for flag in (False, True)],
+        T(2, 30),
     ),
     "argmax-ties": case(
         lambda x: [

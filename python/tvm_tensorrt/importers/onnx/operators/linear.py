@@ -2,14 +2,11 @@
 
 import operator
 
-import numpy as np
-
 from ....errors import Unsupported
 from ....ir.sizes import static
-from ....ir.tensor import Tensor, constant, current
+from ....ir.tensor import Tensor, current
 from ....operators.einsum import einsum
-from ....operators.fourier import fourier
-from ....operators.primitives import arange
+from ....operators.fourier import fourier, short_time
 from ..node import Node, converts, converts_to, known
 
 converts_to("MatMul", operator.matmul)
@@ -58,13 +55,4 @@ def _stft(
     x = x.unsqueeze(-1) if x.rank == 2 else x
     length = x.shape[1] if window is None else window.shape[0]
     length = static(length if given is None else known(given, "frame_length").item(), "frame size")
-    step = known(hop, "frame_step").item()
-    starts = arange((x.shape[1] - length) // step + 1) * step
-    frames = x.take(starts.unsqueeze(1) + arange(length), 1)
-    if window is not None:
-        frames = frames * window.unsqueeze(1)
-    bins = fourier(frames, length, node["onesided"], False)
-    # Models take the phase as atan(imaginary / real), and count on rounding noise to keep that from
-    # being 0 / 0. A product can cancel exactly, so each real part gets a trace of the frame's sum.
-    total = bins.narrow(bins.rank - 2, 0, 1).narrow(bins.rank - 1, 0, 1)
-    return bins + total * constant(np.array([2.0**-60, 0]), bins.dtype)
+    return short_time(x, length, known(hop, "frame_step").item(), window, node["onesided"])
