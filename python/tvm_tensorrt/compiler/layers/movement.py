@@ -136,6 +136,11 @@ def arange(count: Size) -> Tensor:
     """0, 1, ... below ``count``, as int32."""
     if isinstance(count, int) and foldable((count,)):
         return constant(np.arange(count), "int32")
+    return counting(count)
+
+
+def counting(count: Size) -> Tensor:
+    """An `arange` that the engine computes, however short it is."""
     inputs = [size_vector([count]), constant(0, "int32"), constant([1], "int32")]
     return add_layer("fill", inputs, "int32", [count], operation="linspace")
 
