@@ -283,11 +283,6 @@ def _extreme(of_all: Any, x: Any, dim: Any = (), keepdim: bool = False) -> Any:
     return NotImplemented if dim else of_all(x).reshape([1] * x.ndim * keepdim)
 
 
-@corrects("isnan.default")
-def _is_nan(x: Any) -> Any:
-    return NotImplemented if x.is_floating_point() or x.is_complex() else x != x
-
-
 @corrects("scatter_reduce.two")
 def _scatter_reduce(
     x: Any, dim: int, index: Any, source: Any, reduce: str, *, include_self: bool = True
@@ -328,6 +323,7 @@ def _scatter_add(x: Any, dim: int, index: Any, source: Any) -> Any:
 
 
 @corrects("angle.default", given=(torch.angle,))
+@corrects("isnan.default", given=(torch.isnan,))
 @corrects("isfinite.default", given=(torch.isfinite,))
 def _of_floats(function: Any, x: Any) -> Any:
     return NotImplemented if x.is_floating_point() or x.is_complex() else function(x.float())

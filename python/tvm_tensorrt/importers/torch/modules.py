@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import re
+import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 from unittest import mock
@@ -19,7 +20,7 @@ from ..model import Shapes, by_input_name, gist, shape_text
 from .assumptions import shape_env
 from .exporter import any_size, line_of
 from .ranges import hold_throughout
-from .structure import Place, leaves, rebuilt, result_names
+from .structure import leaves, rebuilt, result_names
 from .tracing import UPDATED, Trace
 
 
@@ -35,14 +36,23 @@ class _Flat(torch.nn.Module):
         else:
             arguments = list(examples) if isinstance(examples, tuple | list) else [examples]
             keywords = {}
-        self.call = _Call(_argument_names(model, len(arguments)), arguments, keywords)
+        self.positional, self.keywords = _argument_names(model, len(arguments)), list(keywords)
+        # In a namespace, since torch.export would take a module's own tensors for constants.
+        values = dict(zip(self.positional, arguments, strict=True)) | keywords
+        self.call = call = types.SimpleNamespace(values=values, places={}, examples={})
+        names = Names()
+        for place, x in leaves(values):
+            if isinstance(x, torch.Tensor | np.ndarray):
+                name = names.fresh(re.sub(r"\W", "_", "_".join(map(str, place))))
+                call.places[name] = place
+                call.examples[name] = x if torch.is_tensor(x) else exchange.to_torch(x.copy())
 
     def forward(self, *tensors: Any) -> dict[str, Any]:
         call = self.call
         given = dict(zip(call.places.values(), tensors, strict=True))
         values = rebuilt(call.values, given)
         result = self.model(
-            *(values[name] for name in call.positional), **{k: values[k] for k in call.keywords}
+            *(values[name] for name in self.positional), **{k: values[k] for k in self.keywords}
         )
         found = {place: x for place, x in leaves(result) if x is not None}
         found = {place: x for place, x in found.items() if torch.is_tensor(x)} or found
@@ -62,24 +72,6 @@ class _Flat(torch.nn.Module):
                     "would keep as it is in the example\nHold it in a tensor, or use another cache."
                 )
         return results
-
-
-class _Call:
-    """The arguments of the example by name, and the tensors in them."""
-
-    def __init__(
-        self, positional: list[str], arguments: list[Any], keywords: dict[str, Any]
-    ) -> None:
-        self.positional, self.keywords = positional, list(keywords)
-        self.values = dict(zip(positional, arguments, strict=True)) | keywords
-        self.places: dict[str, Place] = {}
-        self.examples: dict[str, Any] = {}
-        names = Names()
-        for place, x in leaves(self.values):
-            if isinstance(x, torch.Tensor | np.ndarray):
-                name = names.fresh(re.sub(r"\W", "_", "_".join(map(str, place))))
-                self.places[name] = place
-                self.examples[name] = x if torch.is_tensor(x) else exchange.to_torch(x.copy())
 
 
 def _argument_names(model: Any, count: int) -> list[str]:
