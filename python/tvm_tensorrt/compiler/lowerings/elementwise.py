@@ -24,7 +24,10 @@ def _primitive(name: str, *operands: Tensor) -> Tensor:
 
 
 def _logic(name: str, a: Tensor, b: Tensor) -> Tensor:
-    """On bool only."""
+    """On bool, and `and` with 255 or 65535, by which Relax's ONNX frontend casts."""
+    for modulus in (2**8, 2**16):
+        if name == "and" and a.dtype in ("int32", "int64") and not b.rank and b.is_all(modulus - 1):
+            return a - a // modulus * modulus
     return elementwise(name, a, b)
 
 

@@ -72,6 +72,10 @@ CASES = {
         T(5, 4, dtype="bool"),
         T(4, dtype="bool"),
     ),
+    "lowest-bytes": case(
+        lambda x: [op.bitwise_and(x, relax.const(mask)) for mask in (255, 65535)],
+        ints(40, low=-(2**31), high=2**31 - 1),
+    ),
     "bitwise": case(op.bitwise_xor, ints(4), ints(4), left={"relax.bitwise_xor": "int32"}),
     "where-cast": case(
         lambda c, x: [
