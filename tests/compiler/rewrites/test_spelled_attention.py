@@ -59,3 +59,12 @@ def test_tensorrt_fuses_the_products_and_stores_no_mask():
 
 def test_a_single_shared_head_keeps_the_layer():
     assert "attention" in kinds(graph_of(prompt, [(1, 2, 5, 8), (1, 1, 5, 8)]))
+
+
+@pytest.mark.parametrize(("rows", "layers"), [(1, 0), (2, 2)])
+def test_products_and_layers_are_not_mixed(rows, layers):
+    def model(query, key, other):
+        return [prompt(query, key), attend(other, repeated(key), repeated(key))]
+
+    graph = check(model, (1, 4, 5, 8), (1, 2, 5, 8), (1, 4, rows, 8))
+    assert kinds(graph).count("attention") == layers

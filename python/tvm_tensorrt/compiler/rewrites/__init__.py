@@ -3,22 +3,13 @@
 from ...ir.tensor import Tensor
 from .. import verify
 from ..layers.tensor import walk, walk_nested
-from . import (
-    activations,
-    branches,
-    convolutions,
-    norms,
-    ordering,
-    products,
-    quantized,
-    shuffles,
-    spelled_attention,
-)
+from . import activations, branches, convolutions, norms, ordering, products, quantized, shuffles
 from .attention import attention
 from .layout import choose_layouts
 from .ranking import skip_softmax
 from .rewriting import rewrite
 from .sharing import share
+from .spelled_attention import spell_out_attention
 from .tying import tie_tables
 from .unread import drop_unread
 
@@ -43,7 +34,7 @@ def fuse(outputs: list[Tensor], is_calibrated: bool = False) -> list[Tensor]:
     # Last, since the other rules know only products. TensorRT-RTX cannot build the layer in a
     # block, and crashes on a network that has two of them and a while loop.
     if all(layer.kind != "while" for layer in walk_nested(outputs)):
-        outputs = rewrite(rewrite(outputs, attention), *spelled_attention.RULES)
+        outputs = spell_out_attention(rewrite(outputs, attention))
     verify.layers(None, outputs)
     return outputs
 

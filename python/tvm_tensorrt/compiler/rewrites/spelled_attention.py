@@ -9,10 +9,10 @@ import math
 from ...ir import sizes
 from ...ir.tensor import Tensor, constant
 from ..layers.arithmetic import select, softmax, swap_last_axes
-from ..layers.movement import before_reshape, counting, permutation_of, shuffled_like
-from ..layers.tensor import Layer, attribute
+from ..layers.movement import before_reshape, counting, permutation_of
+from ..layers.tensor import Layer, walk
 from .matching import uncast
-from .rewriting import Uses, rule
+from .rewriting import Uses, rewrite, rule
 
 _MOST_SCORES = 2**28  # beyond this, a copy of the result is nothing beside the attention itself
 
@@ -23,40 +23,37 @@ def _repeated(x: Tensor, heads: int) -> Tensor:
     return wide.reshape([batch, heads, *rest])
 
 
-def _spelled(attention: Layer) -> Tensor:
+@rule("attention")
+def _spelled(attention: Layer, uses: Uses) -> Tensor:
     query, key, value, *masks = attention.inputs
     scores = query @ swap_last_axes(_repeated(key, query.shape[1]))
     if attention.attrs["causal"]:
         rows, columns = (counting(scores.shape[axis]).along(axis, 4) for axis in (2, 3))
         scores = select(columns > rows, constant(-math.inf, scores.dtype), scores)
-    result = softmax(sum(masks, scores), 3) @ _repeated(value, query.shape[1])
-    attribute([result], attention.origin, attention.precise)
-    return result
+    return softmax(sum(masks, scores), 3) @ _repeated(value, query.shape[1])
 
 
-@rule("attention")
-def with_growing_cache(layer: Layer, uses: Uses) -> Tensor | None:
-    """For one query, a single kernel then also joins the new rows to both caches."""
-    query, key = layer.inputs[:2]
-    if layer.attrs["causal"] or query.shape[2] != 1:
-        return None
-    return _spelled(layer) if uncast(key).made_by("concatenation", axis=2) else None
+def _has_one_query(attention: Layer) -> bool:
+    return not attention.attrs["causal"] and attention.inputs[0].shape[2] == 1
 
 
-@rule("shuffle")
-def before_joined_heads(layer: Layer, uses: Uses) -> Tensor | None:
-    """The layer's result would be copied to put each token's heads side by side."""
-    x, result = layer.inputs[0], layer.outputs[0]
-    attention = before_reshape(x).made_by("attention", causal=True, lower_right=False)
-    if not attention or not permutation_of(result) or uses.shared(x, before_reshape(x)):
-        return None
+def _gains(attention: Layer, transposed: set[Tensor]) -> bool:
     query, key = attention.inputs[:2]
+    if _has_one_query(attention):  # a single kernel then also joins the new rows to both caches
+        return bool(uncast(key).made_by("concatenation", axis=2))
+    if not attention.attrs["causal"] or attention.attrs["lower_right"]:
+        return False
     count = sizes.product([*query.shape[:3], key.shape[2]])
-    if not isinstance(count, int) or count > _MOST_SCORES:
-        return None
-    if key.shape[1] == 1:  # only the layer shares a single head with no copies
-        return None
-    return shuffled_like(_spelled(attention).reshape(x.shape), result)
+    # Only the layer shares a single head with no copies.
+    is_fused = isinstance(count, int) and count <= _MOST_SCORES and key.shape[1] != 1
+    return is_fused and attention.outputs[0] in transposed  # which would take a copy
 
 
-RULES = (with_growing_cache, before_joined_heads)
+def spell_out_attention(outputs: list[Tensor]) -> list[Tensor]:
+    """All of it or none: beside one such layer, TensorRT-RTX fuses the products less well."""
+    layers = list(walk(outputs))
+    transposed = {before_reshape(x.inputs[0]) for x in layers if permutation_of(x.outputs[0])}
+    gains = {x: _gains(x, transposed) for x in layers if x.kind == "attention"}
+    if any(gains.values()) and all(gain or _has_one_query(x) for x, gain in gains.items()):
+        return rewrite(outputs, _spelled)
+    return outputs
