@@ -175,7 +175,7 @@ class _Branch:
 
     @staticmethod
     def of(term: Tensor, sign: int, uses: Uses) -> _Branch:
-        x, layers = term, []
+        x, layers = term, list[Layer]()
         while len(layers) < _DEPTH and x.layer and (y := _linear_input(x)):
             if uses.shared(x) and not _is_copy(x.layer):
                 break

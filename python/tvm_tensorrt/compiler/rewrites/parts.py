@@ -115,8 +115,10 @@ def _picked(x: Tensor, axis: int, pick: Pick) -> Tensor:
         return gather(x, pick.listed.reshape([pick.length]), axis)
     if pick.listed:
         return gather(x, constant(pick.listed, "int32"), axis)
-    start, size, stride = [0] * x.rank, [*x.shape], [1] * x.rank
-    start[axis], size[axis], stride[axis] = pick.start, pick.length, pick.step  # type: ignore[call-overload]
+    start: list[Size] = [0] * x.rank
+    stride: list[Size] = [1] * x.rank
+    size = [*x.shape]
+    start[axis], size[axis], stride[axis] = pick.start, pick.length, pick.step
     if pick.may_miss:
         return window(x, start, size, stride, "fill", constant(0, x.dtype))
     return window(x, start, size, stride)

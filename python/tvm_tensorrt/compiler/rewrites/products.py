@@ -77,8 +77,10 @@ def narrow_before_guard(layer: Layer, uses: Uses) -> Tensor | None:
 @rule("matrix_multiply")
 def scale_once(layer: Layer, uses: Uses) -> Tensor | None:
     """PyTorch scales both the query and the key, and TensorRT then copies the key twice more."""
-    steps = [x.layer and not uses.shared(x) and as_affine(x.layer) for x in layer.inputs]
-    if not all(step and step.gain.size == 1 and not step.bias.any() for step in steps):
+    steps = [
+        s for x in layer.inputs if x.layer and not uses.shared(x) and (s := as_affine(x.layer))
+    ]
+    if len(steps) != 2 or any(step.gain.size != 1 or step.bias.any() for step in steps):
         return None
     gains = [step.gain.item() for step in steps]
     if not all(1 / 16 <= abs(gain) <= 1 for gain in gains):  # so that 16-bit floats hold the result

@@ -264,8 +264,8 @@ class _Group:
     def _shrunk(self, layer: Layer, plan: _Plan) -> list[Tensor]:
         inputs = [x and self._operand(layer, slot) for slot, x in enumerate(layer.inputs)]
         shape = shape_of(layer.outputs[0].shape, plan.made)
-        if layer.kind == "slice":
-            start, _, stride = _ranges(layer) or ()
+        if layer.kind == "slice" and (ranges := _ranges(layer)):
+            start, _, stride = ranges
             for axis in plan.reads[0]:
                 start[axis], stride[axis] = 0, 1
             result = window(inputs[0], start, shape, stride, layer.attrs["mode"], *inputs[4:])
@@ -276,7 +276,7 @@ class _Group:
             return [inputs[0].reshape(shape)]
         if layer.kind == "convolution" and 1 in plan.made:
             weights = {role: take(x, {0: plan.made[1]}) for role, x in layer.weights.items()}
-            attrs = layer.attrs | {"groups": min(layer.attrs["groups"], shape[1])}
+            attrs = layer.attrs | {"groups": sizes.minimum(layer.attrs["groups"], shape[1])}
             layer = replace(layer, weights=weights, attrs=attrs)
         if layer.attrs.get("operation") == "sum" and _is_residual(inputs, shape):
             # TensorRT-RTX adds within the product's kernel only without the axis of length 1.
