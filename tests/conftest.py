@@ -9,10 +9,10 @@ os.environ["TOPHUB_LOCATION"] = "NONE"
 # Tests count builds, and must leave the developer's own engine cache alone.
 os.environ["TVM_TENSORRT_CACHE"] = "0"
 
-from tvm_tensorrt.compiler import verify
+from tests.compiler import verify
 from tvm_tensorrt.hosts.detection import generation
 
-verify.enabled = True
+verify.enable()
 # A shell starts background jobs with Ctrl-C ignored, and some tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 OTHER = {"relay": ("relax",), "relax": ("relay",), None: ("relay", "relax")}[generation()]

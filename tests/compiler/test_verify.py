@@ -2,13 +2,25 @@
 
 import pytest
 
-from tvm_tensorrt.compiler import verify
+from tests.compiler import verify
+from tests.compiler.rewrites.harness import graph_of
+from tvm_tensorrt.compiler import rewrites
+from tvm_tensorrt.compiler.analysis import Analysis
 from tvm_tensorrt.compiler.layers.tensor import add_layer
 from tvm_tensorrt.ir.program import Operator, Program, Value
 from tvm_tensorrt.ir.tensor import Tensor
 
 pytestmark = pytest.mark.once
 X, Y, Z = (Value(name, "float32", (2,)) for name in "xyz")
+
+
+def test_the_compiler_runs_it():
+    with pytest.raises(AssertionError, match="lacks axis"):
+        graph_of(lambda x: add_layer("softmax", [x], x.dtype, x.shape), [(2, 3)], fused=False)
+    with pytest.raises(AssertionError, match="lacks axis"):
+        rewrites.fuse([add_layer("softmax", [Tensor("float32", (2,))], "float32", (2,))])
+    with pytest.raises(AssertionError, match="uses undefined y"):
+        Analysis(Program([X], [relu(Y, Z)], [Z]))
 
 
 def relu(x, y, **more):

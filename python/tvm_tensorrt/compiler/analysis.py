@@ -9,7 +9,6 @@ from ..ir import conditions, sizes
 from ..ir.program import SHAPE, Names, Operator, Program, Value, nested, type_text
 from ..ir.shapes import require_shape
 from ..ir.tensor import Tensor, constant
-from . import verify
 from .layers.tensor import check_type
 from .lowerings import registry
 
@@ -23,7 +22,6 @@ class Analysis:
         self.symbols: dict[Operator, set[str]] = {}  # those that each lowered operator mentions
         self.conditions: dict[Operator, list[conditions.Condition]] = {}  # what each requires
         self.anchors: dict[str, Value] = {}  # for each symbol, a tensor with it as a dimension
-        verify.program(program)
         declared = (*program.inputs, *(v for op in program.operators for v in op.outputs))
         self._names = Names(sizes.symbols(size for v in declared for size in v.shape or ()))
         for value in program.inputs:

@@ -13,7 +13,7 @@ from ..ir.graph import FORMAT, VERSION, Graph
 from ..ir.option_schema import QUANTIZED
 from ..ir.program import Names, Program
 from ..ir.tensor import Tensor
-from . import keeping, precision, profiles, rewrites, verify, work
+from . import keeping, precision, profiles, rewrites, work
 from .analysis import Analysis
 from .calibration.placing import quantized
 from .guards import Guards
@@ -57,7 +57,6 @@ def region_graph(name: str, program: Program, settings: RegionSpec) -> Graph:
     for block in (block for layer in walk_nested(outputs) for block in layer.blocks):
         block.outputs = _distinct(block.outputs)
     cast_bool_constants(outputs)
-    verify.layers([*inputs.values(), *hidden.inputs], outputs)
     ends = [*inputs.values(), *outputs[: len(output_names)]]
     hidden_ends = [*hidden.inputs, *outputs[len(output_names) :]]
     writer = _Writer(

@@ -13,7 +13,6 @@ from ..ir import sizes
 from ..ir.context import setting
 from ..ir.program import Operator, Program, Tree, Value, nested
 from ..ir.tensor import Tensor
-from . import verify
 from .analysis import Analysis
 from .keeping import is_named
 from .options import Options
@@ -64,14 +63,6 @@ class Partition:
         """The operators with blocks that TVM must run. A host spells them out, and plans again."""
         return {op: reason for op, reason in self.reasons.items() if op.blocks}
 
-    def verify(self, region: Region) -> None:
-        """What a region uses beside its inputs has been folded."""
-        if verify.enabled:
-            made = {value for op in region.operators for value in op.outputs}
-            used = {value for op in region.operators for value in op.inputs} - made
-            folded = [v for v in used if v.data is None and self.tensor(v).is_constant]
-            verify.program(Program([*region.inputs, *folded], region.operators, region.outputs))
-
     def constant(self, value: Value) -> np.ndarray:
         """The value of an operator's result that no step computes, because it was folded."""
         return np.asarray(self.tensor(value).data, order="C")
@@ -104,12 +95,9 @@ def plan(program: Program, options: Options) -> Partition:
     refused |= {op: reason for op in operators if (reason := _veto.get()(op))}
     while True:
         result = _Planner(program, Analysis(program, refused)).plan()
-        regions = [step for step in result.steps if isinstance(step, Region)]
-        reasons = [(region, unfit(region.operators, options)) for region in regions]
+        reasons = [(x, unfit(x.operators, options)) for x in result.steps if isinstance(x, Region)]
         dropped = {op: reason for region, reason in reasons if reason for op in region.operators}
         if not dropped:
-            for region in regions:
-                result.verify(region)
             return result
         refused.update(dropped)
 

@@ -1,7 +1,6 @@
 """Rewrites of the layer graph that keep its values. See docs/architecture.md."""
 
 from ...ir.tensor import Tensor
-from .. import verify
 from ..layers.tensor import walk, walk_nested
 from . import activations, branches, convolutions, norms, ordering, products, quantized, shuffles
 from .attention import attention
@@ -35,7 +34,6 @@ def fuse(outputs: list[Tensor], is_calibrated: bool = False) -> list[Tensor]:
     # block, and crashes on a network that has two of them and a while loop.
     if all(layer.kind != "while" for layer in walk_nested(outputs)):
         outputs = spell_out_attention(rewrite(outputs, attention))
-    verify.layers(None, outputs)
     return outputs
 
 
@@ -43,9 +41,8 @@ def _fused(outputs: list[Tensor], is_calibrated: bool) -> list[Tensor]:
     for block in (block for layer in walk(outputs) for block in layer.blocks):
         block.outputs = _fused(block.outputs, is_calibrated)
     is_quantized = any(layer.kind == "dequantize" for layer in walk(outputs))
-    rules = (branches.merging(is_calibrated), *ordering.rules())
+    rules = (branches.merging(is_calibrated), *ordering.enlargement_rules(), *ordering.RULES)
     saving = (lambda xs: rewrite(xs, *rules), drop_unread, skip_softmax, tie_tables)
     for rewrite_all in _PASSES + saving + _QUANTIZED_PASSES * is_quantized + _LAST:
         outputs = rewrite_all(outputs)
-        verify.layers(None, outputs)
     return outputs

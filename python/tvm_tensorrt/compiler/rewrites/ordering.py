@@ -51,7 +51,7 @@ def _convolved(layer: Layer, x: Tensor) -> Tensor:
     return resized(layer, [x, *layer.inputs[1:]], (x.shape[0], result.shape[1], *x.shape[2:]))[0]
 
 
-def _enlargement_rules() -> tuple[Rule, Rule]:
+def enlargement_rules() -> tuple[Rule, Rule]:
     """An enlargement moves past a 1x1 convolution, and then past what that would have fused."""
     moved: dict[Tensor, tuple[Tensor, list[Layer]]] = {}  # as a small tensor, and what enlarges it
 
@@ -214,5 +214,4 @@ def gather_whole_rows(layer: Layer, uses: Uses) -> Tensor | None:
     return gather(x, constant(lines[0], "int32"), axis) if (lines == lines[0]).all() else None
 
 
-def rules() -> tuple[Rule, ...]:
-    return (*_enlargement_rules(), average_first, look_up, gather_whole_rows)
+RULES = (average_first, look_up, gather_whole_rows)

@@ -1,22 +1,71 @@
 """States what a valid operator program and a valid graph of layers are.
 
-Each pass hands its result here. The checks run only where ``enabled`` is set, as in the tests.
+`enable` makes every pass of the compiler hand its result here.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
-from ..ir.layer_schema import KINDS
-from ..ir.program import Program, Value
-from ..ir.tensor import Tensor
-from .layers.tensor import Layer, check_type, walk
+from tvm_tensorrt.compiler import emit, partitioning, rewrites
+from tvm_tensorrt.compiler.analysis import Analysis
+from tvm_tensorrt.compiler.layers.tensor import Layer, check_type, walk
+from tvm_tensorrt.ir.layer_schema import KINDS
+from tvm_tensorrt.ir.program import Program, Value
+from tvm_tensorrt.ir.tensor import Tensor
 
-enabled = False
+_REWRITES = (
+    "share", "rewrite", "choose_layouts", "drop_unread", "skip_softmax", "tie_tables",
+    "spell_out_attention",
+)  # fmt: skip
+
+
+def enable() -> None:
+    Analysis.__init__ = _before(Analysis.__init__, lambda self, given, *_, **__: program(given))
+    partitioning.plan = _after(partitioning.plan, _regions)
+    checked = {}
+    for name in _REWRITES:
+        plain = getattr(rewrites, name)
+        checked[plain] = _after(plain, functools.partial(layers, None))
+        setattr(rewrites, name, checked[plain])
+    rewrites._PASSES = tuple(checked.get(one, one) for one in rewrites._PASSES)
+    emit._Writer.__init__ = _before(emit._Writer.__init__, lambda self, ends, _: _finished(ends))
+
+
+def _before(function: Callable, check: Callable) -> Callable:
+    @functools.wraps(function)
+    def checked(*arguments, **keywords):
+        check(*arguments, **keywords)
+        return function(*arguments, **keywords)
+
+    return checked
+
+
+def _after(function: Callable, check: Callable) -> Callable:
+    @functools.wraps(function)
+    def checked(*arguments, **keywords):
+        result = function(*arguments, **keywords)
+        check(result)
+        return result
+
+    return checked
+
+
+def _regions(plan: partitioning.Partition) -> None:
+    """What a region uses beside its inputs has been folded."""
+    for region in (step for step in plan.steps if isinstance(step, partitioning.Region)):
+        made = {value for op in region.operators for value in op.outputs}
+        used = {value for op in region.operators for value in op.inputs} - made
+        folded = [v for v in used if v.data is None and plan.tensor(v).is_constant]
+        program(Program([*region.inputs, *folded], region.operators, region.outputs))
+
+
+def _finished(ends: list[Tensor]) -> None:
+    """Of a region's inputs and outputs, only the outputs come from layers."""
+    layers([x for x in ends if not x.layer], [x for x in ends if x.layer])
 
 
 def program(program_: Program) -> None:
     """Each value is defined once and before its uses, and a block uses no value from outside."""
-    if not enabled:
-        return
     defined: set[Value] = set(program_.inputs)
 
     def use(values: Sequence[Value], place: str) -> None:
@@ -42,8 +91,6 @@ def program(program_: Program) -> None:
 
 def layers(inputs: Sequence[Tensor] | None, outputs: Sequence[Tensor]) -> None:
     """Each layer fits the schema, and depends only on ``inputs``, if given, and on known values."""
-    if not enabled:
-        return
     defined = set(inputs or ())
     for layer in walk(outputs):
         for x in filter(None, layer.inputs):
