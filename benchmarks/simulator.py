@@ -1,6 +1,6 @@
 """Times the simulator against onnxruntime on one CPU thread. Neither figure is a GPU time.
 
-    python benchmarks/simulator.py [MODEL.onnx ...]
+    python -m benchmarks.simulator [MODEL.onnx ...]
 
 With no file it uses three networks with seeded weights. NVIDIA's ONNX parser makes the TensorRT
 network, so no TVM is needed. Exits 1 if a result differs or ResNet-18 misses its target.
@@ -19,9 +19,8 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from tvm_tensorrt.runtime.drivers import library
-from tvm_tensorrt.runtime.drivers.diagnostics import LOGGER
-from tvm_tensorrt.runtime.simulator import Program
+from tests.drivers.onnx_parser import Parsed, ParserRefuses
+from tests.drivers.parsed_program import ParsedProgram
 
 TARGET = 20  # times onnxruntime's time, on ResNet-18
 
@@ -118,13 +117,12 @@ def least_cpu_time(run, repeats=5):
 
 def measure(model):
     """The simulator's and onnxruntime's seconds, and their difference over the output's scale."""
-    trt, data = library.load(), model.SerializeToString()
-    builder = trt.Builder(LOGGER)
-    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
-    parser = trt.OnnxParser(network, LOGGER)
-    if not parser.parse(data):
-        sys.exit(parser.get_error(0).desc())
-    program = Program(network)
+    try:
+        parsed = Parsed(model)
+    except ParserRefuses as refusal:
+        sys.exit(str(refusal))
+    network, data = parsed.network, model.SerializeToString()
+    program = ParsedProgram(network)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])

@@ -4,9 +4,9 @@ import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper, shape_inference
 
+from tests.drivers.parsed_program import ParsedProgram
 from tvm_tensorrt.runtime.drivers import library
 from tvm_tensorrt.runtime.drivers.diagnostics import LOGGER
-from tvm_tensorrt.runtime.simulator import Program
 
 trt = library.load()
 
@@ -31,7 +31,7 @@ class Parsed:
         return self.builder.build_serialized_network(self.network, config) is not None
 
     def simulate(self, inputs):
-        return Program(self.network).run(inputs)
+        return ParsedProgram(self.network).run(inputs)
 
 
 def one_node(operator, inputs, **attributes):

@@ -46,11 +46,6 @@ def _attention(layer: Layer, query: np.ndarray, *others: np.ndarray) -> np.ndarr
     return powers / powers.sum(3, keepdims=True) @ value
 
 
-@computes("ATTENTION_OUTPUT")
-def _attended(layer: Layer, result: np.ndarray) -> np.ndarray:
-    return result
-
-
 @computes("KV_CACHE_UPDATE")
 def _update(layer: Layer, cache: np.ndarray, update: np.ndarray, starts: np.ndarray) -> np.ndarray:
     result = cache.copy()

@@ -22,23 +22,6 @@ def _concatenation(layer: Layer, *parts: np.ndarray) -> np.ndarray:
     return np.concatenate(parts, layer.axis)
 
 
-@computes("SQUEEZE")
-def _squeeze(layer: Layer, x: np.ndarray, axes: Any = None) -> np.ndarray:
-    return x.squeeze(None if axes is None else tuple(axes.ravel()))
-
-
-@computes("UNSQUEEZE")
-def _unsqueeze(layer: Layer, x: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    return np.expand_dims(x, tuple(axes.ravel()))
-
-
-@computes("ASSERTION", "IAssertionLayer")
-def _assertion(layer: Layer, condition: np.ndarray) -> tuple[()]:
-    if not condition.all():
-        raise ValueError(layer.message)
-    return ()
-
-
 @computes("SHUFFLE", "IShuffleLayer")
 def _shuffle(layer: Layer, x: np.ndarray, shape: np.ndarray | None = None) -> np.ndarray:
     x = x.transpose(layer.first_transpose[: x.ndim])
@@ -92,10 +75,8 @@ def _slice(layer: Layer, x: np.ndarray, *rest: Any) -> np.ndarray:
 
 
 @computes("FILL", "IFillLayer")
-def _fill(layer: Layer, shape: Any = None, alpha: Any = None, beta: Any = None) -> np.ndarray:
-    sizes = layer.shape if shape is None else shape.tolist()
-    if alpha is None:
-        alpha, beta = np.array(layer.alpha), np.array([layer.beta])
+def _fill(layer: Layer, shape: np.ndarray, alpha: np.ndarray, beta: np.ndarray) -> np.ndarray:
+    sizes = shape.tolist()
     if layer.operation == "LINSPACE":
         result = np.broadcast_to(alpha, sizes)
         for axis, (size, step) in enumerate(zip(sizes, beta, strict=True)):
@@ -109,16 +90,11 @@ def _fill(layer: Layer, shape: Any = None, alpha: Any = None, beta: Any = None) 
     return alpha + beta * generator.standard_normal(sizes, np.float32)
 
 
-def _grid(shape: tuple[int, ...], axes: int) -> list[np.ndarray]:
-    """Each position's own index along the first `axes` axes."""
-    return [along(np.arange(shape[axis]), axis, len(shape)) for axis in range(axes)]
-
-
 def _positions(indices: np.ndarray, mode: str, axis: int, shared: int) -> list[np.ndarray]:
     """One index array for each leading axis of the data, in the ELEMENT and ND modes."""
     if mode == "ND":
-        return _grid(indices.shape[:-1], shared) + list(np.moveaxis(indices, -1, 0))
-    positions = _grid(indices.shape, indices.ndim)
+        return [*np.indices(indices.shape[:-1], sparse=True)[:shared], *np.moveaxis(indices, -1, 0)]
+    positions = list(np.indices(indices.shape, sparse=True))
     positions[axis] = indices
     return positions
 

@@ -122,21 +122,11 @@ def _parametric_relu(layer: Layer, x: np.ndarray, slope: np.ndarray) -> np.ndarr
     return np.where(x >= 0, x, x * np.broadcast_to(slope, x.shape))
 
 
+@computes("ATTENTION_OUTPUT")  # the layer before it does the work
 @computes("IDENTITY")
 @computes("CAST")
-def _cast(layer: Layer, x: np.ndarray) -> np.ndarray:
+def _identity(layer: Layer, x: np.ndarray) -> np.ndarray:
     return x  # `Program` rounds to the output's dtype
-
-
-@computes("SCALE", "IScaleLayer")
-def _scale(layer: Layer, x: np.ndarray) -> np.ndarray:
-    for function, name in ((np.multiply, "scale"), (np.add, "shift"), (np.power, "power")):
-        values = widen(layer.array(name))
-        if values.size and layer.mode == "ELEMENTWISE":
-            x = function(x, values.reshape(x.shape[layer.channel_axis :]))
-        elif values.size:
-            x = function(x, along(values, layer.channel_axis, x.ndim))
-    return x
 
 
 def _spread(scale: np.ndarray, x: np.ndarray, axis: int) -> np.ndarray:

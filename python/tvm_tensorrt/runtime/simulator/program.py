@@ -1,5 +1,6 @@
 """A network as NumPy steps, in order."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
@@ -17,7 +18,7 @@ Watch = Callable[[str, Sequence[np.ndarray], Any], None]  # a layer's name, oper
 
 
 class Program:
-    """Reads any INetworkDefinition, which with its weights must outlive the program.
+    """Reads the INetworkDefinition of a layer graph. It and its weights must outlive the program.
 
     `weights` holds, by layer name and role, the constants that cannot be read back.
     """
@@ -28,7 +29,7 @@ class Program:
         self.inputs = [typed(network.get_input(i)) for i in range(network.num_inputs)]
         self.outputs = [typed(network.get_output(i)) for i in range(network.num_outputs)]
         layers = [Layer(network.get_layer(i), weights or {}) for i in range(network.num_layers)]
-        self._block = _Planner(layers, watch).whole([name for name, _ in self.outputs])
+        self._block = _Planner(layers, watch).block([name for name, _ in self.outputs], {*layers})
         self._folded: dict[str, np.ndarray] = {}
 
     def fold_constants(self) -> None:
@@ -52,7 +53,7 @@ class _Planner:
     """
 
     def __init__(self, layers: list[Layer], watch: Watch | None) -> None:
-        self._layers, self._watch = layers, watch
+        self._watch = watch
         self._producers = {x.name: layer for layer in layers for x in layer.outputs}
         self._owners = {layer: owner_of(layer) for layer in layers if layer.kind in BOUNDARIES}
         self._boundaries: dict[Any, list[Layer]] = defaultdict(list)
@@ -63,11 +64,6 @@ class _Planner:
             for tensor in filter(None, layer.inputs):
                 self._readers[tensor.name].append(layer)
         self._steps: dict[Any, Step] = {}
-
-    def whole(self, outputs: list[str]) -> Block:
-        inner = set().union(*map(self._inside, self._boundaries))
-        checks = [x for x in self._layers if x.kind == "ASSERTION" and x not in inner]
-        return self._block(outputs, set(self._layers), checks)
 
     def _inside(self, owner: Any) -> set[Layer]:
         inside: set[Layer] = set()
@@ -86,10 +82,8 @@ class _Planner:
         if key in self._steps:
             return self._steps[key]
         if layer.kind in EXITS:
-            inside = self._inside(key)
-            step = control_step(
-                key.name, self._boundaries[key], lambda outputs: self._block(outputs, inside)
-            )
+            block = functools.partial(self.block, among=self._inside(key))
+            step = control_step(key.name, self._boundaries[key], block)
         else:
             step = Step(
                 f"layer {layer.name} ({layer.kind.lower()})",
@@ -100,10 +94,8 @@ class _Planner:
         self._steps[key] = step
         return step
 
-    def _block(
-        self, outputs: list[str], among: Container[Layer], checks: Sequence[Layer] = ()
-    ) -> Block:
-        """The steps that the outputs and checks need, each soon after its inputs."""
+    def block(self, outputs: list[str], among: Container[Layer]) -> Block:
+        """The steps that the outputs need, each soon after its inputs."""
 
         def makers(names: Sequence[Any]) -> list[tuple[Step, bool]]:
             layers = (self._producers.get(name) for name in names)
@@ -111,7 +103,7 @@ class _Planner:
 
         order, seen = [], set()
         # Networks are too deep for recursion.
-        stack = makers(outputs) + [(self._step(layer), False) for layer in checks]
+        stack = makers(outputs)
         while stack:
             step, ready = stack.pop()
             if ready:

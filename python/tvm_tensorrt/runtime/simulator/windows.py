@@ -24,9 +24,7 @@ class _Window:
     size: tuple[int, ...]
     stride: tuple[int, ...]
     dilation: tuple[int, ...]
-    pre: tuple[int, ...]
-    post: tuple[int, ...]
-    mode: str
+    paddings: list[tuple[int, int]]
 
     @classmethod
     def read(cls, layer: Layer, size: Any, dilation: Any = ()) -> "_Window":
@@ -34,40 +32,21 @@ class _Window:
             # One that was never set may have another length than the window.
             return ((default,) * len(size) + tuple(values or ()))[-len(size) :]
 
-        return cls(
-            tuple(size),
-            dims(layer.stride_nd, 1),
-            dims(dilation, 1),
-            dims(layer.pre_padding, 0),
-            dims(layer.post_padding, 0),
-            layer.padding_mode,
-        )
+        paddings = zip(dims(layer.pre_padding, 0), dims(layer.post_padding, 0), strict=True)
+        return cls(tuple(size), dims(layer.stride_nd, 1), dims(dilation, 1), list(paddings))
 
     def span(self, axis: int) -> int:
         return (self.size[axis] - 1) * self.dilation[axis] + 1
 
-    def padding(self, axis: int, same_total: int) -> tuple[int, int]:
-        if not self.mode.startswith("SAME"):
-            return self.pre[axis], self.post[axis]
-        half = max(same_total, 0) // 2
-        rest = max(same_total, 0) - half
-        return (half, rest) if self.mode == "SAME_UPPER" else (rest, half)
-
-    def slide(self, sizes: Sequence[int]) -> tuple[list[int], list[tuple[int, int]]]:
-        """The number of positions along each axis, and the padding."""
-        counts, paddings = [], []
+    def slide(self, sizes: Sequence[int]) -> list[int]:
+        """The number of positions along each axis."""
+        counts = []
         for axis, (size, stride) in enumerate(zip(sizes, self.stride, strict=True)):
-            span = self.span(axis)
-            pre, post = self.padding(axis, (-(-size // stride) - 1) * stride + span - size)
-            room = size + pre + post - span
-            count = (-(-room // stride) if self.mode.endswith("UP") else room // stride) + 1
-            if count < 1:
-                raise ValueError(
-                    f"a window of {span} does not fit in {size} padded by {pre + post}"
-                )
-            counts.append(count)
-            paddings.append((pre, post))
-        return counts, paddings
+            span, padding = self.span(axis), sum(self.paddings[axis])
+            if span > size + padding:
+                raise ValueError(f"a window of {span} does not fit in {size} padded by {padding}")
+            counts.append((size + padding - span) // stride + 1)
+        return counts
 
     def taps(self, counts: Sequence[int]) -> Iterator[tuple[Any, ...]]:
         """For each element of the window, the index of what it meets at every position."""
@@ -78,19 +57,6 @@ class _Window:
             )
         ]
         return map(_last_axes, itertools.product(*axes))
-
-    def pad(
-        self, x: np.ndarray, counts: Sequence[int], paddings: Sequence[Any], value: float = 0
-    ) -> np.ndarray:
-        """Pads as far as the last window reaches, which rounding up puts past the padding."""
-        sizes = x.shape[-len(counts) :]
-        widths = [
-            (pre, max(post, (count - 1) * self.stride[axis] + self.span(axis) - size - pre))
-            for axis, (size, count, (pre, post)) in enumerate(
-                zip(sizes, counts, paddings, strict=True)
-            )
-        ]
-        return pad(x, widths, value)
 
 
 def pad(x: np.ndarray, widths: Sequence[tuple[int, int]], value: float = 0) -> np.ndarray:
@@ -107,8 +73,8 @@ def pad(x: np.ndarray, widths: Sequence[tuple[int, int]], value: float = 0) -> n
 def _convolve(x: np.ndarray, kernel: np.ndarray, window: _Window, groups: int) -> np.ndarray:
     """(N, C, ...) with (O, C/groups, taps) to (N, O, ...)."""
     (batch, channels), outputs = x.shape[:2], len(kernel)
-    counts, paddings = window.slide(x.shape[2:])
-    x = window.pad(x, counts, paddings)
+    counts = window.slide(x.shape[2:])
+    x = pad(x, window.paddings)
     taps, positions = list(window.taps(counts)), math.prod(counts)
     chunk = max(1, _COLUMN_LIMIT // max(1, batch * channels * positions))
     y = None
@@ -133,8 +99,7 @@ def _deconvolve(x: np.ndarray, kernel: np.ndarray, window: _Window, groups: int)
     for index, tap in enumerate(window.taps(sizes)):
         rows = np.ascontiguousarray(kernel[..., index]).reshape(groups, channels // groups, -1)
         y[tap] += (rows.mT @ columns).reshape(batch, outputs, *sizes)
-    trims = [window.padding(i, window.span(i) - stride) for i, stride in enumerate(window.stride)]
-    return pad(y, [(-pre, -post) for pre, post in trims])
+    return pad(y, [(-pre, -post) for pre, post in window.paddings])
 
 
 @computes("CONVOLUTION", "IConvolutionLayer")
@@ -158,11 +123,9 @@ def _convolution(layer: Layer, x: np.ndarray, kernel: Any = None, bias: Any = No
 
 @computes("POOLING", "IPoolingLayer")
 def _pooling(layer: Layer, x: np.ndarray) -> np.ndarray:
-    if layer.type not in ("MAX", "AVERAGE"):
-        raise NotImplementedError(f"the simulator has no {layer.type.lower()} pooling")
     window = _Window.read(layer, layer.window_size_nd)
     sizes = x.shape[-len(window.size) :]
-    counts, paddings = window.slide(sizes)
+    counts, paddings = window.slide(sizes), window.paddings
 
     def combine(function: np.ufunc, padded: np.ndarray) -> np.ndarray:
         if math.prod(counts) == 1:  # a global pool has too many taps to visit
@@ -175,12 +138,6 @@ def _pooling(layer: Layer, x: np.ndarray) -> np.ndarray:
         return result
 
     if layer.type == "MAX":
-        return combine(np.maximum, window.pad(x, counts, paddings, lowest(x.dtype)))
+        return combine(np.maximum, pad(x, paddings, lowest(x.dtype)))
     counted = pad(np.ones(sizes, np.float32), paddings, not layer.average_count_excludes_padding)
-    divisor = combine(np.add, window.pad(counted, counts, [(0, 0)] * len(sizes)))
-    return combine(np.add, window.pad(x.astype(np.float32), counts, paddings)) / divisor
-
-
-@computes("PADDING", "IPaddingLayer")
-def _padding(layer: Layer, x: np.ndarray) -> np.ndarray:
-    return pad(x, list(zip(layer.pre_padding_nd, layer.post_padding_nd, strict=True)))
+    return combine(np.add, pad(x.astype(np.float32), paddings)) / combine(np.add, counted)
