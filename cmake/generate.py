@@ -8,8 +8,13 @@ from pathlib import Path
 # The package itself cannot be imported until the runtime is built.
 sys.path.append(str(Path(__file__).resolve().parents[1] / "python" / "tvm_tensorrt" / "ir"))
 
-from layer_schema import DTYPES, KINDS, NETWORK_KINDS, SINCE, Kind, cxx_name
+from layer_schema import DTYPES, KINDS, NETWORK_KINDS, SINCE, Kind
 from option_schema import DEFAULTS, OPTIONS, Scope
+
+
+def cxx_name(method: str) -> str:
+    """A method is written "cxxName", or "cxxName/python_name"."""
+    return method.partition("/")[0]
 
 
 def camel(name: str) -> str:

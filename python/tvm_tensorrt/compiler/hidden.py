@@ -12,7 +12,8 @@ from ..ir.tensor import Tensor, constant
 from ..messages import index_from
 from ..operators.primitives import where
 from .layers.arithmetic import reduce, unary
-from .layers.tensor import Check, Layer, attribute, walk
+from .layers.movement import before_broadcast
+from .layers.tensor import Check, Layer, attribute, walk, walk_nested
 from .lowerings.noise import KEY
 from .rewrites.sharing import share
 
@@ -52,13 +53,14 @@ class Hidden:
         checks = [(layer.check, layer.origin) for layer in layers if layer.check]
         faults = []
         if checks:  # Each layer of a transformer may compute the same positions.
-            shared = share([*outputs, *(_unrepeated(check.indices) for check, _ in checks)])
+            shared = share([*outputs, *(before_broadcast(check.indices) for check, _ in checks)])
             outputs = shared[: len(outputs)]
             distinct: dict[tuple[Any, ...], tuple[Check, str]] = {}
             for indices, (check, origin) in zip(shared[len(outputs) :], checks, strict=True):
-                distinct.setdefault((indices, check.size, _count(check)), (check, origin))
+                key = indices, check.size, product(check.indices.shape)
+                distinct.setdefault(key, (check, origin))
             for (indices, *_), (check, origin) in distinct.items():
-                message = check.message or _message(_behind([indices], sources), origin)
+                message = check.message or _message(indices, sources, origin)
                 self._messages.append(message[:1000])
                 faults.append(_fault(len(self._messages), indices, check))
                 attribute(faults[-1:], origin)
@@ -96,8 +98,7 @@ class Hidden:
 
 
 def _checks(holder: Layer) -> bool:
-    inside = (layer for block in holder.blocks for layer in walk(block.outputs))
-    return any(layer.check or _checks(layer) for layer in inside)
+    return any(layer.check for block in holder.blocks for layer in walk_nested(block.outputs))
 
 
 def _behind(tensors: list[Tensor], sources: Sources) -> list[str]:
@@ -105,18 +106,8 @@ def _behind(tensors: list[Tensor], sources: Sources) -> list[str]:
     return list(dict.fromkeys(name for x in read for name in sources.get(x, ())))
 
 
-def _message(inputs: Sequence[str], origin: str) -> str:
-    return f"{index_from(inputs)} is out of range in {origin}"
-
-
-def _unrepeated(indices: Tensor) -> Tensor:
-    while indices.layer and indices.layer.broadcasts:
-        indices = indices.layer.inputs[0]
-    return indices
-
-
-def _count(check: Check) -> Any:
-    return product(check.indices.shape)
+def _message(indices: Tensor, sources: Sources, origin: str) -> str:
+    return f"{index_from(_behind([indices], sources))} is out of range in {origin}"
 
 
 def _no_fault() -> Tensor:
@@ -136,7 +127,7 @@ def _fault(number: int, indices: Tensor, check: Check) -> Tensor:
     size = constant([check.size], "int64")
     is_low = low < 0 - size
     broken = is_low | (high > size - 1)
-    if not isinstance(count := _count(check), int):
+    if not isinstance(count := product(check.indices.shape), int):
         broken &= constant([count], "int64") > 0
     # With a concatenation, TensorRT would need a second kernel.
     fault = broken.cast("int64") * constant([number, 0, 0], "int64")

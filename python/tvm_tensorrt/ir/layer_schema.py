@@ -93,14 +93,10 @@ class Kind:
         return None if self.inputs.endswith("...") else len(self.inputs.split())
 
 
-def cxx_name(method: str) -> str:
-    """A method is written "cxxName", or "cxxName/python_name" where the second does not follow."""
-    return method.partition("/")[0]
-
-
 @functools.cache
 def python_name(method: str) -> str:
-    """addPoolingNd is add_pooling_nd in the bindings, and setStrideNd is the property stride_nd."""
+    """addPoolingNd is add_pooling_nd in the bindings, and setStrideNd is the property stride_nd.
+    Where the name does not follow so, the method is written "cxxName/python_name"."""
     cxx, _, python = method.partition("/")
     return python or re.sub("(?=[A-Z])", "_", cxx).lower().removeprefix("set_")
 

@@ -151,16 +151,17 @@ class DataSet:
         size = (max(firsts) or self._least) if has_rows else 1
         fits = all(_fits(stack.shape, spec) for spec, stack in pairs)
         if has_rows and not (fits and is_call):
+            of_row = [TensorSpec(s.name, (1, *(s.shape or ())[1:]), s.dtype) for s in self.specs]
             if all(_ends_as(stack.shape, spec, -1) for spec, stack in pairs):
-                yield self._row([np.asarray(stack[...])[None] for stack in stacks], size)
+                yield _sample(of_row, [np.asarray(stack[...])[None] for stack in stacks], size)
                 return
             same = len({stack.shape[:1] for stack in stacks}) == 1
             if same and all(_ends_as(stack.shape, spec, 0) for spec, stack in pairs):
                 for index in range(stacks[0].shape[0]):
-                    yield self._row([stack[index : index + 1] for stack in stacks], size)
+                    yield _sample(of_row, [stack[index : index + 1] for stack in stacks], size)
                 return
         if fits and (is_call or not has_rows):
-            yield self._call([stack[...] for stack in stacks])
+            yield _sample(self.specs, [stack[...] for stack in stacks])
             return
         count = _count_calls(pairs)
         for index in range(count):
@@ -169,16 +170,12 @@ class DataSet:
                 rows = stack.shape[0] // count
                 part = stack[index * rows : (index + 1) * rows]
                 arrays.append(part[0] if _ends_as(stack.shape, spec, 1) else part)
-            yield self._call(arrays)
+            yield _sample(self.specs, arrays)
 
-    def _call(self, arrays: list[np.ndarray]) -> Batch:
-        names = (spec.name for spec in self.specs)
-        return Batch(order_inputs(dict(zip(names, arrays, strict=True)), self.specs))
 
-    def _row(self, arrays: list[np.ndarray], size: int) -> Batch:
-        specs = [TensorSpec(s.name, (1, *(s.shape or ())[1:]), s.dtype) for s in self.specs]
-        named = {spec.name: array for spec, array in zip(specs, arrays, strict=True)}
-        return Batch(order_inputs(named, specs), 1, size)
+def _sample(specs: Sequence[TensorSpec], arrays: list[np.ndarray], size: int = 1) -> Batch:
+    named = {spec.name: array for spec, array in zip(specs, arrays, strict=True)}
+    return Batch(order_inputs(named, specs), 1, size)
 
 
 def batches(samples: Iterable[Batch]) -> Iterator[Batch]:

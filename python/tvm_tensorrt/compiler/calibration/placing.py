@@ -10,7 +10,7 @@ from ...errors import Error
 from ...ir.graph import Graph, all_layers, numpy_dtype
 from ...ir.program import Names
 from . import formats
-from .sites import Site, by_place, find_sites, readers, tensor_types
+from .sites import Site, blocks_of, by_place, find_sites, readers, tensor_types
 
 
 class Recipe(TypedDict, total=False):
@@ -50,10 +50,6 @@ def quantized(graph: Graph, recipes: Recipes) -> Graph:
     return editor.finished()
 
 
-def _blocks_of(document: dict[str, Any]) -> list[dict[str, Any]]:
-    return [document, *(b for layer in all_layers(document) for b in layer.get("blocks", ()))]
-
-
 class _Editor:
     def __init__(self, graph: Graph) -> None:
         self._document = graph.document
@@ -61,7 +57,7 @@ class _Editor:
         self._names = Names([*self._types, *(x["name"] for x in all_layers(graph.document))])
         declared = (entry["name"] for entry in graph.document["constants"])
         self._arrays = dict(zip(declared, graph.constants, strict=True))
-        blocks = enumerate(_blocks_of(graph.document))
+        blocks = enumerate(blocks_of(graph.document))
         self._blocks = {x["name"]: number for number, block in blocks for x in block["layers"]}
         self._before: dict[str, list[dict[str, Any]]] = {}  # new layers, by their reader's name
         self._layers: dict[tuple, dict[str, Any]] = {}  # by what they compute
@@ -69,7 +65,7 @@ class _Editor:
 
     def apply(self, site: Site, recipe: Recipe) -> None:
         layer, precision = site.layer, recipe["precision"]
-        x, smoothing = site.x, tuple(recipe.get("smoothing", ()))
+        x, smoothing = layer["inputs"][site.slot], tuple(recipe.get("smoothing", ()))
         weights = self._weights(site, precision, smoothing)
         if smoothing:
             factors = gains(smoothing).reshape(-1, *[1] * (-1 - site.channels))
@@ -80,9 +76,8 @@ class _Editor:
         layer["inputs"] = [x, weights] if site.slot == 0 else [weights, x]
         layer.get("weights", {}).pop("kernel", None)
         if "shift" in recipe:
-            bias = np.array(recipe["shift"], "f4") + self._arrays.get(
-                layer["weights"].get("bias"), 0
-            )
+            own = self._arrays.get(layer["weights"].get("bias"), 0)
+            bias = np.array(recipe["shift"], "f4") + own
             layer["weights"]["bias"] = self._constant("bias", bias.astype(self._dtype(x)))
         if site.residual and "residual" in recipe:
             add, slot = site.residual
@@ -91,7 +86,7 @@ class _Editor:
             )
 
     def finished(self) -> Graph:
-        for block in _blocks_of(self._document):
+        for block in blocks_of(self._document):
             block["layers"] = self._in_order(block["layers"])
         used = readers(self._document)
         kept = {name: array for name, array in self._arrays.items() if name in used}

@@ -36,10 +36,6 @@ class Site:
         return self.layer["name"]
 
     @property
-    def x(self) -> str:
-        return self.layer["inputs"][self.slot]
-
-    @property
     def is_matrix(self) -> bool:
         return self.layer["kind"] == "matrix_multiply"
 
@@ -50,19 +46,20 @@ class Site:
         return np.moveaxis(self.weights, self.axis, 0)
 
 
+def blocks_of(document: dict[str, Any]) -> list[dict[str, Any]]:
+    return [document, *(b for layer in all_layers(document) for b in layer.get("blocks", ()))]
+
+
 def tensor_types(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    declared = [*document["inputs"], *document["constants"]]
-    for layer in all_layers(document):
-        declared += layer["outputs"]
-        declared += (x for block in layer.get("blocks", ()) for x in block["inputs"])
-    return {entry["name"]: entry for entry in declared}
+    given = (x for block in blocks_of(document) for x in block["inputs"])
+    made = (x for layer in all_layers(document) for x in layer["outputs"])
+    return {entry["name"]: entry for entry in (*given, *document["constants"], *made)}
 
 
 def readers(document: dict[str, Any]) -> Counter[str]:
-    counts = Counter(document["outputs"])
+    counts = Counter(name for block in blocks_of(document) for name in block["outputs"])
     for layer in all_layers(document):
         counts.update([*layer["inputs"], *layer.get("weights", {}).values()])
-        counts.update(name for block in layer.get("blocks", ()) for name in block["outputs"])
     return counts
 
 

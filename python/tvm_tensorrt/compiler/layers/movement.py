@@ -26,6 +26,11 @@ def before_reshape(x: Tensor) -> Tensor:
     return layer.inputs[0] if layer and layer.attrs.keys() <= {"reshape"} else x
 
 
+def before_broadcast(x: Tensor) -> Tensor:
+    """What was repeated into ``x``, or else ``x``."""
+    return before_broadcast(x.layer.inputs[0]) if x.layer and x.layer.broadcasts else x
+
+
 @moves_values
 def reshape_layer(x: Tensor, shape: Sequence[Size]) -> Tensor:
     x = before_reshape(x)

@@ -8,7 +8,7 @@ from ...operators.primitives import minimum, reshape, transpose
 from ..layers.availability import require_feature
 from ..layers.casting import cast
 from ..layers.intervals import is_between
-from ..layers.movement import before_reshape, broadcast_to, permutation_of
+from ..layers.movement import before_broadcast, before_reshape, broadcast_to, permutation_of
 from ..layers.tensor import Layer, add_layer
 from .matching import operands
 from .rewriting import Uses, rewrite, rule
@@ -55,8 +55,7 @@ def _starts(places: Tensor, axis: int) -> Tensor | None:
     """The first place along the axis, if the others follow it and all of one sequence's agree."""
     if places.shape[axis] != 1 and not _counts_up(places, axis):
         return None
-    while places.layer and places.layer.broadcasts:
-        places = places.layer.inputs[0]
+    places = before_broadcast(places)
     others = [i for i in range(1, places.rank) if i != axis]
     if not all(_is_even(places, i - places.rank) for i in others):
         return None

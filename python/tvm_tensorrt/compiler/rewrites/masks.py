@@ -10,6 +10,7 @@ from ...ir.sizes import Size
 from ...ir.tensor import Tensor, constant
 from ..layers.arithmetic import elementwise, select, unary
 from ..layers.casting import cast
+from ..layers.intervals import is_arange
 from ..layers.movement import before_reshape, permutation_of
 from ..layers.tensor import Layer
 
@@ -76,9 +77,8 @@ def _form(x: Tensor, axes: Axes, of: Callable[..., Form]) -> Form:
     if not (layer := x.layer):
         return None
     source = layer.inputs[0]
-    if layer.kind == "fill" and layer.attrs["operation"] == "linspace" and 0 in axes:
-        is_arange = x.rank == 1 and layer.inputs[1].is_all(0) and layer.inputs[2].is_all(1)
-        return _Line(axes[0] == 0, axes[1] == 0, 0) if is_arange and not x.is_float else None
+    if is_arange(layer) and 0 in axes and not x.is_float:
+        return _Line(axes[0] == 0, axes[1] == 0, 0)
     if order := permutation_of(x):
         return of(source, tuple(None if axis is None else order[axis] for axis in axes))
     if before_reshape(x) is source:
