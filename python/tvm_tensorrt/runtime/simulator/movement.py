@@ -94,7 +94,7 @@ def _positions(indices: np.ndarray, mode: str, axis: int, shared: int) -> list[n
     """One index array for each leading axis of the data, in the ELEMENT and ND modes."""
     if mode == "ND":
         return [*np.indices(indices.shape[:-1], sparse=True)[:shared], *np.moveaxis(indices, -1, 0)]
-    positions = list(np.indices(indices.shape, sparse=True))
+    positions: list[np.ndarray] = list(np.indices(indices.shape, sparse=True))
     positions[axis] = indices
     return positions
 
