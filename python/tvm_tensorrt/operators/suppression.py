@@ -62,7 +62,8 @@ def _overlaps(chosen: list[Tensor], others: list[Tensor]) -> Tensor:
 def _rows(table: Tensor, places: Tensor) -> Tensor:
     """Each image's boxes at (image, class, place)."""
     batch, classes, count = places.shape
-    flat = places.reshape((batch, classes * count, 1))
+    inside = places.clip(0, table.shape[1] - 1)  # which spares the loop a check of its indices
+    flat = inside.reshape((batch, classes * count, 1))
     rows = table.gather_elements(flat.broadcast_to(flat.shape_with(2, table.shape[2])), 1)
     return rows.reshape((*places.shape, table.shape[2]))
 
@@ -85,7 +86,6 @@ def _greedy(
     boxes_in_all = lanes * usual[2]
     each = min(max(2 * _PAIRS // boxes_in_all, 16), 128, block, most)  # kept in one step
     each = max(min(each, LARGEST // boxes_in_all), 1)  # a tensor can hold no more
-    width = sizes.minimum(block, count)
     numbers, slots, ranks = (arange(n).cast("int32") for n in (count, room, each))
     scores = maximum(where(scores.isnan(), -np.inf, scores), limits(scores.dtype)[0])
 
@@ -101,13 +101,11 @@ def _greedy(
 
     def body(_: Tensor, total: Tensor, alive: Tensor, kept: Tensor) -> list[Tensor]:
         keys = where(alive, scores, -np.inf)
-        if not isinstance(count, int):
+        if not isinstance(count, int):  # a block of unknown size would take TensorRT long to build
             keys = keys.pad([(0, 0), (0, 0), (0, block)], value=-np.inf)
-        best, order = (
-            x.narrow(2, 0, width) for x in top_k(keys, constant(block, "int64"), 2, True)
-        )
+        best, order = top_k(keys, constant(block, "int64"), 2, True)
         rows, live = _rows(boxes, order), best > -np.inf
-        places = where(live, arange(width).cast("int32"), block)
+        places = where(live, arange(block).cast("int32"), block)
         earlier = places.unsqueeze(2) < places.unsqueeze(3)
         beaten = near(rows, rows, best) & earlier
         # Whatever two rounds in a row agree on, from the best box on, is final.
@@ -128,7 +126,7 @@ def _greedy(
         fresh = picks.gather_elements(ahead.clip(0, each - 1), 2)
         kept = where((ahead >= 0) & (ahead < each), fresh, kept)
         total = total + (picks >= 0).cast("int32").sum([2])
-        gone = near(_rows(boxes, maximum(picks, 0)), boxes.unsqueeze(1), scores)
+        gone = near(_rows(boxes, picks), boxes.unsqueeze(1), scores)
         gone = (gone | equal(numbers.unsqueeze(1), picks.unsqueeze(2))) & (picks >= 0).unsqueeze(2)
         return state(total, where(gone.max([3], keep=False), False, alive), kept)
 

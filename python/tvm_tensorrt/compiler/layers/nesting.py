@@ -10,7 +10,7 @@ import operator
 from collections.abc import Iterable
 
 from ...ir.tensor import Tensor
-from ...operators.primitives import where
+from ...operators.primitives import unary, where
 from .tensor import Layer, add_layer, attribute, walk, walk_nested
 
 _LOOPS = ("scan", "while")
@@ -103,17 +103,25 @@ def _total(tensors: Iterable[Tensor]) -> Tensor:
     return functools.reduce(operator.add, totals)
 
 
-def _after(x: Tensor, others: Iterable[Tensor], origin: str) -> Tensor:
-    """A choice between ``x`` and ``x``, which the others make."""
-    result = where(_total(others) > 0, x, x)
+def _after(x: Tensor, others: Iterable[Tensor], origin: str, delay: int = 0) -> Tensor:
+    """A choice between ``x`` and ``x``, which the others make through ``delay`` further layers."""
+    total = _total(others)
+    for _ in range(delay):
+        total = unary("sin", total)
+    result = where(total > 0, x, x)
     attribute([result], origin)
     return result
 
 
 def _start_after_operands(loop: Layer, slots: Iterable[int]) -> None:
+    """The builder still misses an operand that the body reads at the end of a longer path."""
+    depths: dict[Layer | None, int] = {None: 0}
+    for layer in walk(loop.blocks[0].outputs):
+        depths[layer] = 1 + max((depths[x.layer] for x in layer.inputs if x), default=0)
+    delay = 2 * max(depths.values()) - 24  # a layer may be several operations to the builder
     if operands := [x for x in loop.inputs if x.data is None]:
         for slot in slots:
-            loop.inputs[slot] = _after(loop.inputs[slot], operands, loop.origin)
+            loop.inputs[slot] = _after(loop.inputs[slot], operands, loop.origin, delay)
 
 
 def _end_after_steps(loop: Layer) -> None:
