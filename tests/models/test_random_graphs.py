@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("simulate")
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(24), 258, 471, 510, 1161, 6159, 6647, 648, 1092, 1167, 1587, 1832, 2763]
+    "seed", [*range(24), 258, 471, 510, 1161, 6159, 6647, 648, 1092, 1167, 1587, 1832, 2763, 3643]
 )
 def test_a_random_graph_is_right(seed):
     result = check(str(seed))

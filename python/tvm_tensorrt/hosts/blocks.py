@@ -69,7 +69,7 @@ def recursion(
     fields: Callable[[Any], list[Any]],
     count: Callable[[Any], Any],
     number: Callable[[int], Any],
-    is_empty: Callable[[Any], bool] = lambda _: False,
+    written: Callable[[Any, Any, Any], Any],
 ) -> tuple[Any, Any, list[Any]]:
     """A loop as a function that calls itself: whether to step, the result if so, and else.
 
@@ -77,8 +77,8 @@ def recursion(
     call takes the first step, and leaves half of the others to each of two more calls. Neither VM
     has tail calls, so with one call for all the others every step would keep a frame and its
     tensors. ``op`` has TVM's operators, ``fields`` takes a call's result apart, ``count`` gives a
-    tensor's first size, and ``number`` makes an int64. No row is written into a stack that
-    ``is_empty``, since TVM cannot compile that.
+    tensor's first size, and ``number`` makes an int64. ``written`` takes a stack, a
+    place and the row to put there.
     """
     *operands, start, end = params
     carried, scanned, stacks, captured = split(operands, given)
@@ -92,12 +92,8 @@ def recursion(
         going = op.logical_and(carried[0], op.less(start, end))
     results = fields(body(*carried, *(op.take(x, at, 0, mode="clip") for x in scanned), *captured))
     kept = len(carried)
-    filled = [
-        stack
-        if is_empty(stack)
-        else op.scatter_nd(stack, op.reshape(at, (1, 1)), op.expand_dims(row, 0), "update")
-        for stack, row in zip(stacks, results[kept:], strict=True)
-    ]
+    rows = zip(stacks, results[kept:], strict=True)
+    filled = [written(stack, at, row) for stack, row in rows]
     after = op.add(start, one)
     middle = op.right_shift(op.add(after, end), one)
     state = fields(itself(*results[:kept], *scanned, *filled, *captured, after, middle))

@@ -175,9 +175,17 @@ def _loop(itself: Any, step: Any, function: Any, given: Mapping[str, Any]) -> An
     def count(_: Any) -> Any:
         return relax.op.reshape(relax.op.shape_to_tensor(relax.ShapeExpr([steps])), ())
 
+    def written(stack: Any, at: Any, row: Any) -> Any:
+        """TVM compiles no scatter of an empty row, and no `scatter_nd` at a size like N + 1."""
+        if is_empty(stack):
+            return stack
+        shape = [1, *list(stack.ty.shape.values)[1:]]
+        places = relax.op.broadcast_to(at, shape)
+        return relax.op.scatter_elements(stack, places, relax.op.reshape(row, shape))
+
     body = functools.partial(step, sizes)
     going, more, done = blocks.recursion(
-        relax.op, given, params, body, again, fields, count, _int, is_empty
+        relax.op, given, params, body, again, fields, count, _int, written
     )
     return _function([sizes, *params], relax.If(going, more, relax.Tuple(done)), type_)
 

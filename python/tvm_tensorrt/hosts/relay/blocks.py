@@ -164,7 +164,14 @@ def _loop(params: Sequence[Any], step: Any, given: Mapping[str, Any], type_: Any
     def count(x: Any) -> Any:
         return relay.take(relay.shape_of(x, "int64"), number(0))
 
-    going, more, done = blocks.recursion(relay, given, own, step, itself, fields, count, number)
+    def written(stack: Any, at: Any, row: Any) -> Any:
+        return relay.scatter_nd(
+            stack, relay.reshape(at, (1, 1)), relay.expand_dims(row, 0), "update"
+        )
+
+    going, more, done = blocks.recursion(
+        relay, given, own, step, itself, fields, count, number, written
+    )
     function = relay.Function(own, relay.If(going, more, relay.Tuple(done)), type_)
     return relay.Let(itself, function, itself(*params, *map(number, blocks.ALL_STEPS)))
 
