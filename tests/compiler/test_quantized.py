@@ -195,7 +195,7 @@ def test_weights_stay_packed_and_widen_inside_the_kernel(dtype, attributes, shap
     plan = check(model, x, f"float32 with int{bits} weights", in_tvm=with_zero)
     assert b"CastMulCastFc" in plan
     (graph,) = api.region_graphs(offloaded(convert(model))).values()
-    assert sum(array.nbytes for array in graph.constants) < w.size * bits / 8 * 1.3
+    assert sum(array.nbytes for array in graph.constants) < w.size * bits / 8 * 1.4
 
 
 def test_fp4_weights_with_fp8_scales():

@@ -168,6 +168,15 @@ def _for_weight_kernel(weight: Dequantized, y: Tensor) -> Dequantized:
     return replace(weight, scale=constant(scale.copy(), weight.scale.dtype), axis=axis)
 
 
+def _block_sums(x: Tensor, count: int, block: int, layer: Layer) -> Tensor:
+    """Eight at a time by a product, since a reduction puts 140 kB of its source into the plan."""
+    if count % 8:
+        return x.reshape((*x.shape[:-1], count, block)).sum([-1], keep=False)
+    rows = x.reshape((sizes.product(x.shape[:-1]) * (count // 8), 8 * block))
+    sums = _correcting(rows @ constant(np.eye(8).repeat(block, 0), x.dtype), layer)
+    return sums.reshape((*x.shape[:-1], count))
+
+
 def _with_weights_only(layer: Layer, x: Tensor, weight: Dequantized, y: Tensor) -> Tensor | None:
     """Each offset of the weights multiplies the sum of those inputs that it applies to."""
     if weight.scale.dtype != y.dtype or sizes.product(y.shape[:-2]) != 1:
@@ -185,7 +194,7 @@ def _with_weights_only(layer: Layer, x: Tensor, weight: Dequantized, y: Tensor) 
         return None
     # In float32, since the sum of a whole row may be more than a 16-bit float holds.
     dtype = x.dtype if block <= LARGEST_BLOCK else "float32"
-    totals = cast(x, dtype).reshape((*x.shape[:-1], depth // block, block)).sum([-1], keep=False)
+    totals = _block_sums(cast(x, dtype), depth // block, block, layer)
     rows = constant(np.ascontiguousarray(offsets[::block]), dtype)
     correction = totals * rows if block == depth else _correcting(totals @ rows, layer)
     return x @ fitted.symmetric(y.dtype) + correction.cast(x.dtype)
