@@ -46,6 +46,6 @@ def measure_all(names: list[str], repeats: int) -> list[dict[str, Any]]:
     _compare(torch.nn.Linear(2, 2).eval(), {"input": torch.ones(2, 2)}, 1)  # the slow imports
     rows = []
     for name in [name for name in MODELS if name in names] or MODELS:
-        model, arguments, sizes = SUBJECTS[name](True)
+        model, arguments, sizes, *_ = SUBJECTS[name](True)
         rows.append({"model": name, **_compare(model, arguments(*sizes[1]), repeats)})
     return rows

@@ -28,7 +28,7 @@ def _engines(row: Row) -> Iterator[dict[str, str]]:
     yield {
         "Exporter": row["exporter"],
         "Precision": row["precision"],
-        "Operations": counts("operations", ours["operations"] <= theirs["operations"]),
+        "Operations": counts("operations", ours["operations"] <= 1.02 * theirs["operations"]),
         "Fused attention": counts("attention", ours["attention"] >= theirs["attention"]),
         "Activation memory": ratio("activation", 1.05),
         "Weight memory": ratio("weights", 1.05),

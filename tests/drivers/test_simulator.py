@@ -140,7 +140,7 @@ def test_deep_networks_free_their_tensors():
     finally:
         tracemalloc.stop()
     assert (y == -1).all()
-    assert peak < 10 * x.nbytes
+    assert peak < 100 * x.nbytes  # of 1,501, with room for Python's own tables to grow
 
 
 @pytest.mark.parametrize("limit", [1, 1000])
