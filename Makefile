@@ -20,7 +20,8 @@ demo: $(VENV)/relay/installed
 	$(VENV)/relay/bin/python examples/resnet18.py
 
 # Relax runs more tests than Relay, so those of the runtime are a third job, which evens the load.
-RUNTIME_TESTS := tests/cuda tests/drivers tests/fuzz tests/gpu tests/runtime
+RUNTIME_TESTS := tests/cuda tests/drivers tests/fuzz tests/gpu tests/library tests/released \
+	tests/runtime
 test:
 	$(MAKE) -j3 --output-sync=target --keep-going RELAY_ARGS=--every=4 \
 		setup lint test-compiler test-relay test-runtime
