@@ -17,6 +17,8 @@
 #include <thread>
 #include <vector>
 
+#include "gil.h"
+
 namespace stand_in {
 
 enum Result {
@@ -111,8 +113,11 @@ inline thread_local int depth = 0;
 class Lock {
  public:
   Lock() {
-    if (depth++ > 0) return;
-    while (held_.exchange(true)) std::this_thread::yield();
+    if (depth++ > 0 || !held_.exchange(true)) return;
+    // Its holder may be running a kernel that is written in Python.
+    tvm_tensorrt::WaitWithoutGil([] {
+      while (held_.exchange(true)) std::this_thread::yield();
+    });
   }
   ~Lock() {
     if (--depth == 0) held_ = false;
