@@ -82,10 +82,10 @@ def roi_align(
     elif not takes_peak and _is_small(x, rois.shape[0], bins[0]):
         weights = [*map(_weights, firsts, steps, counts, x.shape[2:])]
         # A pixel that is not finite must spoil only the bins that it is in, and not every sum.
-        is_finite = x.abs() < np.inf
-        flaws = where(is_finite, 0, constant(1, x.dtype))
-        sums, spoiled = (_by_products(y, images, weights) for y in (where(is_finite, x, 0), flaws))
-        result = where(spoiled > 0, np.nan, sums)
+        result = _by_products(where(x.abs() < np.inf, x, 0), images, weights)
+        for sign in (1, -1):  # A NaN counts as both infinities, whose sum is NaN again.
+            flaws = where(x * sign < np.inf, 0, constant(1, x.dtype))
+            result = where(_by_products(flaws, images, weights) > 0, result + sign * np.inf, result)
     else:
         result = _over_samples(pooled, counts, takes_peak)
     if takes_peak:

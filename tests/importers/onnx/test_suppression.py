@@ -78,9 +78,10 @@ def test_regions_of_a_small_image_do_not_wait():
 
 
 @pytest.mark.once
-def test_a_pixel_that_is_nan_spoils_only_its_own_bin_and_channel():
+def test_a_pixel_that_is_not_finite_spoils_only_its_own_bin_and_channel():
     graph, image = Graph(), randoms(2, 3, 8, 8)
     image[0, 0, 1, 1] = np.nan
-    rois = graph.input(np.float32([[0, 0, 8, 8]] * 2))
+    image[1, :2, 2, 2] = np.inf, -np.inf
+    rois = graph.input(np.float32([[0, 0, 8, 8], [0.25, 0.25, 7.5, 7.5]]))
     graph.add("RoiAlign", graph.input(image), rois, np.arange(2), output_height=2, output_width=2)
     graph.check(offload=True)
